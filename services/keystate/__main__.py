@@ -1,0 +1,3 @@
+from keystate.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Rule tests, backtests and reports, on top of replay."""

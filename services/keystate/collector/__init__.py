@@ -1,0 +1,1 @@
+"""Each wire format, turned into events."""

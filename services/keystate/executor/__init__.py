@@ -1,0 +1,1 @@
+"""Delivers actions to channels, with retries."""

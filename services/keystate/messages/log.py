@@ -1,0 +1,54 @@
+"""The log that a partition reads: events, and the entries that only keystate itself appends."""
+
+import msgspec
+from msgspec import Struct
+
+from keystate.messages.events import Event
+
+
+class BaseEntry(Struct, tag_field="type", kw_only=True, omit_defaults=True, gc=False):
+    received: int = 0
+
+
+class RulesEntry(BaseEntry, tag="rules", kw_only=True):
+    """From here on `scope` has these rules. Without `text` it is deleted, and its live runs finish as they were."""
+
+    scope: str
+    text: str | None = None
+    patterns: dict[str, str] | None = None
+    """The text of each pattern that the scope uses, so that the entry compiles alone."""
+
+
+class Tick(BaseEntry, tag="tick", kw_only=True):
+    """The clock has reached `received`, and the engine has judged all that came before."""
+
+
+class Mark(BaseEntry, tag="mark", kw_only=True):
+    """A collector has forwarded all that waited in one of `sources` partitions of reports."""
+
+    source: int
+    sources: int
+
+
+class Gap(BaseEntry, tag="gap", kw_only=True):
+    """keystate was blind from `since` to `received`. Timers and policies wait until `grace` after that."""
+
+    since: int
+    grace: int
+
+
+class Rejection(BaseEntry, tag="rejected", kw_only=True):
+    """An event that could not be taken, kept whole."""
+
+    reason: str
+    raw: str
+    where: str | None = None
+    scope: str | None = None
+    run: str | None = None
+
+
+Entry = Event | RulesEntry | Tick | Mark | Gap | Rejection
+
+encode_entry = msgspec.json.Encoder().encode
+"""The stored form of an entry. It is not the form that senders write, which the collector reads."""
+decode_entry = msgspec.json.Decoder[Entry](Entry).decode

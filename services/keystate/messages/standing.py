@@ -1,0 +1,115 @@
+"""Where a run stands, and why: the answer to a question, where a record tells of a change."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from keystate.messages.records import Attempt, EffectStatus, Outcome, Refusal, Review, Risk, Status, Summary
+
+
+class StateStanding(Struct, kw_only=True):
+    status: Status
+    value: Any
+    score: float | None
+    reason: str
+    cause: bool
+    blocked: bool
+    criteria: dict[str, str]
+    dependencies: list[str]
+    inputs: list[str]
+    """The states that an observer derives its value from."""
+    stage: str | None
+    description: str | None
+    optional: bool
+    level: Literal["healthy", "degraded", "failed"] | None = None
+    confidence: float | None = None
+    agent: str | None = None
+    streak: int = 0
+    """How many readings in a row have differed from the level, in the same direction."""
+    streak_needed: int | None = None
+    reported_at: str | None = None
+    stale_at: str | None = None
+    due_at: str | None = None
+
+
+class StageStanding(Struct, kw_only=True):
+    status: str
+    """`waiting`, `started`, `done` or `skipped`."""
+    states: list[str]
+    after: list[str]
+    score: float | None = None
+    slack: float | None = None
+
+
+class PolicyStanding(Struct, kw_only=True):
+    type: str
+    tier: int
+    when: str | None
+    then: str | None
+    dry_run: bool
+    status: Literal["idle", "waiting", "fired", "held", "exhausted", "excused", "delayed"]
+    reason: str
+    """Why it did or did not fire."""
+    firings: int
+    attempts: int
+    attempts_used: int
+
+
+class EffectStanding(Struct, kw_only=True):
+    name: str | None
+    status: EffectStatus
+    since: str
+    intent: Any
+    intent_hash: str | None
+    planned_by: str | None
+    receipt: Any = None
+    expires_at: str | None = None
+    approvers: list[str] = []
+    evidence: dict[str, Any] | None = None
+    evidence_hash: str | None = None
+    blind: bool = False
+    recommendation: Any = None
+    """Null while a blind review is undecided."""
+    reviews: list[Review] = []
+    reviews_needed: int = 0
+
+
+class CommitmentStanding(Struct, kw_only=True):
+    status: str
+    agent: str | None
+    to: str | None
+    due: str | None
+
+
+class RunStanding(Struct, kw_only=True):
+    scope: str
+    run: str
+    status: Literal["unstarted", "live", "paused", "quarantined", "ended"]
+    """`unstarted` is a run of which only a verdict has been heard."""
+    seq: int
+    """That of its latest record."""
+    started: str | None
+    owner: str | None
+    rules: str
+    score: float | None
+    risk: Risk
+    causes: list[str]
+    mode: str
+    labels: dict[str, Any]
+    counters: dict[str, float]
+    states: dict[str, StateStanding]
+    stages: dict[str, StageStanding]
+    policies: dict[str, PolicyStanding]
+    verdicts: dict[str, bool]
+    invariants: dict[str, Any] = {}
+    effects: dict[str, EffectStanding] = {}
+    commitments: dict[str, CommitmentStanding] = {}
+    tried: list[Attempt] = []
+    slack: float | None = None
+    paused_at: str | None = None
+    claimed_by: str | None = None
+    refusal: Refusal | None = None
+    ended: str | None = None
+    outcome: Outcome | None = None
+    verified: bool | None = None
+    summary: Summary | None = None

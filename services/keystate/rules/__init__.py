@@ -1,0 +1,1 @@
+"""The scope file, validated and compiled."""

@@ -1,0 +1,268 @@
+"""A scope as the engine reads it: validated, with every default filled in and every expression compiled.
+
+Durations and instants are milliseconds. Maps keep the order of the file.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+PolicyType = Literal["alert", "retry", "downgrade", "takeover", "abort"]
+TIERS: Mapping[PolicyType, int] = {"alert": 0, "retry": 1, "downgrade": 2, "takeover": 3, "abort": 3}
+
+STATE_MEMBERS = (
+    *("status", "score", "value", "confidence", "forecast", "blocked"),
+    *("healthy", "unhealthy", "degraded", "failed", "stale", "missing"),
+)
+STAGE_MEMBERS = ("score", "slack", "done")
+RUN_MEMBERS = (
+    *("score", "risk", "slack", "mode"),
+    *("steps", "cost", "errors", "repeats", "empties", "overdue", "partial"),
+    *("denials", "denied", "unsettled", "effects"),
+)
+STEP_MEMBERS = ("name", "agent", "error", "failed", "repeated", "empty")
+
+
+class Facts(Protocol):
+    """All that an expression can see of a run. Each answer is a JSON value."""
+
+    def state(self, state: str, member: str) -> Any: ...
+    def stage(self, stage: str, member: str) -> Any: ...
+    def run(self, member: str) -> Any: ...
+    def step(self, member: str) -> Any: ...
+    def invariants(self) -> Mapping[str, Any]: ...
+    def labels(self) -> Mapping[str, Any]: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Expression:
+    text: str
+    evaluate: Callable[..., Any]
+    """Takes the `Facts`, then the names of its place, and gives a JSON value or None. It never raises.
+
+    The names are `value, confidence` in criteria and a state's score, `payload, context` in an edge's checks, `intent`
+    in an effect's checks and approval, and none elsewhere.
+    """
+    reads: tuple[tuple[str, str], ...]
+    """Each (name, member) that it takes from the facts, once, in the order written: `("outline", "score")`,
+    `("run", "slack")`, `("invariants", "environment")`. The member is empty where a whole map is read."""
+    states: tuple[str, ...]
+    """The states among `reads`."""
+
+
+@dataclass(frozen=True, slots=True)
+class ValueSchema:
+    source: Any
+    objections: Callable[[Any], list[str]]
+    """What is wrong with a value, each with its place; empty if it fits."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class State:
+    id: str
+    description: str | None
+    producers: tuple[str, ...]
+    """Empty if any agent may report it."""
+    schema: ValueSchema | None
+    healthy: Expression
+    failed: Expression | None
+    recovered: Expression | None
+    score: Expression | None
+    worsen: int
+    recover: int
+    window_count: int | None
+    window_time: int | None
+    ttl: int | None
+    due: int | None
+    """With its defaults applied: as given, else its stage's budget, else the deadline, else the TTL."""
+    due_from_run: bool
+    """`due` counts from the run's start (it is the deadline, or the state has no stage), else from its stage's."""
+    optional: bool
+    """Always true of a derived state."""
+    dependencies: tuple[str, ...]
+    upstream: tuple[str, ...]
+    """All states that it depends on, directly or not."""
+    derive: Expression | None
+    combine: Literal["agreement", "mean", "min", "max"] | None
+    quorum: int | Expression
+    forecast: int | None
+    stage: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Stage:
+    id: str
+    description: str | None
+    states: tuple[str, ...]
+    scored: tuple[str, ...]
+    """Its states and all that they depend on."""
+    budget: int | None
+    score: Expression | None
+    after: tuple[str, ...]
+    earlier: tuple[str, ...]
+    """All stages before it by `after`, each after those that it follows."""
+    later: tuple[str, ...]
+    """All stages that have it among their `earlier`."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Action:
+    type: PolicyType
+    target: str | None
+    command: str | None
+    parameters: Mapping[str, Any]
+    mode: str | None
+    skip: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Policy:
+    id: str
+    description: str | None
+    runbook: str | None
+    when: Expression | None
+    """None for a policy that is only reached by `then`. The list form is compiled to one expression."""
+    type: PolicyType
+    tier: int
+    attempts: tuple[Action, ...]
+    """One for each attempt, already merged into the action; never empty."""
+    wait: int
+    then: str | None
+    then_nothing: bool
+    parents: tuple[str, ...]
+    """The policies whose `then` names this one."""
+    reset_after: int
+    priority: int
+    group: str | None
+    """As given, else its target."""
+    dry_run: bool
+    """Also true if the scope is a dry run."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Validator:
+    """A check that is code. It runs before the engine, which sees only its verdict under `name`."""
+
+    name: str
+    """`model:NAME`, `function:NAME` or `opa:PATH`."""
+    kind: Literal["model", "function", "opa"]
+    reference: str
+    timeout: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class OldVersion:
+    until: int
+    schema: ValueSchema | None
+    """What its payloads must fit, if not the edge's own schema."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Edge:
+    id: str
+    description: str | None
+    sender: str | None
+    receiver: str | None
+    owner: str | None
+    runbook: str | None
+    contract_version: int
+    deprecated: Mapping[int, OldVersion]
+    schema: ValueSchema | None
+    context: tuple[str, ...]
+    after: tuple[str, ...]
+    checks: tuple[Expression, ...]
+    validators: tuple[Validator, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Approval:
+    when: Expression | None
+    """None if it is always needed."""
+    approvers: tuple[str, ...]
+    expires: int
+    blind: bool
+    second_review: float
+    """The share of effects that need a second person, from 0 to 1."""
+    max_per_hour: int | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reconcile:
+    target: str | None
+    attempts: int
+    wait: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Effect:
+    id: str
+    description: str | None
+    owner: str | None
+    runbook: str | None
+    schema: ValueSchema | None
+    """Of the intent."""
+    checks: tuple[Expression, ...]
+    validators: tuple[Validator, ...]
+    approval: Approval | None
+    receipt_within: int
+    reconcile: Reconcile | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Hop:
+    agent: str
+    weight: float
+    fixed: float | None
+    owner: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BurnAlert:
+    """Fires when the budget burns `burn` times too fast over both windows, with at least `min_failures` bad runs."""
+
+    long: int
+    short: int
+    burn: float
+    min_failures: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Objective:
+    target: float
+    window: int
+    good: Literal["verified", "reported"]
+    hops: Mapping[str, Hop]
+    alerts: tuple[BurnAlert, ...] | None
+    """None if they are to be derived from the target."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Scope:
+    name: str
+    revision: str
+    """A short hash of what the rules mean: comments and layout do not change it."""
+    text: str
+    patterns: Mapping[str, str]
+    """The text of each pattern that it uses."""
+    description: str | None
+    owner: str | None
+    runbook: str | None
+    dry_run: bool
+    deadline: int | None
+    idle_timeout: int
+    remember: int
+    remember_effects: int
+    """`remember`, for a run that had effects."""
+    states: Mapping[str, State]
+    stages: Mapping[str, Stage]
+    order: tuple[State | Stage | None, ...]
+    """Every state, every stage's score and (None) the run's score, each after all that it is computed from."""
+    score: Expression | None
+    elevated: float
+    critical: float
+    policies: Mapping[str, Policy]
+    may_be_empty: frozenset[str]
+    invariants: tuple[str, ...]
+    edges: Mapping[str, Edge]
+    effects: Mapping[str, Effect]
+    objective: Objective | None

@@ -1,0 +1,1 @@
+"""Replay, the embedded server and the cluster: the only code that wires the other layers together."""

@@ -1,0 +1,1 @@
+"""Hop budgets and burn rates, from the summaries of ended runs. Pure."""

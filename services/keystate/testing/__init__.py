@@ -1,0 +1,1 @@
+"""The SDK on an in-process engine, for tests of agents."""

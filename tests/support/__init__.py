@@ -1,0 +1,1 @@
+"""What several test modules share: real servers, processes and made-up runs."""

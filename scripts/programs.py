@@ -1,0 +1,71 @@
+"""The programs that tests, benchmarks and the local cluster need: where each comes from, and where it is found."""
+
+import hashlib
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+MAVEN_PROJECTS = Path(__file__).parent / "maven"
+
+
+class Missing(Exception):
+    """A program is not installed."""
+
+
+@dataclass(frozen=True)
+class Program:
+    source: Literal["apt", "deb", "maven", "conda"]
+    """`apt` is installed on the system. `deb` is only unpacked into the cache, so that Debian does not start a
+    service of its own on the very ports that `make cluster-up` uses."""
+    package: str
+    commands: tuple[str, ...] = ()
+    """The names that it goes by. A `maven` package is a folder of jars, and has none."""
+
+
+PROGRAMS = {
+    "java": Program("apt", "default-jdk-headless", ("java",)),
+    "javac": Program("apt", "default-jdk-headless", ("javac",)),
+    "mvn": Program("apt", "maven", ("mvn",)),
+    "kcat": Program("apt", "kcat", ("kcat",)),
+    "chromium": Program("apt", "chromium", ("chromium", "chromium-browser", "google-chrome")),
+    "alertmanager": Program("apt", "prometheus-alertmanager", ("prometheus-alertmanager", "alertmanager")),
+    "prometheus": Program("apt", "prometheus", ("prometheus",)),
+    "etcd": Program("deb", "etcd-server", ("etcd",)),
+    "etcdctl": Program("deb", "etcd-client", ("etcdctl",)),
+    "influxd": Program("deb", "influxdb", ("influxd",)),
+    "kafka": Program("maven", "kafka"),
+    "avro": Program("maven", "avro"),
+    "opa": Program("conda", "opa", ("opa",)),
+    "docker-compose": Program("conda", "docker-compose", ("docker-compose",)),
+}
+
+
+def cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "keystate"
+
+
+def home(program: Program) -> Path:
+    """Its own folder in the cache. That of jars is named after their list, so a new version is fetched afresh."""
+    name = program.package
+    if program.source == "maven":
+        name += "-" + hashlib.sha256((MAVEN_PROJECTS / name / "pom.xml").read_bytes()).hexdigest()[:8]
+    return cache() / name
+
+
+def find(name: str) -> str | None:
+    """The path of a command, or the Java class path of `kafka` or `avro`."""
+    program = PROGRAMS[name]
+    folder = home(program)
+    if program.source == "maven":
+        return str(folder / "*") if folder.is_dir() else None
+    path = os.pathsep.join([str(folder / "bin"), str(folder / "usr/bin"), os.environ.get("PATH", os.defpath)])
+    return next((found for command in program.commands if (found := shutil.which(command, path=path))), None)
+
+
+def locate(name: str) -> str:
+    found = find(name)
+    if found is None:
+        raise Missing(f"{name} is not installed. Run: python -m scripts.install {name}")
+    return found

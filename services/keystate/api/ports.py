@@ -1,0 +1,92 @@
+"""What a runtime hands to the API. The embedded server and the cluster differ only in these."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from msgspec import Struct
+from prometheus_client import CollectorRegistry
+
+from keystate.api.callers import Authenticate, admit_anyone
+from keystate.api.waiters import Waiters
+from keystate.history.view import View
+from keystate.messages.events import Event, GateEvent
+from keystate.messages.limits import DEFAULT_LIMITS, Limits
+from keystate.messages.log import Rejection
+from keystate.messages.records import Record
+from keystate.rules.model import Scope
+
+
+class Unavailable(Exception):
+    """The events could not be made durable. The text says why; the sender gets a 503 and tries again."""
+
+
+class Unanswered(Exception):
+    """The events may be in the log, but their records did not come in time. The sender gets a 504."""
+
+
+@dataclass(slots=True)
+class Batch:
+    """The events of one request, in order. One that cannot be taken gives its place to its rejection."""
+
+    where: str
+    """How it came in, as a rejection tells it: `POST /v1/events`."""
+    entries: list[Event | Rejection] = field(default_factory=list)
+    originals: Sequence[bytes] = ()
+    """Each entry as its sender wrote it."""
+
+    def rejection(self, index: int, reason: str, event: Event | None = None) -> Rejection:
+        return Rejection(
+            reason=reason,
+            raw=self.originals[index].decode(errors="backslashreplace"),
+            where=f"{self.where}, index {index}",
+            scope=event.scope if event else None,
+            run=event.run if event else None,
+        )
+
+
+class Health(Struct, kw_only=True):
+    """How the runtime itself is doing."""
+
+    ready: bool
+    problem: str | None
+    """Why it is not ready."""
+    clock: str
+    """The time up to which everything has been judged."""
+    blind: bool
+    blind_until: str | None
+
+
+class Sink(Protocol):
+    """The way into the log."""
+
+    @property
+    def scopes(self) -> Mapping[str, Scope]:
+        """The rules in force."""
+
+    async def submit(self, batch: Batch, *, wait: bool) -> Sequence[Record]:
+        """Returns once all entries are durable; with `wait`, once the view has the records that they caused, with them.
+
+        An event that the rules refuse is replaced in `batch.entries` by its rejection. Raises `Unavailable` or
+        `Unanswered`.
+        """
+
+    def health(self) -> Health: ...
+
+
+GateCheck = Callable[[GateEvent, Scope], Awaitable[None]]
+"""Runs before the engine, and adds its verdicts to the event's `validations`. It does not raise."""
+
+
+@dataclass(slots=True, kw_only=True)
+class Backend:
+    sink: Sink
+    view: View
+    waiters: Waiters
+    """The runtime wakes them once the view has new records, and closes them when it drains."""
+    objectives: Callable[[], Sequence[Any]] = tuple
+    """The report of each scope that has an objective."""
+    checks: Sequence[GateCheck] = ()
+    authenticate: Authenticate = admit_anyone
+    limits: Limits = DEFAULT_LIMITS
+    metrics: CollectorRegistry = field(default_factory=CollectorRegistry)

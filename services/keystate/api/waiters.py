@@ -1,0 +1,55 @@
+"""The long polls that are open, by run."""
+
+import asyncio
+from collections.abc import Iterable
+
+from keystate.messages.records import ActionRecord, Record
+
+
+class Waiters:
+    """Use it only on the event loop."""
+
+    def __init__(self) -> None:
+        self.closed = False
+        self._by_run: dict[tuple[str | None, str | None], set[asyncio.Future[None]]] = {}
+
+    def __len__(self) -> int:
+        return sum(map(len, self._by_run.values()))
+
+    async def wait(self, scope: str, run: str, seconds: float) -> None:
+        """Returns when the run has a new action, the time is up, or the server drains.
+
+        It is listening before it first yields, so nothing can slip in after the caller's last look at the view.
+        """
+        if self.closed:
+            return
+        loop = asyncio.get_running_loop()
+        woken: asyncio.Future[None] = loop.create_future()
+        waiting = self._by_run.setdefault((scope, run), set())
+        waiting.add(woken)
+        timer = loop.call_later(seconds, _release, (woken,))
+        try:
+            await woken
+        finally:
+            timer.cancel()
+            waiting.discard(woken)
+            if not waiting:
+                del self._by_run[scope, run]
+
+    def wake(self, records: Iterable[Record]) -> None:
+        """Call it once the view has these records."""
+        if self._by_run:
+            for record in records:
+                if type(record) is ActionRecord:
+                    _release(self._by_run.get((record.scope, record.run), ()))
+
+    def close(self) -> None:
+        self.closed = True
+        for waiting in self._by_run.values():
+            _release(waiting)
+
+
+def _release(waiting: Iterable[asyncio.Future[None]]) -> None:
+    for woken in waiting:
+        if not woken.done():
+            woken.set_result(None)

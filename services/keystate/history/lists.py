@@ -1,0 +1,129 @@
+"""The view's questions across runs."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from msgspec import Raw, json
+
+from keystate.history.rows import Counts, EffectPage, EffectRow, Need, NeedPage, RunPage, RunRow
+from keystate.history.schema import UNSETTLED
+
+Scopes = Collection[str] | None
+"""The scopes to look in; None for all."""
+
+RunOrder = Literal["risk", "recent"]
+
+_ORDERS = {
+    "risk": "ended IS NOT NULL, CASE risk WHEN 'critical' THEN 0 WHEN 'elevated' THEN 1 ELSE 2 END,"
+    " coalesce(score, 2), id DESC",
+    "recent": "id DESC",
+}
+_HAS_LABEL = """EXISTS (
+    SELECT 1 FROM json_each(labels) WHERE key = ? AND iif(type IN ('true', 'false'), type, CAST(value AS TEXT)) = ?)"""
+# A `sent` effect is unsettled too, but only waits for its receipt: nobody has to look yet.
+_NEEDS = """
+    SELECT status AS kind, scope, run, waiting_since AS since, reason, causes, claimed_by,
+           NULL AS effect, NULL AS name, status
+    FROM runs WHERE waiting_since IS NOT NULL
+    UNION ALL
+    SELECT iif(e.status = 'planned', 'approval', 'effect'), scope, run, since, e.reason, coalesce(causes, '[]'), NULL,
+           effect, name, e.status
+    FROM effects e LEFT JOIN runs USING (scope, run)
+    WHERE e.status IN ('planned', 'unknown', 'reconciling', 'human_review')"""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunFilter:
+    scopes: Scopes = None
+    status: str | None = None
+    """A run's status, or `open` for all that have not ended."""
+    outcome: str | None = None
+    risk: str | None = None
+    labels: Sequence[tuple[str, str]] = ()
+    search: str | None = None
+    """Part of the run's id, labels or causes."""
+
+
+@dataclass(slots=True)
+class _Where:
+    terms: list[str] = field(default_factory=lambda: ["1"])
+    values: list[Any] = field(default_factory=list)
+
+    def add(self, term: str, *values: Any) -> "_Where":
+        """Leaves the term out if it has no value to look for."""
+        if None not in values:
+            self.terms.append(term)
+            self.values += values
+        return self
+
+    def among(self, column: str, choices: Collection[str] | None) -> "_Where":
+        return self if choices is None else self.add(f"{column} IN ({','.join('?' * len(choices))})", *choices)
+
+    def page(
+        self, db: sqlite3.Connection, columns: str, source: str, order: str, limit: int, offset: int
+    ) -> tuple[list[dict[str, Any]], int]:
+        matching = f"FROM {source} WHERE {' AND '.join(self.terms)}"
+        found = db.execute(
+            f"SELECT {columns} {matching} ORDER BY {order} LIMIT ? OFFSET ?", (*self.values, limit, offset)
+        )
+        names = [column[0] for column in found.description]
+        rows = [dict(zip(names, row, strict=True)) for row in found]
+        if len(rows) < limit and (rows or not offset):
+            return rows, offset + len(rows)
+        return rows, db.execute(f"SELECT count(*) {matching}", self.values).fetchone()[0]
+
+
+def runs(db: sqlite3.Connection, wanted: RunFilter, order: RunOrder, limit: int, offset: int) -> RunPage:
+    # The plus keeps SQLite off the index by name, which would visit a scope's rows in random order.
+    where = _Where().among("+scope", wanted.scopes).add("outcome = ?", wanted.outcome).add("risk = ?", wanted.risk)
+    if wanted.status not in (None, "ended"):
+        where.add("ended IS NULL")
+    if wanted.status != "open":
+        where.add("status = ?", wanted.status)
+    for name, value in wanted.labels:
+        where.add(_HAS_LABEL, name, value)
+    where.add("instr(lower(run || ' ' || labels || ' ' || causes), lower(?))", wanted.search or None)
+    rows, total = where.page(db, ", ".join(RunRow.__struct_fields__), "runs", _ORDERS[order], limit, offset)
+    for row in rows:
+        row["causes"], row["labels"] = json.decode(row["causes"]), json.decode(row["labels"])
+        row["verified"] = None if row["verified"] is None else bool(row["verified"])
+    return RunPage(runs=[RunRow(**row) for row in rows], total=total)
+
+
+def effects(
+    db: sqlite3.Connection, scopes: Scopes, run: str | None, statuses: Collection[str] | None, limit: int, offset: int
+) -> EffectPage:
+    where = _Where().among("scope", scopes).add("run = ?", run).among("status", statuses)
+    rows, total = where.page(db, "*", "effects", "since, rowid", limit, offset)
+    found = [EffectRow(**row | {"intent": json.decode(row["intent"] or "null")}) for row in rows]
+    return EffectPage(effects=found, total=total)
+
+
+def needs(db: sqlite3.Connection, scopes: Scopes, limit: int, offset: int) -> NeedPage:
+    where = _Where().among("+scope", scopes)
+    rows, total = where.page(db, "*", f"({_NEEDS})", "since, scope, run, effect", limit, offset)
+    return NeedPage(needs=[Need(**row | {"causes": json.decode(row["causes"])}) for row in rows], total=total)
+
+
+def rejected(db: sqlite3.Connection, scopes: Scopes, limit: int, offset: int) -> tuple[list[Raw], int]:
+    where = _Where().add("kind = 'rejected'").among("scope", scopes)
+    rows, total = where.page(db, "body", "records", "id DESC", limit, offset)
+    return [Raw(row["body"]) for row in rows], total
+
+
+def counts(db: sqlite3.Connection) -> dict[str, Counts]:
+    found: defaultdict[str, Counts] = defaultdict(Counts)
+    live = """SELECT scope, count(*), sum(status = 'paused'), sum(risk = 'elevated'), sum(risk = 'critical')
+              FROM runs WHERE ended IS NULL GROUP BY +scope"""
+    for scope, count, paused, elevated, critical in db.execute(live):
+        found[scope] = Counts(live=count, paused=paused, elevated=elevated, critical=critical)
+    for scope, count in db.execute("SELECT scope, count(*) FROM runs GROUP BY scope"):
+        found[scope].ended = count - found[scope].live
+    waiting = f"""SELECT scope, sum(status = 'planned'), sum(status != 'planned')
+                  FROM effects WHERE status IN {("planned", *UNSETTLED)} GROUP BY +scope"""
+    for scope, approvals, unsettled in db.execute(waiting):
+        found[scope].approvals, found[scope].unsettled = approvals, unsettled
+    return dict(found)

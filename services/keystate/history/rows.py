@@ -1,0 +1,131 @@
+"""What the view answers with. The API sends these as they are."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from keystate.messages.records import EffectStatus, Outcome, Risk
+from keystate.messages.standing import EffectStanding
+
+RunStatus = Literal["live", "paused", "quarantined", "ended"]
+
+
+class RunRow(Struct, kw_only=True):
+    scope: str
+    run: str
+    status: RunStatus
+    started: str | None
+    ended: str | None
+    score: float | None
+    risk: Risk
+    causes: list[str]
+    labels: dict[str, Any]
+    outcome: Outcome | None
+    verified: bool | None
+    claimed_by: str | None
+
+
+class RunPage(Struct, kw_only=True):
+    runs: list[RunRow]
+    total: int
+
+
+class EffectRow(Struct, kw_only=True):
+    scope: str
+    run: str
+    effect: str
+    name: str | None
+    status: EffectStatus
+    since: str
+    reason: str
+    planned_by: str | None
+    intent_hash: str | None
+    intent: Any
+    owner: str | None = None
+    detail: EffectStanding | None = None
+    """Evidence, approvers, reviews and expiry, while the effect is open."""
+
+
+class EffectPage(Struct, kw_only=True):
+    effects: list[EffectRow]
+    total: int
+
+
+class Need(Struct, kw_only=True):
+    """Something that waits for a person."""
+
+    kind: Literal["paused", "quarantined", "approval", "effect"]
+    scope: str
+    run: str
+    since: str
+    reason: str | None
+    causes: list[str]
+    claimed_by: str | None
+    effect: str | None
+    name: str | None
+    status: str
+    """Of the effect if there is one, else of the run."""
+    owner: str | None = None
+    runbook: str | None = None
+
+
+class NeedPage(Struct, kw_only=True):
+    needs: list[Need]
+    total: int
+
+
+class RefusedEdit(Struct, kw_only=True):
+    """Rules that did not load, so that the ones before them stayed in force."""
+
+    source: str
+    """The file or key."""
+    scope: str | None
+    time: str
+    errors: list[str]
+    standing: bool = True
+    """It has not been mended since."""
+
+
+class Revision(Struct, kw_only=True):
+    time: str
+    revision: str | None
+    text: str | None
+    """Null where the scope was deleted."""
+
+
+class ScopeRow(Struct, kw_only=True):
+    scope: str
+    revision: str
+    since: str
+    deleted: bool
+    """Its live runs finish under this, its last revision."""
+    description: str | None
+    owner: str | None
+    runbook: str | None
+    dry_run: bool
+
+
+class ScopeDetail(ScopeRow, kw_only=True):
+    text: str
+    patterns: dict[str, str]
+    history: list[Revision]
+    """Newest first, as is `refused`."""
+    refused: list[RefusedEdit]
+
+
+class ScopePage(Struct, kw_only=True):
+    scopes: list[ScopeRow]
+    refused: list[RefusedEdit]
+    """The edits that stand refused now."""
+
+
+class Counts(Struct, kw_only=True):
+    """The runs of one scope. `live` counts all that have not ended, and so takes in the next three."""
+
+    live: int = 0
+    paused: int = 0
+    elevated: int = 0
+    critical: int = 0
+    ended: int = 0
+    approvals: int = 0
+    unsettled: int = 0

@@ -1,0 +1,65 @@
+"""The tables of the view. Times are text, as in records, so they sort."""
+
+import sqlite3
+
+UNSETTLED = ("sent", "unknown", "reconciling", "human_review")
+OPEN = ("planned", "authorized", *UNSETTLED)
+
+VIEW_SCHEMA = """
+-- The engine's own key-value state. Its values are opaque here.
+CREATE TABLE state (
+    scope TEXT NOT NULL, run TEXT NOT NULL, part TEXT NOT NULL, value BLOB NOT NULL,
+    PRIMARY KEY (scope, run, part)
+);
+
+-- AUTOINCREMENT, because readers keep cursors: an id must not come again after retention has emptied the table.
+CREATE TABLE records (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    scope TEXT, run TEXT, seq INTEGER, kind TEXT NOT NULL, time TEXT NOT NULL, body BLOB NOT NULL
+);
+CREATE INDEX records_of_run ON records (scope, run, seq) WHERE seq IS NOT NULL;
+CREATE INDEX actions_of_run ON records (scope, run, seq) WHERE kind = 'action';
+CREATE INDEX first_records ON records (id) WHERE seq = 1;
+CREATE INDEX rejections ON records (id) WHERE kind = 'rejected';
+
+-- The latest life of each run id. Its records are those from first_record to last_record, which is null until a
+-- verdict for the forgotten id starts counting from 1 again.
+CREATE TABLE runs (
+    id INTEGER PRIMARY KEY,
+    scope TEXT NOT NULL, run TEXT NOT NULL,
+    status TEXT NOT NULL DEFAULT 'live', started TEXT, ended TEXT,
+    score REAL, risk TEXT NOT NULL DEFAULT 'low', causes TEXT NOT NULL DEFAULT '[]',
+    outcome TEXT, verified INTEGER, waiting_since TEXT, claimed_by TEXT, reason TEXT,
+    first_record INTEGER NOT NULL DEFAULT 0, last_record INTEGER, end_seq INTEGER,
+    verdicts TEXT NOT NULL DEFAULT '{}', labels TEXT NOT NULL DEFAULT '{}',
+    UNIQUE (scope, run)
+);
+CREATE INDEX runs_by_end ON runs (ended);
+CREATE INDEX runs_waiting ON runs (waiting_since) WHERE waiting_since IS NOT NULL;
+
+CREATE TABLE effects (
+    scope TEXT NOT NULL, run TEXT NOT NULL, effect TEXT NOT NULL,
+    name TEXT, status TEXT NOT NULL, since TEXT NOT NULL, reason TEXT NOT NULL,
+    planned_by TEXT, intent_hash TEXT, intent TEXT,
+    PRIMARY KEY (scope, run, effect)
+);
+CREATE INDEX effects_by_status ON effects (status, since);
+
+CREATE TABLE decisions (reviewer TEXT NOT NULL, time TEXT NOT NULL, scope TEXT NOT NULL, name TEXT);
+CREATE INDEX decisions_of_reviewer ON decisions (reviewer, time);
+
+-- A revision without text is the scope's deletion.
+CREATE TABLE revisions (
+    id INTEGER PRIMARY KEY, scope TEXT NOT NULL, time TEXT NOT NULL, revision TEXT, text TEXT, patterns TEXT NOT NULL
+);
+CREATE INDEX revisions_of_scope ON revisions (scope);
+
+CREATE TABLE refused_edits (
+    id INTEGER PRIMARY KEY, source TEXT NOT NULL, scope TEXT, time TEXT NOT NULL, errors TEXT NOT NULL,
+    standing INTEGER NOT NULL
+);
+"""
+
+
+def create_view(connection: sqlite3.Connection) -> None:
+    connection.executescript(VIEW_SCHEMA)

@@ -1,0 +1,168 @@
+"""The SQLite view of runs, records and rules, as the API and the commands read it."""
+
+import sqlite3
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from msgspec import Raw, json
+
+from keystate import engine
+from keystate.history import lists, revisions
+from keystate.history.lists import RunFilter, RunOrder, Scopes
+from keystate.history.rows import Counts, EffectPage, NeedPage, RunPage, ScopeDetail, ScopePage
+from keystate.history.schema import OPEN
+from keystate.messages.records import ActionRecord, RunRecord
+from keystate.messages.standing import RunStanding
+from keystate.messages.times import format_time
+from keystate.rules.model import Scope
+
+_OF_RUN = "scope = ?1 AND run = ?2"
+_OF_LIFE = f"""{_OF_RUN}
+    AND id >= coalesce((SELECT first_record FROM runs WHERE {_OF_RUN}), 0)
+    AND id <= coalesce((SELECT last_record FROM runs WHERE {_OF_RUN}), 1 << 62)"""
+# Once the engine has forgotten a run, whoever polls under its id is about to begin another: the old actions are not
+# for them.
+_REMEMBERED = f"""NOT EXISTS (
+    SELECT 1 FROM runs WHERE {_OF_RUN} AND ended IS NOT NULL
+    AND (last_record IS NOT NULL OR NOT EXISTS (SELECT 1 FROM state WHERE {_OF_RUN})))"""
+_ACTIONS = f"""SELECT body FROM records INDEXED BY actions_of_run
+    WHERE kind = 'action' AND {_OF_LIFE} AND seq > ?3 AND {_REMEMBERED} ORDER BY seq"""
+_decode_action = json.Decoder(ActionRecord).decode
+
+
+def connect_to_read(path: Path) -> sqlite3.Connection:
+    uri = f"{path.resolve().as_uri()}?mode=ro"
+    return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+
+
+class View:
+    """Reads a database in WAL mode that a `ViewWriter` fills. Any thread may ask, and each answer is of one instant."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._idle: list[sqlite3.Connection] = []
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    def standing(self, scope: str, run: str, now: int) -> RunStanding | None:
+        with self._reading() as db:
+            return _standing(db, scope, run, now)
+
+    def records(
+        self, scope: str, run: str, after: int, limit: int, kinds: Collection[str] = ()
+    ) -> list[tuple[int, Raw]]:
+        """The records of the run's latest life, each with its `seq`."""
+        of_kind = f"AND kind IN ({','.join(f'?{5 + index}' for index in range(len(kinds)))})" if kinds else ""
+        query = f"""SELECT seq, body FROM records INDEXED BY records_of_run
+                    WHERE {_OF_LIFE} AND seq > ?3 {of_kind} ORDER BY seq LIMIT ?4"""
+        with self._reading() as db:
+            return [(seq, Raw(body)) for seq, body in db.execute(query, (scope, run, after, limit, *kinds))]
+
+    def actions(self, scope: str, run: str, after: int, target: str | None, limit: int) -> list[ActionRecord]:
+        """With a target, the actions that reach that agent; else all that are not dry runs."""
+        found: list[ActionRecord] = []
+        with self._reading() as db:
+            rows = db.execute(_ACTIONS, (scope, run, after))
+            for (body,) in rows:
+                action = _decode_action(body)
+                if not action.dry_run and (target is None or action.reaches(target)):
+                    found.append(action)
+                    if len(found) == limit:
+                        break
+            rows.close()
+        return found
+
+    def runs(self, wanted: RunFilter, order: RunOrder = "risk", limit: int = 50, offset: int = 0) -> RunPage:
+        with self._reading() as db:
+            return lists.runs(db, wanted, order, limit, offset)
+
+    def needs(self, scopes: Scopes, limit: int = 50, offset: int = 0) -> NeedPage:
+        with self._reading() as db:
+            page = lists.needs(db, scopes, limit, offset)
+            for need in page.needs:
+                need.owner, need.runbook = _responsible(revisions.last_rules(db, need.scope), need.name)
+        return page
+
+    def effects(
+        self, scopes: Scopes, run: str | None, statuses: Collection[str] | None, now: int, limit: int, offset: int
+    ) -> EffectPage:
+        standings: dict[tuple[str, str], RunStanding | None] = {}
+        with self._reading() as db:
+            page = lists.effects(db, scopes, run, statuses, limit, offset)
+            for row in page.effects:
+                row.owner, _ = _responsible(revisions.last_rules(db, row.scope), row.name)
+                if row.status in OPEN:
+                    if (row.scope, row.run) not in standings:
+                        standings[row.scope, row.run] = _standing(db, row.scope, row.run, now)
+                    standing = standings[row.scope, row.run]
+                    row.detail = standing.effects.get(row.effect) if standing else None
+        return page
+
+    def effect_name(self, scope: str, run: str, effect: str) -> str | None:
+        """The name under which an effect was planned."""
+        with self._reading() as db:
+            row = db.execute(f"SELECT name FROM effects WHERE {_OF_RUN} AND effect = ?3", (scope, run, effect))
+            return next((name for (name,) in row.fetchall()), None)
+
+    def decisions(self, reviewer: str, since: int, scope: str | None = None, name: str | None = None) -> int:
+        """How many of the reviewer's decisions have counted since then: in all, or in one scope or kind of effect."""
+        query = """SELECT count(*) FROM decisions WHERE reviewer = ?1 AND time > ?2
+                   AND (?3 IS NULL OR scope = ?3) AND (?4 IS NULL OR name = ?4)"""
+        with self._reading() as db:
+            return int(db.execute(query, (reviewer, format_time(max(0, since)), scope, name)).fetchone()[0])
+
+    def rejected(self, scopes: Scopes, limit: int = 50, offset: int = 0) -> tuple[list[Raw], int]:
+        """A page of `rejected` records, newest first, and how many there are."""
+        with self._reading() as db:
+            return lists.rejected(db, scopes, limit, offset)
+
+    def counts(self) -> dict[str, Counts]:
+        with self._reading() as db:
+            return lists.counts(db)
+
+    def scopes(self, among: Scopes = None) -> ScopePage:
+        with self._reading() as db:
+            return revisions.scopes(db, among)
+
+    def scope(self, scope: str) -> ScopeDetail | None:
+        with self._reading() as db:
+            return revisions.scope_detail(db, scope)
+
+    @contextmanager
+    def _reading(self) -> Iterator[sqlite3.Connection]:
+        try:
+            db = self._idle.pop()
+        except IndexError:
+            db = connect_to_read(self._path)
+        db.execute("BEGIN")
+        try:
+            yield db
+        finally:
+            db.rollback()
+            self._idle.append(db)
+
+
+def _standing(db: sqlite3.Connection, scope: str, run: str, now: int) -> RunStanding | None:
+    rules = revisions.last_rules(db, scope)
+    if rules is None or not run:
+        return None
+    row = db.execute(f"SELECT end_seq, last_record, verdicts FROM runs WHERE {_OF_RUN}", (scope, run)).fetchone()
+    end_seq, last_record, verdicts = row or (None, None, "{}")
+    end = db.execute(f"SELECT body FROM records WHERE {_OF_LIFE} AND seq = ?3", (scope, run, end_seq)).fetchone()
+    stored = db.execute(f"SELECT part, value FROM state WHERE {_OF_RUN}", (scope, run)).fetchall()
+    # Past the last record, the state is that of a lone verdict, which must not hide the run that it judges.
+    parts = {part: value for part, value in stored if engine.describes(part)} if last_record is None else {}
+    ended = json.decode(end[0], type=RunRecord) if end else None
+    return engine.describe(rules, run, parts, now, ended=ended, verdicts=json.decode(verdicts))
+
+
+def _responsible(rules: Scope | None, effect_name: str | None) -> tuple[str | None, str | None]:
+    """The owner and the runbook: the effect's own, else its scope's."""
+    if rules is None:
+        return None, None
+    if effect := rules.effects.get(effect_name or ""):
+        return effect.owner or rules.owner, effect.runbook or rules.runbook
+    return rules.owner, rules.runbook

@@ -1,0 +1,76 @@
+"""The settings that every running service has. Each is a flag, or else a `KEYSTATE_*` variable."""
+
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, ByteSize, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from keystate.messages.limits import DEFAULT_LIMITS, Limits
+from keystate.messages.times import parse_duration
+from keystate.runtime.logs import LogFormat, LogLevel
+
+Duration = Annotated[int, BeforeValidator(parse_duration)]
+"""Written like `30s`, and held in milliseconds. Write its default as text too."""
+Size = Annotated[ByteSize, Field(gt=0)]
+"""Written in bytes, or like `512KiB`."""
+
+
+class SettingsError(Exception):
+    """A flag or variable has a value that cannot be used. The text names it."""
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="KEYSTATE_", env_ignore_empty=True, enable_decoding=False)
+
+    host: str = "127.0.0.1"
+    port: int = Field(8470, ge=0, le=65535)
+    public_url: str | None = None
+    gap: Duration = Field("10s", ge=100)  # type: ignore[assignment]
+    grace: Duration = Field("30s")  # type: ignore[assignment]
+    retention: Duration = Field("30d", ge=1000)  # type: ignore[assignment]
+
+    webhook: SecretStr | None = None
+    notify: Path | None = None
+
+    influx_url: str | None = None
+    influx_token: SecretStr | None = None
+    influx_org: str = "keystate"
+    influx_bucket: str = "keystate"
+
+    max_event_bytes: Size = ByteSize(DEFAULT_LIMITS.event_bytes)
+    max_value_bytes: Size = ByteSize(DEFAULT_LIMITS.value_bytes)
+    max_request_bytes: Size = ByteSize(DEFAULT_LIMITS.request_bytes)
+    max_run_bytes: Size = ByteSize(DEFAULT_LIMITS.run_bytes)
+    max_nesting: int = Field(DEFAULT_LIMITS.nesting, gt=0, le=200)
+    max_effects_per_run: int = Field(DEFAULT_LIMITS.effects_per_run, gt=0)
+
+    log_level: LogLevel = "info"
+    log_format: LogFormat = "auto"
+
+    @classmethod
+    def read(cls, **flags: Any) -> Self:
+        """A flag that is None was not given. Raises `SettingsError`."""
+        try:
+            return cls(**{name: value for name, value in flags.items() if value is not None})
+        except ValidationError as error:
+            raise SettingsError("\n".join(_explain(problem) for problem in error.errors())) from None
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(
+            event_bytes=int(self.max_event_bytes),
+            value_bytes=int(self.max_value_bytes),
+            nesting=self.max_nesting,
+            request_bytes=int(self.max_request_bytes),
+            effects_per_run=self.max_effects_per_run,
+            run_bytes=int(self.max_run_bytes),
+        )
+
+
+def _explain(problem: Any) -> str:
+    text = str(problem["msg"]).removeprefix("Value error, ").replace("Field required", "it must be given")
+    if not problem["loc"]:
+        return text
+    name = str(problem["loc"][0])
+    return f"--{name.replace('_', '-')} (or KEYSTATE_{name.upper()}): {text}"

@@ -1,0 +1,290 @@
+"""All that a run can do without waiting for keystate, which is the same for sync and async agents."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any, Literal, Self, TypeVar, cast, overload
+
+import msgspec
+from msgspec import UNSET
+
+from keystate.messages.standing import RunStanding
+from keystate.sdk import probes
+from keystate.sdk.durations import Duration, seconds
+from keystate.sdk.effects import Effect, Ledger, refusal
+from keystate.sdk.inbox import Handler, Inbox
+from keystate.sdk.link import Json, Stop
+from keystate.sdk.mirror import INSTRUCTIONS, NOTICES, Action
+from keystate.sdk.sampling import Sampler
+from keystate.sdk.tools import Tool, step_error
+from keystate.sdk.values import abridged, encode, exact
+
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+OnAction = TypeVar("OnAction", bound=Callable[[Action], object])
+OnEffect = TypeVar("OnEffect", bound=Callable[[Effect], object])
+Heard = Literal["retry", "downgrade", "takeover", "pause", "resume", "abort"]
+
+
+class BaseRun(ABC):
+    def __init__(self, inbox: Inbox, agent: str | None, *, owned: bool = False) -> None:
+        self._inbox = inbox
+        self._channel = inbox.channel
+        self._agent = agent
+        self._owned = owned
+        self._ended = False
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(scope={self.scope!r}, id={self.id!r}, agent={self._agent!r})"
+
+    @property
+    def scope(self) -> str:
+        return self._channel.scope
+
+    @property
+    def id(self) -> str:
+        return self._channel.run
+
+    @property
+    def agent(self) -> str | None:
+        return self._agent
+
+    @property
+    def mode(self) -> str:
+        """`normal`, or the mode of the latest downgrade that a checkpoint or a handler has heard of."""
+        return self._channel.mirror.mode
+
+    def as_agent(self, agent: str) -> Self:
+        """The same run, for another agent of this process to speak and listen as."""
+        return type(self)(self._inbox, agent)
+
+    def report(self, state: str, value: Any, confidence: float | None = None) -> None:
+        """Reports a key state. Like all that is buffered, it neither blocks nor raises."""
+        event = {"state": state, "value": value}
+        if confidence is not None:
+            event["confidence"] = confidence
+        self._channel.tell(event, self._agent, False)
+
+    def reporter(
+        self, state: str, *, ttl: Duration | None, streak: int, every: Duration | None = None
+    ) -> Callable[..., None]:
+        """A `report(value, confidence=None)` for a busy state, which sends only changes, or a sample `every` so often.
+
+        `ttl` is the state's own, and `streak` how many readings in a row its hysteresis needs.
+        """
+        sampler = Sampler(_optional(ttl), streak, _optional(every))
+        lock = threading.RLock()
+
+        def report(value: Any, confidence: float | None = None) -> None:
+            with lock:
+                now, epoch = self._channel.session.clock(), self._channel.stages_entered
+                if sampler.wants(encode((value, confidence)), now, epoch):
+                    self.report(state, value, confidence)
+
+        return report
+
+    def vote(self, state: str, samples: Iterable[T], *, key: Callable[[T], object] | None = None) -> T:
+        """Gives the most common sample, and reports the share that agreed."""
+        vote = probes.majority(samples, key=key)
+        self.report(state, vote.agreement)
+        return vote.winner
+
+    def probe_drift(
+        self, state: str, task: str, restated: str, *, similarity: Callable[[str, str], float] = probes.similarity
+    ) -> float:
+        """Reports, and gives, how alike the task and the agent's own account of it are."""
+        alike = similarity(task, restated)
+        self.report(state, alike)
+        return alike
+
+    def step(
+        self,
+        name: str,
+        *,
+        input: Any = UNSET,  # noqa: A002
+        output: Any = UNSET,
+        error: BaseException | str | None = None,
+        cost: float | None = None,
+        caller: str | None = None,
+        version: str | None = None,
+    ) -> None:
+        """Reports one call of a tool or a model. A large input or output is sent as its hash."""
+        event: Json = {"type": "step", "name": name}
+        event |= {key: abridged(value) for key, value in (("input", input), ("output", output)) if value is not UNSET}
+        event |= _given(error=None if error is None else step_error(error), cost=cost, caller=caller, version=version)
+        self._channel.tell(event, self._agent, False)
+
+    @overload
+    def tool(
+        self,
+        function: F,
+        /,
+        *,
+        name: str | None = ...,
+        check: Callable[[Any], object] | None = ...,
+        may_be_empty: bool = ...,
+    ) -> F: ...
+    @overload
+    def tool(
+        self, /, *, name: str | None = ..., check: Callable[[Any], object] | None = ..., may_be_empty: bool = ...
+    ) -> Callable[[F], F]: ...
+    def tool(
+        self,
+        function: Any = None,
+        /,
+        *,
+        name: str | None = None,
+        check: Callable[[Any], object] | None = None,
+        may_be_empty: bool = False,
+    ) -> Any:
+        """Wraps a function, sync or async, so that each call is a step.
+
+        It raises `BadResult` if the result is empty, or if `check` raises or returns False.
+        """
+        if function is None:
+            return partial(self.tool, name=name, check=check, may_be_empty=may_be_empty)
+        name = name or str(getattr(function, "__name__", type(function).__name__))
+        return Tool(self.step, name, check, may_be_empty).wrap(function)
+
+    @contextmanager
+    def stage(self, stage: str) -> Iterator[None]:
+        """Starts or reopens a stage. It is done when the block ends without an exception."""
+        self._channel.stages_entered += 1
+        self._tell("stage", stage=stage, status="started")
+        yield
+        self._tell("stage", stage=stage, status="done")
+
+    def skip(self, stage: str) -> None:
+        self._tell("stage", stage=stage, status="skipped")
+
+    def promise(self, commitment: str, *, due: Duration | datetime, to: str | None = None) -> None:
+        """Commits to something by a time, or within a duration."""
+        if isinstance(due, datetime):
+            due = due.astimezone().isoformat()
+        elif isinstance(due, timedelta):
+            due = due.total_seconds()
+        self._tell("commitment", commitment=commitment, status="promised", due=due, to=to)
+
+    def fulfil(self, commitment: str, *, partial: bool = False) -> None:
+        self._tell("commitment", commitment=commitment, status="partial" if partial else "fulfilled")
+
+    def verdict(self, passed: bool, *, judge: Literal["machine", "human"] = "machine", note: str | None = None) -> None:
+        """Judges the run's result, even after its end."""
+        event = _given(type="verdict", judge=judge, passed=passed, note=note)
+        session = self._channel.session
+        if judge == "human" and session.kafka:
+            session.direct.put(self._channel.line(event, self._agent), vital=True)
+        else:
+            self._channel.tell(event, self._agent)
+
+    def end(self, outcome: Literal["success", "failure"] = "success") -> None:
+        self._ended = True
+        self._tell("end", outcome=outcome)
+        self._inbox.ended()
+
+    def on(self, type: Heard, *, command: str | None = None) -> Callable[[OnAction], OnAction]:  # noqa: A002
+        """Registers a handler of this agent's actions, which is called once for each.
+
+        A retry or downgrade is then acknowledged as done, or as failed if the handler raised or returned False.
+        """
+        if type not in INSTRUCTIONS + NOTICES:
+            raise ValueError(f"Agents hear no {type!r} actions. Use one of: {', '.join(INSTRUCTIONS + NOTICES)}")
+
+        def wants(action: Action) -> bool:
+            return action.type == type and command in (None, action.command)
+
+        def register(handler: OnAction) -> OnAction:
+            self._inbox.add(Handler(self, self._agent, wants, self._blocking(handler)))
+            return handler
+
+        return register
+
+    def reconciler(self, name: str) -> Callable[[OnEffect], OnEffect]:
+        """Registers what finds out the fate of such effects. If it cannot tell, it should say nothing."""
+        channel = self._channel
+
+        def wants(action: Action) -> bool:
+            # While the call is still on its way, the other side would truthfully say that it has not happened.
+            about = action.parameters
+            return action.type == "reconcile" and about.get("name") == name and about["effect"] not in channel.acting
+
+        def register(handler: OnEffect) -> OnEffect:
+            find_out = self._blocking(handler)
+
+            def reconcile(action: Action) -> None:
+                ledger = Ledger.to_reconcile(channel, self._agent, action)
+                find_out(ledger.effect)
+                ledger.report()
+
+            self._inbox.add(Handler(self, self._agent, wants, reconcile, outlives_run=True))
+            return handler
+
+        return register
+
+    def ack(self, action: Action, *, done: bool = True, note: str | None = None) -> None:
+        """Answers a retry or downgrade that `actions` gave. Other actions need no answer."""
+        self._inbox.ack(action, self._agent, done, note)
+
+    @abstractmethod
+    def _blocking(self, handler: Callable[[T], object]) -> Callable[[T], object]:
+        """The handler as a function that any thread can call."""
+
+    def _tell(self, kind: str, **fields: Any) -> None:
+        self._channel.tell(_given(type=kind, **fields), self._agent)
+
+    def _leave(self, error: BaseException | None) -> None:
+        """An interrupt or a cancellation ends nothing: the run's next process may take it up."""
+        if not self._owned:
+            self._inbox.remove(self)
+        elif error is not None and not isinstance(error, Exception):
+            self._inbox.close()
+        elif self._channel.mirror.outcome or self._ended:
+            self._inbox.ended()
+        else:
+            self.end("failure" if error else "success")
+
+    def _handoff(
+        self,
+        edge: str,
+        payload: Any,
+        context: Mapping[str, Any] | None,
+        invariants: Mapping[str, Any] | None,
+        contract_version: int | None,
+    ) -> Callable[[Stop], None]:
+        terms = _given(payload=payload, context=context, invariants=invariants, contract_version=contract_version)
+        event = {"type": "handoff", "edge": edge, **exact(terms, "A handoff")}
+
+        def ask(stop: Stop) -> None:
+            gate = self._channel.ask(event, self._agent, stop)
+            if not gate["allowed"]:
+                raise refusal(f"Handoff {edge!r}", gate)
+
+        return ask
+
+    def _effect(
+        self, name: str, effect: str, intent: Any, evidence: Any, recommendation: Any, wait: Duration | None
+    ) -> tuple[Ledger, Callable[[Stop], Effect]]:
+        ledger = Ledger(self._channel, self._agent, name, str(effect), intent)
+        review = exact(_given(evidence=evidence, recommendation=recommendation), "An effect's evidence")
+        return ledger, partial(ledger.open, review, _optional(wait))
+
+    def _checkpoint(self, timeout: Duration | None) -> Callable[[Stop], None]:
+        return partial(self._inbox.checkpoint, _optional(timeout))
+
+    def _actions(self, wait: Duration) -> Callable[[Stop], list[Action]]:
+        return partial(self._inbox.take, self._agent, seconds(wait))
+
+    def _standing(self, stop: Stop) -> RunStanding | None:
+        self._channel.session.flush(self._channel.session.timeout)
+        return cast(RunStanding | None, msgspec.convert(self._channel.standing(stop), RunStanding | None))
+
+
+def _given(**fields: Any) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _optional(duration: Duration | None) -> float | None:
+    return None if duration is None else seconds(duration)

@@ -1,0 +1,199 @@
+"""An action on the outside world, taken at most once: plan, approval, leave, receipt."""
+
+import logging
+import time
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+
+from keystate.sdk.channel import Channel
+from keystate.sdk.errors import Aborted, AlreadyConfirmed, Refused, Unreachable, Unsettled
+from keystate.sdk.link import Json, Stop
+from keystate.sdk.mirror import UNSETTLED, Action
+from keystate.sdk.values import describe, encode, exact, is_empty
+
+log = logging.getLogger("keystate")
+
+
+class Effect:
+    """Say what became of it with `confirm` or `not_committed`. That is reported when the block or handler ends."""
+
+    def __init__(self, name: str, id: str, intent: Any) -> None:  # noqa: A002
+        self.name = name
+        self.id = id
+        self.intent = intent
+        """A copy of what was allowed, in plain JSON types."""
+        self.receipt: Any = None
+        self._claim: Json | None = None
+
+    def confirm(self, receipt: Any) -> None:
+        """It happened, and `receipt` proves it."""
+        if is_empty(receipt):
+            raise ValueError(f"An empty receipt does not prove that effect {self.id!r} happened")
+        self.receipt = receipt
+        self._claim = {"status": "confirmed", "receipt": _snapshot(receipt)}
+
+    def not_committed(self, note: str | None = None) -> None:
+        """It certainly did not happen, so it may be tried again. A time-out is no such certainty."""
+        if self.receipt is not None:
+            raise ValueError(f"Effect {self.id!r} has a receipt, so it did happen")
+        self._claim = {"status": "not_committed", "note": note}
+
+
+class Ledger:
+    """The conversation about one effect."""
+
+    def __init__(self, channel: Channel, agent: str | None, name: str, effect: str, intent: Any) -> None:
+        self._channel = channel
+        self._agent = agent
+        self._intent = exact(intent, "An effect's intent")
+        self.effect = Effect(name, effect, exact(self._intent, "An effect's intent"))
+
+    @classmethod
+    def to_reconcile(cls, channel: Channel, agent: str | None, action: Action) -> "Ledger":
+        about = action.parameters
+        return cls(channel, agent, about["name"], about["effect"], about.get("intent"))
+
+    def open(self, review: Json, wait: float | None, stop: Stop) -> Effect:
+        """Returns only with leave to act."""
+        deadline = None if wait is None else time.monotonic() + wait
+        seq = self._plan(review, stop)
+        while True:
+            self._await_turn(seq, deadline, stop)
+            # The id is new each time. Were it derived from the effect, a restart would be told the old leave again.
+            gate = self._ask({"status": "sent", "intent": self._intent}, stop)
+            if gate["allowed"]:
+                self._channel.acting.add(self.effect.id)
+                return self.effect
+            seq = gate.get("seq") or 0
+            if gate.get("status") != "authorized" or self._standing(seq, stop).get("status") != "paused":
+                raise self._refusal(gate, stop)
+
+    def close(self, error: BaseException | None) -> None:
+        """Never raises: the effect may have happened, and an error here would read as if it had not."""
+        if self.effect._claim is None:
+            why = describe(error) if error else "the block ended without a receipt"
+            log.warning("What became of effect %r is unknown: %s", self.effect.id, why)
+            self.effect._claim = {"status": "unknown", "note": why}
+        try:
+            self.report()
+        finally:
+            self._channel.acting.discard(self.effect.id)
+
+    def abandon(self) -> None:
+        """Gives back a leave that nobody used."""
+        self.effect.not_committed("it was cancelled before it began")
+        self.close(None)
+
+    def report(self) -> None:
+        claim = self.effect._claim
+        if claim is None:
+            return
+        line = self._channel.line(self._event(claim), self._agent)
+        try:
+            gate = self._channel.gate(line, Stop())
+            if not gate["allowed"] and claim["status"] != "unknown":
+                raise Refused("; ".join(gate.get("reasons", ())))
+        except Unreachable as error:
+            log.warning("Effect %r is %s, which will be reported later: %s", self.effect.id, claim["status"], error)
+            self._channel.session.direct.put(line, vital=True)
+        except Refused as error:
+            log.error("keystate did not accept that effect %r is %s: %s", self.effect.id, claim["status"], error)
+
+    def _plan(self, review: Json, stop: Stop) -> int:
+        """Plans it, or takes up the plan from before a restart. Gives the `seq` from which a standing is current."""
+        # Looking first keeps a restart from counting among the run's denials.
+        known = self._standing(0, stop).get("effects", {}).get(self.effect.id) or {}
+        if known.get("intent_hash") == self._intent_hash():
+            if known["status"] in ("planned", "authorized"):
+                return 0
+            if known["status"] == "confirmed" and known.get("receipt") is not None:
+                raise self._confirmed(known["receipt"])
+        gate = self._ask({"status": "planned", "intent": self._intent, **review}, stop)
+        if not gate["allowed"]:
+            raise self._refusal(gate, stop)
+        return gate.get("seq") or 0
+
+    def _await_turn(self, seq: int, deadline: float | None, stop: Stop) -> None:
+        """Waits while the effect needs approval or the run is paused."""
+        pause = 0.05
+        while True:
+            standing = self._standing(seq, stop)
+            known = standing.get("effects", {}).get(self.effect.id) or {}
+            if standing.get("outcome") == "aborted":
+                raise Aborted(f"Run {self._channel.run!r} was aborted before effect {self.effect.id!r} was sent")
+            if known.get("status") in ("denied", "expired"):
+                notes = [
+                    f"{review['agent']}: {review['note']}" for review in known.get("reviews", ()) if review.get("note")
+                ]
+                raise Refused("; ".join([f"Effect {self.effect.id!r} is {known['status']}", *notes]))
+            if known.get("status") != "planned" and standing.get("status") != "paused":
+                return
+            left = pause if deadline is None else deadline - time.monotonic()
+            if left <= 0 or stop.wait(min(pause, left)):
+                what = "approval" if known.get("status") == "planned" else "its run to be resumed"
+                raise Refused(f"Effect {self.effect.id!r} still waits for {what}. Its plan stands, so ask again later")
+            pause = min(pause * 1.5, 1)
+
+    def _standing(self, seq: int, stop: Stop) -> Json:
+        """A cluster's view can lag behind a gate's answer, and would then show the effect's earlier life."""
+        deadline = time.monotonic() + self._channel.session.timeout
+        while (standing := self._channel.standing(stop) or {}).get("seq", 0) < seq:
+            if stop.wait(0.02) or time.monotonic() > deadline:
+                raise Unreachable(f"keystate's view of run {self._channel.run!r} is out of date")
+        return standing
+
+    def _ask(self, claim: Json, stop: Stop) -> Json:
+        if stop.is_set():
+            raise Refused(f"Effect {self.effect.id!r} was cancelled")
+        return self._channel.ask(self._event(claim), self._agent, stop)
+
+    def _event(self, claim: Json) -> Json:
+        return {"type": "effect", "effect": self.effect.id, "name": self.effect.name, **claim}
+
+    def _refusal(self, gate: Json, stop: Stop) -> Refused:
+        if gate.get("status") in UNSETTLED:
+            return Unsettled(
+                f"Effect {self.effect.id!r} was sent before and is {gate['status']}. "
+                "A reconciler or `keystate effects settle` must say what became of it",
+                gate.get("reasons", ()),
+            )
+        if gate.get("status") == "confirmed":
+            self._standing(gate.get("seq") or 0, stop)
+            for record in self._channel.records(0, stop):
+                if (record["kind"], record.get("effect"), record.get("status")) == (
+                    "effect",
+                    self.effect.id,
+                    "confirmed",
+                ):
+                    if record.get("intent_hash") == self._intent_hash():
+                        return self._confirmed(record.get("receipt"))
+                    return Refused(f"Effect {self.effect.id!r} is confirmed, but with another intent. Use a new id")
+        return refusal(f"Effect {self.effect.id!r}", gate)
+
+    def _confirmed(self, receipt: Any) -> AlreadyConfirmed:
+        return AlreadyConfirmed(f"Effect {self.effect.id!r} has already happened", receipt)
+
+    def _intent_hash(self) -> str:
+        import rfc8785
+
+        about = {"scope": self._channel.scope, "run": self._channel.run, "effect": self.effect.id}
+        try:
+            return sha256(rfc8785.dumps({**about, "name": self.effect.name, "intent": self._intent})).hexdigest()
+        except ValueError:
+            return ""  # The gate refuses such an intent, and says why.
+
+
+def refusal(what: str, gate: Json) -> Refused:
+    reasons = gate.get("reasons", ())
+    owner, runbook = gate.get("owner"), gate.get("runbook")
+    text = f"{what} was refused: {'; '.join(reasons)}"
+    text += f". Owner: {owner}" if owner else ""
+    text += f". Runbook: {runbook}" if runbook else ""
+    return Refused(text, reasons, owner, runbook)
+
+
+def _snapshot(receipt: Any) -> Any:
+    """By now the effect has happened, so any receipt is taken, as well as JSON can hold it."""
+    return msgspec.Raw(encode(receipt))

@@ -1,0 +1,67 @@
+"""The four things that the SDK asks of keystate. HTTP provides them, and so does the pytest fixture."""
+
+import random
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+Json = dict[str, Any]
+
+
+class LinkError(Exception):
+    """A request failed. Without a `status` there was no answer, so it may have been carried out."""
+
+    def __init__(self, reason: str, status: int | None = None, retry_after: float = 0) -> None:
+        super().__init__(reason)
+        self.status = status
+        self.retry_after = retry_after
+
+    @property
+    def passing(self) -> bool:
+        return self.status is None or self.status in (408, 429) or self.status >= 500
+
+    def pause(self, failures: int) -> float:
+        """How long to wait before trying again. The jitter keeps a fleet from coming back all at once."""
+        return max(self.retry_after, min(0.05 * 2.0 ** min(failures, 10), 3) * random.uniform(0.5, 1))
+
+
+class Stop(threading.Event):
+    """Tells a thread to give up, even while it waits on a socket."""
+
+    _interrupt: Callable[[], None] | None = None
+
+    def set(self) -> None:
+        super().set()
+        if interrupt := self._interrupt:
+            interrupt()
+
+    @contextmanager
+    def interrupting(self, interrupt: Callable[[], None]) -> Iterator[None]:
+        self._interrupt = interrupt
+        try:
+            if self.is_set():
+                interrupt()
+            yield
+        finally:
+            self._interrupt = None
+
+
+class Sink(Protocol):
+    def post(self, events: Sequence[bytes], *, wait: bool, timeout: float) -> Json:
+        """The answer of `POST /v1/events`: `rejected`, and with `wait` the `records`."""
+
+    def close(self) -> None: ...
+
+    def forked(self) -> None:
+        """Lets go of all that belongs to the parent process."""
+
+
+class Link(Sink, Protocol):
+    def standing(self, scope: str, run: str, timeout: float) -> Json | None: ...
+
+    def records(self, scope: str, run: str, after: int, timeout: float) -> tuple[list[Json], bool]:
+        """A page of the run's records, and whether there may be more."""
+
+    def await_action(self, scope: str, run: str, after: int, wait: float, stop: Stop) -> None:
+        """Returns once the run has an action with a later `seq` than `after`, or when `wait` is over."""

@@ -1,0 +1,107 @@
+"""What an agent must know of its run, worked out from the run's records. It does no I/O."""
+
+from dataclasses import dataclass, field
+from typing import get_args
+
+import msgspec
+
+from keystate.messages.records import ActionRecord, ActionType
+from keystate.sdk.link import Json
+
+Action = ActionRecord
+INSTRUCTIONS = ("retry", "downgrade")
+"""The actions that an agent acknowledges."""
+NOTICES = ("takeover", "pause", "resume", "abort")
+"""The actions that every agent of the run hears."""
+UNSETTLED = ("sent", "unknown", "reconciling", "human_review")
+
+
+@dataclass(slots=True)
+class _Open:
+    action: Action
+    takers: set[str | None] = field(default_factory=set)
+
+
+class Mirror:
+    def __init__(self) -> None:
+        self.seq = 0
+        self.paused = False
+        self.outcome: str | None = None
+        self.abort_reason = ""
+        self.mode = "normal"
+        self.unsettled: set[str] = set()
+        # An action takes the place of an earlier one on the same subject, so a restart obeys only the latest.
+        self._open: dict[tuple[str, str | None], _Open] = {}
+
+    def read(self, record: Json) -> None:
+        if (record.get("seq") or 0) <= self.seq:
+            return
+        self.seq = record["seq"]
+        match record.get("kind"):
+            case "run":
+                self._read_run(record)
+            case "action" if record["type"] in get_args(ActionType):
+                self._read_action(msgspec.convert(record, Action))
+            case "ack" if record.get("action"):
+                self._close([record["action"]])
+            case "ack":
+                self._open.pop(("policy", record.get("policy")), None)
+            case "resolved" | "cleared":
+                self._close(record.get("actions", []))
+            case "effect" if record["status"] in UNSETTLED:
+                self.unsettled.add(record["effect"])
+            case "effect":
+                self.unsettled.discard(record["effect"])
+                self._open.pop(("effect", record["effect"]), None)
+
+    def forget_old_news(self) -> None:
+        """A resume from before this process listened is nothing to act on."""
+        self._open.pop(("notice", "resume"), None)
+
+    def untaken(self, agent: str | None) -> list[Action]:
+        """What is open for an agent, oldest first. An agent with no name stands for all of them."""
+        found = [
+            entry.action
+            for entry in self._open.values()
+            if (agent not in entry.takers if entry.action.type in NOTICES else not entry.takers)
+            and (agent is None or entry.action.type in NOTICES or entry.action.reaches(agent))
+            and not (self.paused and entry.action.type in INSTRUCTIONS)
+        ]
+        return sorted(found, key=lambda action: action.seq or 0)
+
+    def take(self, action: Action, agent: str | None) -> None:
+        self._open[_subject(action)].takers.add(agent)
+
+    def _read_run(self, record: Json) -> None:
+        match record["status"]:
+            case "paused":
+                self.paused = True
+                self._open.pop(("notice", "resume"), None)
+            case "resumed":
+                self.paused = False
+                for notice in ("takeover", "pause"):
+                    self._open.pop(("notice", notice), None)
+            case "ended":
+                self.paused = False
+                self.outcome = record.get("outcome")
+                self._open = {key: e for key, e in self._open.items() if e.action.type in ("abort", "reconcile")}
+
+    def _read_action(self, action: Action) -> None:
+        if not action.for_agents:
+            return
+        self.mode = action.mode or self.mode
+        if action.type == "abort":
+            self.abort_reason = action.reason
+        self._open[_subject(action)] = _Open(action)
+
+    def _close(self, ids: list[str]) -> None:
+        # An abort is resolved by the very end that it causes, and its agents have yet to clean up.
+        self._open = {key: e for key, e in self._open.items() if e.action.id not in ids or e.action.type == "abort"}
+
+
+def _subject(action: Action) -> tuple[str, str | None]:
+    if action.type in NOTICES:
+        return "notice", action.type
+    if action.type == "reconcile":
+        return "effect", action.parameters.get("effect")
+    return "policy", action.policy

@@ -1,0 +1,82 @@
+"""A run, for an agent that blocks."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Self, TypeVar
+
+from keystate.messages.standing import RunStanding
+from keystate.sdk.base_run import BaseRun
+from keystate.sdk.durations import Duration
+from keystate.sdk.effects import Effect
+from keystate.sdk.link import Stop
+from keystate.sdk.mirror import Action
+
+T = TypeVar("T")
+
+
+class Run(BaseRun):
+    """One agent's hold on a run. Threads may share it."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._leave(error)
+
+    def checkpoint(self, timeout: Duration | None = None) -> None:
+        """Lets the handlers deal with what the reports so far have caused, and waits while the run is paused.
+
+        Raises `Aborted` if the run was, and `TimeoutError` if it is still paused after `timeout`.
+        """
+        self._checkpoint(timeout)(Stop())
+
+    def actions(self, wait: Duration = 0) -> list[Action]:
+        """This agent's open actions that no handler is for, each given once. It waits up to `wait` for the first."""
+        return self._actions(wait)(Stop())
+
+    def standing(self) -> RunStanding | None:
+        """Where the run stands, and why; None if keystate has not heard of it."""
+        return self._standing(Stop())
+
+    def handoff(
+        self,
+        edge: str,
+        payload: Any = None,
+        *,
+        context: Mapping[str, Any] | None = None,
+        invariants: Mapping[str, Any] | None = None,
+        contract_version: int | None = None,
+    ) -> None:
+        """Asks leave to pass work along an edge, and raises `Refused` without it."""
+        self._handoff(edge, payload, context, invariants, contract_version)(Stop())
+
+    @contextmanager
+    def effect(
+        self,
+        name: str,
+        id: str,  # noqa: A002
+        intent: Any,
+        *,
+        evidence: Any = None,
+        recommendation: Any = None,
+        wait: Duration | None = None,
+    ) -> Iterator[Effect]:
+        """Enters its block only with leave to act, which one `id` gets once, whatever crashes or restarts.
+
+        It waits for approval, up to `wait` if given. In place of leave it raises `AlreadyConfirmed` with the
+        receipt, `Unsettled` or another `Refused`. A block that ends without a receipt is reported as unknown.
+        """
+        ledger, ask = self._effect(name, id, intent, evidence, recommendation, wait)
+        effect = ask(Stop())
+        try:
+            yield effect
+        except BaseException as error:
+            ledger.close(error)
+            raise
+        ledger.close(None)
+
+    def _blocking(self, handler: Callable[[T], object]) -> Callable[[T], object]:
+        if inspect.iscoroutinefunction(handler):
+            raise TypeError("An async handler needs a run of an AsyncClient")
+        return handler

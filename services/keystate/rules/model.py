@@ -4,7 +4,7 @@ Durations and instants are milliseconds. Maps keep the order of the file.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 PolicyType = Literal["alert", "retry", "downgrade", "takeover", "abort"]
@@ -87,6 +87,9 @@ class State:
     quorum: int | Expression
     forecast: int | None
     stage: str | None
+    contract_version: int = 1
+    deprecated: "Mapping[int, OldVersion]" = field(default_factory=dict)
+    """Older versions of its schema. Reports carry no version, so these serve `contract diff`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

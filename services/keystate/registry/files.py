@@ -1,0 +1,146 @@
+"""Scopes from files and folders."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from keystate.rules import Problem, RulesError, Scope, check_scope
+from keystate.rules.document import MOST_BYTES, TOO_LARGE
+from keystate.rules.encoding import decode_text
+
+SUFFIXES = (".yaml", ".yml", ".json")
+PATTERNS = "patterns"
+_WIDEST_CHARACTER = 4  # Bytes, in UTF-32. The limit itself is on the text as UTF-8.
+
+
+@dataclass(frozen=True, slots=True)
+class ScopeFile:
+    path: Path
+    scope: Scope | None
+    """None if any problem is an error."""
+    problems: tuple[Problem, ...]
+
+
+def load_scopes(paths: Iterable[Path]) -> dict[str, Scope]:
+    """Raises `RulesError` with the errors of all files."""
+    files = check_files(paths, warnings=False)
+    if errors := [problem for file in files for problem in file.problems]:
+        raise RulesError(errors)
+    return {file.scope.name: file.scope for file in files if file.scope}
+
+
+def check_files(paths: Iterable[Path], *, warnings: bool = True) -> list[ScopeFile]:
+    """Every scope file with its problems. A path that leads to none is itself a file with an error."""
+    paths = [Path(path) for path in paths]
+    found = scope_files(paths)
+    files = [check_file(path, warnings=warnings) for path in found]
+    if not found:
+        message = "no scope file here. Name a .yaml, .yml or .json file or its folder; `keystate init` writes one"
+        files += [_refused(path, message) for path in paths]
+    homes: dict[str, Path] = {}
+    for index, file in enumerate(files):
+        if file.scope and homes.setdefault(file.scope.name, file.path) != file.path:
+            files[index] = duplicate(file, homes[file.scope.name])
+    return files
+
+
+def check_file(path: Path, *, warnings: bool = True) -> ScopeFile:
+    try:
+        checked = check_scope(read_text(path), path=str(path), patterns=PatternFolder(path), warnings=warnings)
+    except RulesError as error:
+        return ScopeFile(path, None, error.problems)
+    return ScopeFile(path, checked.scope, checked.problems)
+
+
+def duplicate(file: ScopeFile, first: Path) -> ScopeFile:
+    """Refuses a file because another one has its scope's name."""
+    lines = file.scope.text.splitlines() if file.scope else []
+    line = next((number for number, text in enumerate(lines, 1) if text.startswith("scope:")), 1)
+    name = file.scope and file.scope.name
+    return _refused(file.path, f"the scope {name!r} is already defined in {first}. Rename or remove one", line)
+
+
+def scope_files(paths: Iterable[Path]) -> list[Path]:
+    """Folders are searched in depth, but for hidden names, tests and patterns. A file named twice counts once."""
+    found: dict[str, Path] = {}
+    for path in paths:
+        if os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it never raises.
+            files = list(_search(path, set()))
+        else:
+            # A shell's `rules/*.yaml` takes the tests along.
+            files = [] if _is_test(path) and os.path.lexists(path) else [path]
+        for file in files:
+            found.setdefault(os.path.realpath(file), file)
+    return list(found.values())
+
+
+def _search(folder: Path, seen: set[str]) -> Iterator[Path]:
+    real = os.path.realpath(folder)
+    if real in seen:
+        return
+    seen.add(real)
+    try:
+        entries = sorted(folder.iterdir())
+    except OSError:
+        yield folder  # Reading it will say why it cannot be read: it must not pass for an empty folder.
+        return
+    for entry in entries:
+        # Hidden names are editors' lock and swap files, and the folders behind a Kubernetes ConfigMap.
+        if entry.name.startswith((".", "#", "~")) or entry.name in (PATTERNS, "__pycache__"):
+            continue
+        if os.path.isdir(entry):  # noqa: PTH112
+            yield from _search(entry, seen)
+        elif entry.suffix.lower() in SUFFIXES and not _is_test(entry):
+            yield entry
+
+
+def _is_test(path: Path) -> bool:
+    return path.stem.lower().endswith(".test")
+
+
+def read_text(path: Path) -> str:
+    """Raises `RulesError` if the file cannot be read as text."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MOST_BYTES * _WIDEST_CHARACTER + 1)
+        if len(raw) > MOST_BYTES * _WIDEST_CHARACTER:
+            raise RulesError(_refused(path, TOO_LARGE).problems)
+        return decode_text(raw)
+    except OSError as error:
+        refused = _refused(path, f"cannot be read: {error.strerror}. Check the path and its permissions")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        refused = _refused(path, f"these bytes are not text in {error.encoding}. Save the file as UTF-8", line)
+    raise RulesError(refused.problems)
+
+
+def _refused(path: Path, message: str, line: int = 1) -> ScopeFile:
+    return ScopeFile(path, None, (Problem(str(path), line, 1, message),))
+
+
+class PatternFolder(Mapping[str, str]):
+    """The patterns beside a scope file. Each is read only when asked for, so a broken one harms only its users."""
+
+    def __init__(self, scope_file: Path) -> None:
+        try:
+            entries = sorted((scope_file.parent / PATTERNS).iterdir())
+        except (FileNotFoundError, NotADirectoryError):
+            entries = []
+        except OSError as error:
+            message = f"cannot be read: {error.strerror}. Check its permissions"
+            raise RulesError(_refused(scope_file.parent / PATTERNS, message).problems) from None
+        self.files = {
+            entry.stem: entry
+            for entry in entries
+            if entry.suffix.lower() in SUFFIXES and not entry.name.startswith(".") and not _is_test(entry)
+        }
+
+    def __getitem__(self, name: str) -> str:
+        return read_text(self.files[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.files)
+
+    def __len__(self) -> int:
+        return len(self.files)

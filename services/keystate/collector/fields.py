@@ -49,9 +49,9 @@ class Fields:
             return str.__str__(given)
         if type(given) is int and given.bit_length() <= 1024:
             return str(given)
-        if type(given) is float and abs(given) < 2**53:
-            return str(int(given) if given.is_integer() else given)
-        self.refuse(field, "Write it as text")
+        if type(given) is not float or abs(given) >= 2**53:
+            self.refuse(field, "Write it as text")
+        return str(int(given) if given.is_integer() else given)
 
     def text(self, field: str) -> str | None:
         given = self.data.get(field)
@@ -61,11 +61,11 @@ class Fields:
         given = self.data.get(field)
         if given is None and default is not None:
             return default
-        if isinstance(given, str) and given in choices:
-            return given
-        close = get_close_matches(given[:40].lower(), choices, 1) if isinstance(given, str) else []
-        hint = f"Did you mean '{close[0]}'? " if close else ""
-        self.refuse(field, f"{hint}Write one of: {', '.join(choices)}")
+        if not isinstance(given, str) or given not in choices:
+            close = get_close_matches(given[:40].lower(), choices, 1) if isinstance(given, str) else []
+            hint = f"Did you mean '{close[0]}'? " if close else ""
+            self.refuse(field, f"{hint}Write one of: {', '.join(choices)}")
+        return given
 
     def number(self, field: str, most: float, fix: str) -> float | None:
         given = self.data.get(field)

@@ -17,6 +17,7 @@ LARGEST_INTEGER = 2**63 - 1
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
 _BYTE = re.compile(r"\(byte (\d+)\)")
+_LONE_HALF = re.compile(rb"(?<!\\)\\ud[89ab][0-9a-f]{2}(?!\\ud[c-f])", re.IGNORECASE)
 _NOT_FINITE = "JSON has no NaN or Infinity. Send a finite number, or null"
 _HALF_A_PAIR = "text holds half of a surrogate pair, as when a string is cut inside an emoji. Send whole characters"
 
@@ -130,8 +131,8 @@ def _why_not_json(raw: bytes, error: str) -> str:
     near = raw[max(at - 1, 0) : at + 9]
     if b"NaN" in near or b"Infinity" in near:
         return f"not JSON at byte {at}: {_NOT_FINITE}"
-    if "surrogate" in error or "escaped utf-16" in error or "end of escaped" in error:
-        return f"not JSON at byte {at}: {_HALF_A_PAIR}"
+    if "surrogate" in error or _LONE_HALF.search(raw):
+        return _HALF_A_PAIR
     if "out of range" in error:
         return "a number is too large to read. Send it as text"
     if "truncated" in error:

@@ -1,0 +1,124 @@
+"""`keystate replay`: judges files of events."""
+
+import gc
+import sys
+from collections.abc import Callable, Iterator
+from enum import StrEnum
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+from keystate.cli.errors import CannotRun
+from keystate.cli.progress import Bar, reading
+from keystate.cli.spreadsheet import csv_header, csv_rows
+from keystate.cli.terminal import printable, write
+from keystate.cli.timeline import Timeline
+from keystate.engine import Watch
+from keystate.messages.records import Record, RejectedRecord
+from keystate.messages.times import parse_duration, parse_time
+from keystate.registry.files import load_scopes
+from keystate.rules import RulesError
+from keystate.runtime.replay import CannotReplay, replay
+from keystate.runtime.settings import Settings, SettingsError
+
+app = typer.Typer(add_completion=False)
+
+_RECORDS_A_WRITE = 512
+
+
+class Format(StrEnum):
+    TIMELINE = "timeline"
+    JSONL = "jsonl"
+    CSV = "csv"
+
+
+@app.command()
+def main(
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="FILE...", help="JSON Lines, a JSON array or CSV, gzipped or not; - is standard input."),
+    ],
+    rules: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PATH", help="A scope file or a folder of them. An export needs none."),
+    ] = None,
+    form: Annotated[Format, typer.Option("--format", help="A timeline for people, or the records.")] = Format.TIMELINE,
+    until: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Stop the clock at this time, or this long after the last event, as in +1h."),
+    ] = None,
+    scope: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Show only this scope.")] = None,
+    run: Annotated[list[str] | None, typer.Option(metavar="ID", help="Show only this run.")] = None,
+) -> None:
+    """Judge files of events on their own clock, and show what happens. Nothing is delivered or stored.
+
+    Exits 1 if an event was rejected, and 2 if it could not run.
+    """
+    instant, linger = _until(until)
+    try:
+        settings = Settings.read()
+        scopes = load_scopes(rules) if rules else None
+        # A replay makes millions of objects and no cycles, so frequent collections would find nothing.
+        gc.set_threshold(100_000)
+        with reading() as bar:
+            watch = Watch(gap=settings.gap, grace=settings.grace)
+            records = replay(
+                files, scopes, until=instant, linger=linger, watch=watch, limits=settings.limits, progress=bar
+            )
+            shown, rejected = _show(filter(_wanted(scope, run), records) if scope or run else records, form, bar)
+    except (CannotReplay, RulesError, SettingsError) as error:
+        raise CannotRun("\n".join(map(printable, str(error).split("\n")))) from None
+    if not shown:
+        limited = " that pass --scope, --run and --until" if scope or run or instant is not None else ""
+        print(f"No records: the files have no events{limited}.", file=sys.stderr)
+    if rejected:
+        if form is not Format.TIMELINE:
+            first = printable(f"{rejected[1].where}: {rejected[1].reason}")
+            print(f"{rejected[0]:,} rejected. The first is {first}", file=sys.stderr)
+        raise typer.Exit(1)
+
+
+def _until(given: str | None) -> tuple[int | None, int | None]:
+    if given is None:
+        return None, None
+    try:
+        return (None, parse_duration(given[1:])) if given.startswith("+") else (parse_time(given), None)
+    except ValueError as error:
+        raise CannotRun(f"--until: {error}. For a time after the last event, write a duration like +1h") from None
+
+
+def _wanted(scopes: list[str] | None, runs: list[str] | None) -> Callable[[Record], bool]:
+    """What names no scope or run, such as a blind gap or an unreadable line, may concern any."""
+    return lambda record: (
+        (not scopes or record.scope is None or record.scope in scopes)
+        and (not runs or record.run is None or record.run in runs)
+    )
+
+
+def _show(records: Iterator[Record], form: Format, bar: Bar) -> tuple[int, tuple[int, RejectedRecord] | None]:
+    """Gives the count of records, and that of the rejections with the first of them."""
+    timeline = Timeline()
+    encode_lines = msgspec.json.Encoder().encode_lines
+    shown, rejections, first = 0, 0, None
+    while batch := list(islice(records, _RECORDS_A_WRITE)):
+        if sys.stdout.isatty():
+            bar.clear()
+        if form is Format.TIMELINE:
+            write("".join(f"{line}\n" for record in batch for line in timeline.lines(record)))
+        elif form is Format.JSONL:
+            sys.stdout.buffer.write(encode_lines(batch))
+        else:
+            sys.stdout.buffer.write((b"" if shown else csv_header()) + csv_rows(batch))
+        sys.stdout.flush()
+        if rejected := [record for record in batch if type(record) is RejectedRecord]:
+            rejections, first = rejections + len(rejected), first or rejected[0]
+        shown += len(batch)
+    bar.clear()
+    if form is Format.TIMELINE and shown:
+        write("".join(f"{line}\n" for line in timeline.summary()))
+    if form is Format.CSV and not shown:
+        sys.stdout.buffer.write(csv_header())
+    return shown, (rejections, first) if first else None

@@ -1,0 +1,197 @@
+"""A file or standard input → chunks of its text, whatever the compression, encoding and line ends."""
+
+import codecs
+import gzip
+import os
+import stat
+import sys
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext, suppress
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO
+
+from keystate.collector.errors import Unreadable, UnreadableFile, size
+from keystate.messages.limits import KIB, MIB
+
+Progress = Callable[[str, int, int | None], None]
+"""Is told what is being done, how much of it is done, and of how much if that is known."""
+
+CHUNK = 256 * KIB
+# Events shrink by 10 to 100 times, and one line repeated for ever by about 300.
+_MOST_EXPANSION = 500
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_NOT_TEXT = {
+    b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook. Save the sheet as CSV",
+    b"SQLite format 3": "a database. Write its events out with `keystate export`",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd. Pipe it in: zstd -dc FILE | keystate … -",
+    b"\xfd7zXZ": "compressed with xz. Pipe it in: xz -dc FILE | keystate … -",
+    b"BZh9": "compressed with bzip2. Pipe it in: bzip2 -dc FILE | keystate … -",
+    b"\x1f\x8b": "gzipped twice. Run gunzip on it once",
+}
+
+
+class Source:
+    """`-` is standard input."""
+
+    def __init__(self, path: Path, progress: Progress | None = None) -> None:
+        self.path = path
+        self.progress = progress
+        self.name = "stdin" if str(path) == "-" else os.fsencode(path).decode(errors="backslashreplace")
+
+    @property
+    def rereadable(self) -> bool:
+        return str(self.path) != "-" and self.path.is_file()
+
+    def open(self, doing: str = "Reading") -> tuple[bytes, Iterator[bytes]]:
+        """The start of the text, to tell its format by, and the whole of it.
+
+        UTF-16 and UTF-32 become UTF-8. The chunks end in `Unreadable` where a compressed file is cut short.
+        """
+        head, chunks = _peek(self._stored(doing))
+        for mark, what in _NOT_TEXT.items():
+            if head.startswith(mark):
+                raise UnreadableFile(f"{self.name}: this is {what}")
+        if encoding := _wide_encoding(head):
+            head, chunks = _peek(_recoded(chunks, encoding))
+        if head.count(0, 0, 256) > min(len(head), 256) // 8:
+            raise UnreadableFile(f"{self.name}: this is not text. Give JSON Lines, a JSON array or CSV")
+        if head.startswith(codecs.BOM_UTF8):
+            head, chunks = _peek(chain([next(chunks).removeprefix(codecs.BOM_UTF8)], chunks))
+        if b"\r" in head and b"\n" not in head[:-1]:
+            head, chunks = _peek(chunk.replace(b"\r", b"\n") for chunk in chunks)
+        return head, chunks
+
+    def _stored(self, doing: str) -> Iterator[bytes]:
+        try:
+            with nullcontext(sys.stdin.buffer) if str(self.path) == "-" else self.path.open("rb") as file:
+                counted = _Counted(file, lambda done, total: self._tell(doing, done, total))
+                if counted.ahead.startswith(b"\x1f\x8b"):
+                    yield from self._inflated(counted)
+                else:
+                    yield from iter(lambda: counted.read(CHUNK), b"")
+        except IsADirectoryError:
+            raise UnreadableFile(f"{self.name}: this is a folder. Name the files in it") from None
+        except FileNotFoundError:
+            raise UnreadableFile(f"{self.name}: no such file. Check the path") from None
+        except OSError as error:
+            raise UnreadableFile(f"{self.name}: cannot be read: {error.strerror or error}") from None
+
+    def _tell(self, doing: str, done: int, total: int | None) -> None:
+        if self.progress:
+            self.progress(f"{doing} {self.name}", done, total)
+
+    def _inflated(self, counted: "_Counted") -> Iterator[bytes]:
+        inflated = 0
+        try:
+            with gzip.GzipFile(fileobj=counted, mode="rb") as file:
+                while chunk := file.read1(CHUNK):
+                    inflated += len(chunk)
+                    if inflated > max(8 * MIB, counted.done * _MOST_EXPANSION):
+                        raise UnreadableFile(
+                            f"{self.name}: it expands to over {_MOST_EXPANSION} times its size, which events do not. "
+                            "If you trust it, run gunzip on it first"
+                        )
+                    yield chunk
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            raise Unreadable("the gzip data is damaged or cut short here. Copy the file again") from None
+
+
+class _Counted:
+    """A file that tells how far it has been read."""
+
+    def __init__(self, file: BinaryIO, tell: Callable[[int, int | None], None]) -> None:
+        self.file, self.tell = file, tell
+        self.done = 0
+        self.total: int | None = None
+        with suppress(OSError, ValueError):
+            found = os.fstat(file.fileno())
+            self.total = found.st_size if stat.S_ISREG(found.st_mode) else None
+        self.ahead = file.read(2)
+
+    def read(self, count: int = CHUNK, /) -> bytes:
+        data, self.ahead = self.ahead[:count], self.ahead[count:]
+        data += self.file.read(count - len(data))
+        self.done += len(data)
+        self.tell(self.done, self.total)
+        return data
+
+    def seek(self, offset: int, /) -> object:
+        raise OSError("it can only be read forwards")
+
+
+def blocks(chunks: Iterable[bytes], longest: int) -> Iterator[bytes]:
+    """Whole lines, many at a time, without the last newline. Of a line beyond `longest`, only a little more is kept."""
+    open_line: list[bytes] = []
+    length = 0
+    for chunk in chunks:
+        last = chunk.rfind(b"\n")
+        if last >= 0:
+            yield b"".join([*open_line, chunk[:last]])
+            open_line, length = [chunk[last + 1 :]], len(chunk) - last - 1
+            continue
+        if length <= longest:
+            open_line.append(chunk)
+        length += len(chunk)
+        if length > max(16 * longest, MIB):
+            raise Unreadable(f"this line goes on past {size(16 * longest)}, so reading stops. Write one event a line")
+    if length:
+        yield b"".join(open_line)
+
+
+def as_utf8(raw: bytes) -> bytes:
+    """A line that is not UTF-8 is Windows-1252, unless part of it is UTF-8, which shows that it is just damaged."""
+    if raw.isascii():
+        return raw
+    raw = raw.removeprefix(codecs.BOM_UTF8)
+    try:
+        raw.decode()
+    except UnicodeDecodeError:
+        if raw.decode(errors="ignore").isascii():
+            with suppress(UnicodeDecodeError):
+                return raw.decode("cp1252").encode()
+    return raw
+
+
+def _peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    head = b""
+    try:
+        while len(head) < CHUNK and (chunk := next(chunks, None)) is not None:
+            head += chunk
+    except Unreadable as error:
+        chunks = _failing(error)
+    return head, chain([head], chunks)
+
+
+def _failing(error: Unreadable) -> Iterator[bytes]:
+    yield b""
+    raise error
+
+
+def _wide_encoding(head: bytes) -> str | None:
+    for mark, encoding in _MARKS:
+        if head.startswith(mark):
+            return encoding
+    even, odd = head[0:64:2], head[1:64:2]
+    if odd.count(0) > len(odd) / 2 and 0 not in even:
+        return "utf-16-le"
+    if even.count(0) > len(even) / 2 and 0 not in odd:
+        return "utf-16-be"
+    return None
+
+
+def _recoded(chunks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
+    # Half a surrogate pair is passed on, so that only its own line is refused.
+    decoder = codecs.getincrementaldecoder(encoding)("surrogatepass")
+    try:
+        for chunk in chunks:
+            yield decoder.decode(chunk).encode(errors="surrogatepass")
+    except UnicodeError:
+        raise Unreadable(f"the file starts as {encoding.upper()} but does not go on so. Save it as UTF-8") from None

@@ -1,0 +1,154 @@
+"""The runtime that reads files: it keeps all state in memory, and takes its clock from the log."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+
+from keystate.collector.export import export_line
+from keystate.collector.files import Line, Progress, UnreadableFile, read_lines
+from keystate.collector.source import as_utf8
+from keystate.engine import Partition, Refused, Watch, rules_entry
+from keystate.messages.limits import DEFAULT_LIMITS, MIB, Limits
+from keystate.messages.log import Entry, Mark, Rejection, RulesEntry, Tick
+from keystate.messages.records import Record
+from keystate.rules.model import Scope
+
+Scopes = Mapping[str, Scope]
+
+_NEVER = 2**63
+_LINES_TO_FIND_A_MARK = 5000
+
+
+class CannotReplay(Exception):
+    """The text says what is wrong with the files or the rules, and how to fix it."""
+
+
+class Replay:
+    """A partition that is fed a log. `scopes` take the place of the log's own rules of the same names."""
+
+    def __init__(
+        self, scopes: Scopes | None = None, *, limits: Limits = DEFAULT_LIMITS, watch: Watch | None = None
+    ) -> None:
+        self.partition = Partition(limits=limits, watch=watch)
+        self._scopes = scopes or {}
+        self._watched = watch is not None
+        self._begun = False
+        self._has_rules = bool(scopes)
+
+    def apply(self, entry: Entry) -> Sequence[Record]:
+        """The records of one entry, after those of the timers that it passes."""
+        return list(self.judge([(entry.received, entry, b"", "", 0)]))
+
+    def judge(self, lines: Iterable[Line], until: int | None = None) -> Iterator[Record]:
+        last = _NEVER if until is None else until
+        apply = self.partition.apply
+        for line in lines:
+            if line[0] > last:
+                return
+            if not self._begun:
+                yield from self._begin(line[0])
+            entry = line[1]
+            if type(entry) is RulesEntry:
+                entry = self._rules(entry)
+            try:
+                records = apply(entry)
+            except Refused as refusal:
+                records = apply(self._rejection(line, str(refusal)))
+            if records:
+                yield from records
+
+    def finish(self, until: int | None = None) -> Sequence[Record]:
+        """Lets the clock run on. A cluster's timers wait for its marks, so past its log that would be an outage."""
+        if until is None or self._watched or not self._begun:
+            return ()
+        return self.partition.apply(Tick(received=until))
+
+    def _begin(self, received: int) -> Iterator[Record]:
+        self._begun = True
+        for scope in self._scopes.values():
+            yield from self.partition.apply(rules_entry(scope, received))
+
+    def _rules(self, own: RulesEntry) -> RulesEntry:
+        """Loading the same rules again changes nothing, but moves the clock as the log's own entry would have."""
+        self._has_rules = True
+        return rules_entry(self._scopes[own.scope], own.received) if own.scope in self._scopes else own
+
+    def _rejection(self, line: Line, reason: str) -> Rejection:
+        received, entry, raw, name, number = line
+        where = f"{name}:{number}" if name else None
+        place = f"{where}: " if where else ""
+        if isinstance(entry, RulesEntry):
+            raise CannotReplay(
+                f"{place}the exported rules of {entry.scope!r} do not load here. Give others with --rules.\n{reason}"
+            )
+        if not self._has_rules:
+            raise CannotReplay(
+                f"{place}there are no rules to judge this event by. Give --rules PATH: only an export carries its own"
+            )
+        return Rejection(
+            received=received,
+            reason=reason,
+            raw=as_utf8(raw.strip() or export_line(entry)).decode(errors="backslashreplace"),
+            where=where,
+            scope=getattr(entry, "scope", None),
+            run=getattr(entry, "run", None),
+        )
+
+
+def replay(
+    paths: Sequence[Path],
+    scopes: Scopes | None = None,
+    *,
+    until: int | None = None,
+    linger: int | None = None,
+    watch: Watch | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+    progress: Progress | None = None,
+) -> Iterator[Record]:
+    """The records that these files give.
+
+    The clock stops at the last entry, or `linger` after it, or at `until`; entries after `until` are left out.
+    `watch` has the settings of the cluster, and counts only for a log that has its marks.
+    """
+    try:
+        yield from _replay(read_lines(paths, limits, progress=progress), scopes, until, linger, watch, limits)
+    except UnreadableFile as error:
+        raise CannotReplay(str(error)) from None
+
+
+def replay_entries(
+    entries: Iterable[Entry],
+    scopes: Scopes | None = None,
+    *,
+    until: int | None = None,
+    watch: Watch | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+) -> Iterator[Record]:
+    """`replay`, for entries that are already read and in order."""
+    return _replay(((entry.received, entry, b"", "", 0) for entry in entries), scopes, until, None, watch, limits)
+
+
+def _replay(
+    lines: Iterator[Line],
+    scopes: Scopes | None,
+    until: int | None,
+    linger: int | None,
+    watch: Watch | None,
+    limits: Limits,
+) -> Iterator[Record]:
+    first = _first_lines(lines)
+    marked = bool(first) and isinstance(first[-1][1], Mark)
+    runtime = Replay(scopes, limits=limits, watch=(watch or Watch()) if marked else None)
+    yield from runtime.judge(chain(first, lines), until)
+    yield from runtime.finish(until if linger is None else runtime.partition.clock + linger)
+
+
+def _first_lines(lines: Iterator[Line]) -> list[Line]:
+    """Up to the first mark, which tells a cluster's log from any other. Collectors write one each second."""
+    first, length = [], 0
+    for line in lines:
+        first.append(line)
+        length += len(line[2])
+        if isinstance(line[1], Mark) or len(first) >= _LINES_TO_FIND_A_MARK or length > 8 * MIB:
+            break
+    return first

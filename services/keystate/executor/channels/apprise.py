@@ -1,0 +1,72 @@
+"""Pages through Apprise: Slack, PagerDuty, mail and the rest."""
+
+import logging
+import re
+from typing import Any
+
+import apprise
+
+from keystate.executor.lanes import Answer
+from keystate.executor.settings import Channel
+from keystate.executor.stored import Message
+from keystate.executor.wording import word
+from keystate.messages.threads import in_daemon_thread
+from keystate.messages.times import SECOND
+
+_STATUS = re.compile(r"\berror=([1-5]\d\d)\b")
+
+# Apprise logs URLs and payloads, secrets and all.
+logging.getLogger("apprise").propagate = False
+
+
+def load_service(url: str) -> Any:
+    """The service that an Apprise URL names, or None if it names none."""
+    return apprise.Apprise.instantiate(url, asset=apprise.AppriseAsset(async_mode=False, http_redirects=False))
+
+
+class AppriseSender:
+    def __init__(self, channel: Channel, console_url: str | None) -> None:
+        self._channel = channel
+        self._console_url = console_url
+
+    async def send(self, message: Message) -> Answer:
+        return await in_daemon_thread(lambda: self._notify(message))
+
+    async def close(self) -> None:
+        """Apprise keeps no connection."""
+
+    def _notify(self, message: Message) -> Answer:
+        service = self._service(message)
+        wording = word(message, self._console_url)
+        link = f"\n{wording.link}" if wording.link else ""
+        room = max(service.body_maxlen - len(link) - len(wording.title) - 2, 1)
+        body = wording.body if len(wording.body) <= room else f"{wording.body[: room - 1]}…"
+        result = apprise.Apprise(service, asset=service.asset).notify(
+            title=wording.title,
+            body=body + link,
+            # Declared as text, it is escaped for each service that renders HTML or Markdown.
+            body_format=apprise.NotifyFormat.TEXT,
+            notify_type=_type_of(message),
+            timeout=self._channel.timeout / SECOND,
+        )
+        with result:
+            if result:
+                return Answer("taken")
+            status = _STATUS.search(" ".join(entry.message for entry in result.logs()))
+        return Answer("busy", f"{service.service_name} did not take it" + (f" (HTTP {status[1]})" if status else ""))
+
+    def _service(self, message: Message) -> Any:
+        """A service of its own for each message, as they are sent from several threads."""
+        service = load_service(self._channel.url)
+        service.redirects = False
+        service.socket_connect_timeout = service.socket_read_timeout = self._channel.timeout / SECOND
+        if hasattr(service, "dedup"):
+            # PagerDuty and its like would otherwise open a new incident for each update, and one for the resolve.
+            service.dedup, service.action = message.action.id, "map"
+        return service
+
+
+def _type_of(message: Message) -> apprise.NotifyType:
+    if message.kind == "resolve":
+        return apprise.NotifyType.SUCCESS
+    return apprise.NotifyType.FAILURE if message.action.tier == 3 else apprise.NotifyType.WARNING

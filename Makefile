@@ -2,12 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint format
+.PHONY: demo test lint format cluster-up cluster-down
 
 demo: $(INSTALLED)
 	$(BIN)/keystate demo
 
 test: lint
+	$(BIN)/python -m scripts.install
 	$(BIN)/pytest
 
 lint: $(INSTALLED)
@@ -15,6 +16,12 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+cluster-up: $(INSTALLED)
+	$(BIN)/python -m scripts.cluster up
+
+cluster-down: $(INSTALLED)
+	$(BIN)/python -m scripts.cluster down
 
 format: $(INSTALLED)
 	$(BIN)/ruff check --fix .

@@ -1,1 +1,26 @@
-"""The engine."""
+"""A deterministic function from a log of entries to records. It has no I/O, clock, randomness or threads.
+
+A runtime feeds a `Partition`, stores what it returns together with its changes, and only then sends anything.
+"""
+
+from keystate.engine.admission import Refused, objection
+from keystate.engine.effects import intent_hash
+from keystate.engine.partition import Partition, rules_entry
+from keystate.engine.sight import Watch
+from keystate.engine.snapshot import Key, SnapshotError, describes, read_clock, read_rules
+from keystate.engine.standing import describe
+
+__all__ = [
+    "Key",
+    "Partition",
+    "Refused",
+    "SnapshotError",
+    "Watch",
+    "describe",
+    "describes",
+    "intent_hash",
+    "objection",
+    "read_clock",
+    "read_rules",
+    "rules_entry",
+]

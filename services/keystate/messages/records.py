@@ -103,6 +103,8 @@ class PinnedRecord(BaseRecord, tag="pinned", kw_only=True):
 
     invariants: dict[str, Any]
     labels: dict[str, Any]
+    reason: str | None = None
+    """Set when a later `start` tried to change them."""
 
 
 class StateRecord(BaseRecord, tag="state", kw_only=True):

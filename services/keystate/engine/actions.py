@@ -1,0 +1,136 @@
+"""Builds actions: those of policies, keystate's own alerts, and the snapshot that goes with a takeover."""
+
+from hashlib import sha256
+from typing import Any
+
+from keystate.engine.aggregator import rounded
+from keystate.engine.facts import RunFacts
+from keystate.engine.reasons import explain_policy, explain_state
+from keystate.engine.run import OpenAlert, PolicyData
+from keystate.engine.turn import Turn
+from keystate.messages.chain import sorted_json
+from keystate.messages.records import ActionRecord, ActionType, Attempt, ClearedRecord, Snapshot, StateSummary
+from keystate.messages.times import format_time
+from keystate.rules.model import Action, Policy
+
+REMEMBERED_ATTEMPTS = 20
+_OPEN_IDS = 100
+_BUILT_IN_TIERS = {"alert": 0, "reconcile": 1, "pause": 3, "resume": 3, "abort": 3}
+
+
+def action_id(*identity: object) -> str:
+    return sha256(sorted_json(identity)).hexdigest()[:32]
+
+
+def of_policy(turn: Turn, policy: Policy, data: PolicyData, action: Action, attempt: int) -> ActionRecord:
+    run, scope, refusal = turn.run, turn.plan.scope, turn.run.refusal
+    data.firings += 1
+    record = ActionRecord(
+        id=action_id(scope.name, turn.name, run.started_at, policy.id, data.firings),
+        policy=policy.id,
+        type=policy.type,
+        tier=policy.tier,
+        attempt=attempt,
+        target=action.target,
+        command=action.command,
+        parameters=dict(action.parameters),
+        reason=explain_policy(turn, policy),
+        rules=scope.revision,
+        owner=(refusal and refusal.owner) or scope.owner,
+        runbook=(refusal and refusal.runbook) or policy.runbook or scope.runbook,
+        dry_run=policy.dry_run,
+        mode=action.mode,
+        skip=action.skip,
+        causes=tuple(run.causes),
+        tried=tuple(run.tried),
+        refusal=refusal,
+        snapshot=snapshot(turn) if policy.tier == 3 else None,
+    )
+    turn.records.append(record)
+    if policy.type != "alert" and not policy.dry_run:
+        run.tried.append(
+            Attempt(
+                id=record.id,
+                time=format_time(turn.now),
+                policy=policy.id,
+                type=policy.type,
+                attempt=attempt,
+                target=action.target,
+                command=action.command,
+                parameters=record.parameters,
+            )
+        )
+        del run.tried[:-REMEMBERED_ATTEMPTS]
+    return record
+
+
+def built_in(turn: Turn, type_: ActionType, command: str, reason: str, parameters: dict[str, Any]) -> ActionRecord:
+    """An action of no policy. The caller may fill in more of it until the turn is sealed."""
+    run, scope, tier = turn.run, turn.plan.scope, _BUILT_IN_TIERS[type_]
+    firings = run.built_in_firings[command] = run.built_in_firings.get(command, 0) + 1
+    record = ActionRecord(
+        id=action_id(scope.name, turn.name, run.started_at, None, command, firings),
+        policy=None,
+        type=type_,
+        tier=tier,
+        attempt=1,
+        target=None,
+        command=command,
+        parameters=parameters,
+        reason=reason,
+        rules=scope.revision,
+        owner=scope.owner,
+        runbook=scope.runbook,
+        # An operator's command is no trial: the run really pauses or ends, so its agents must hear of it.
+        dry_run=scope.dry_run and tier != 3,
+        causes=tuple(run.causes),
+        tried=tuple(run.tried),
+        refusal=run.refusal,
+        snapshot=snapshot(turn) if tier == 3 else None,
+        final=True,
+    )
+    turn.records.append(record)
+    return record
+
+
+def keep_open(turn: Turn, record: ActionRecord, subject: str = "") -> None:
+    """Notes a built-in action whose matter goes on, until `clear` says that it is over."""
+    record.final = False
+    alert = turn.run.open_alerts.setdefault(f"{record.command}/{subject}", OpenAlert([], record.dry_run))
+    alert.actions.append(record.id)
+    del alert.actions[1:-_OPEN_IDS]
+
+
+def clear(turn: Turn, command: str, subject: str, reason: str) -> None:
+    if alert := turn.run.open_alerts.pop(f"{command}/{subject}", None):
+        turn.records.append(ClearedRecord(command=command, reason=reason, actions=alert.actions, dry_run=alert.dry_run))
+
+
+def snapshot(turn: Turn) -> Snapshot:
+    turn.seal()  # So that `recent` has what just happened.
+    run = turn.run
+    return Snapshot(
+        score=rounded(run.score),
+        risk=run.risk,
+        mode=run.mode,
+        causes=run.causes,
+        states=state_summaries(turn),
+        stages={stage: data.status for stage, data in run.stages.items()},
+        recent=list(run.recent),
+        tried=list(run.tried),
+        counters={name: float(count) for name, count in RunFacts(turn).counters().items()},
+        invariants=run.invariants,
+        labels=run.labels,
+    )
+
+
+def state_summaries(turn: Turn) -> dict[str, StateSummary]:
+    return {
+        state: StateSummary(
+            status=data.status,
+            value=data.reading.value if data.reading else None,
+            score=data.score,
+            reason=explain_state(turn, turn.plan.scope.states[state]),
+        )
+        for state, data in turn.run.states.items()
+    }

@@ -1,0 +1,114 @@
+"""A state's status: its level, unless it is stale, missing, pending or skipped."""
+
+from keystate.engine import levels, observers
+from keystate.engine.facts import score_shown
+from keystate.engine.reasons import explain_state
+from keystate.engine.run import MAX_AGENTS, Run, StateData, forget_oldest
+from keystate.engine.turn import Turn
+from keystate.messages.events import StateEvent
+from keystate.messages.records import StateRecord, Status
+from keystate.messages.times import format_time
+from keystate.rules.model import Expression, State
+
+
+def out_of_order(data: StateData, event: StateEvent, time: int) -> str | None:
+    if data.reopened_at is not None and time < data.reopened_at:
+        return f"{event.state} was observed at {format_time(time)}, before its stage reopened"
+    if event.agent == data.agent:
+        latest = data.reported_at
+    else:
+        latest = data.others.get(event.agent or "") if data.others else None
+    if latest is not None and time < latest:
+        return f"{event.state} was observed at {format_time(time)}, before the report of {format_time(latest)}"
+    return None
+
+
+def report(turn: Turn, spec: State, data: StateData, event: StateEvent, time: int) -> bool:
+    """Takes a report. Tells whether the run has to be evaluated."""
+    if event.agent != data.agent:
+        _change_agent(data, event.agent)
+    data.reported_at = time
+    if spec.id in turn.plan.observed:
+        observers.observe(turn, spec, data, event.value, event.confidence, time)
+        return True
+    if data.observed_at is None or time > data.observed_at:
+        data.observed_at = time
+    fault = levels.schema_fault(spec, event.value) if spec.schema else None
+    moved = levels.take(turn, spec, data, levels.judge(turn, spec, data, event.value, event.confidence, fault))
+    if moved or data.status != data.level or spec.id not in turn.plan.quiet:
+        turn.reported = (spec.id,)
+        return True
+    return False
+
+
+def refresh(turn: Turn, spec: State) -> None:
+    """Brings a state's status and score up to the instant, and records a change of status."""
+    run = turn.run
+    data = run.states[spec.id]
+    previous = data.status
+    data.status = status = _status(turn, spec, data)
+    if spec.id in turn.plan.moving_scores:
+        levels.rescore(turn, spec, data)
+    data.score = score_shown(data)
+    if status != previous:
+        if status in ("stale", "missing"):
+            turn.worse = True
+        turn.records.append(
+            StateRecord(
+                state=spec.id,
+                status=status,
+                previous=previous,
+                value=data.reading.value if data.reading else None,
+                score=data.score,
+                reason=explain_state(turn, spec),
+            )
+        )
+
+
+def due_age(run: Run, spec: State) -> int | None:
+    """When the state falls due; None if it never does, or its stage has not started."""
+    if spec.due is None or spec.due_from_run or spec.stage is None:
+        return spec.due
+    start = run.stages[spec.stage].start_age
+    return None if start is None else start + spec.due
+
+
+def _status(turn: Turn, spec: State, data: StateData) -> Status:
+    run = turn.run
+    if spec.stage is not None and run.stages[spec.stage].status == "skipped":
+        return "skipped"
+    if (spec.derive or spec.combine) and (status := _observer_status(turn, spec, data)):
+        return status
+    if data.level is None and (due := due_age(run, spec)) is not None and due <= run.passed_age:
+        if data.reading is not None:
+            levels.take_outright(turn, spec, data, data.reading)
+        elif not spec.optional:
+            return "missing"
+    if spec.ttl is not None and data.observed_at is not None:
+        stale_at = data.observed_at + spec.ttl
+        # While keystate is blind nothing turns stale, but only a fresh report ends a staleness.
+        if stale_at <= run.passed_at or (data.status == "stale" and stale_at < turn.now):
+            return "stale"
+    return data.level or "pending"
+
+
+def _observer_status(turn: Turn, spec: State, data: StateData) -> Status | None:
+    """Lets an observer take its reading. Gives a status if it has no value to show."""
+    if spec.derive:
+        if any(turn.run.states[source].status == "stale" for source in spec.derive.states):
+            return "stale"
+        observers.derive(turn, spec, data, spec.derive)
+        return "pending" if data.observation is None or data.observation.derived is None else None
+    if data.observation and data.observation.short and isinstance(spec.quorum, Expression):
+        observers.count_votes(turn, spec, data)
+    return "stale" if data.reading and data.observation and data.observation.short else None
+
+
+def _change_agent(data: StateData, agent: str | None) -> None:
+    if data.reported_at is not None:
+        if data.others is None:
+            data.others = {}
+        data.others.pop(agent or "", None)
+        data.others[data.agent or ""] = data.reported_at
+        forget_oldest(data.others, MAX_AGENTS)
+    data.agent = agent

@@ -1,0 +1,108 @@
+"""Gives every handoff, effect event and approval its answer, and the same answer when it asks again."""
+
+from collections.abc import Iterable, Iterator
+from hashlib import sha256
+
+from msgspec import to_builtins
+from msgspec.structs import replace
+
+from keystate.engine import approvals, claims, effects, handoffs, terms
+from keystate.engine.ledger import REMEMBERED_IDS, Answer, short_hash
+from keystate.engine.run import forget_oldest
+from keystate.engine.turn import Turn, shortened
+from keystate.engine.values import signature
+from keystate.messages.events import ApprovalEvent, EffectEvent, GateEvent, HandoffEvent
+from keystate.messages.records import GateRecord
+
+MOST_REASONS = 50
+
+
+def answer(turn: Turn, event: GateEvent) -> None:
+    if not isinstance(event, HandoffEvent) and (data := effects.find(turn, event.effect)):
+        # Timers wait while keystate is blind, but an approval must not outlast its time.
+        effects.expire_if_due(turn, event.effect, data, turn.now - 1)
+    if event.id is None:
+        _answer_anew(turn, event)
+        return
+    ledger, digest, content = turn.open_ledger(), short_hash(event.id.encode()), _content(event)
+    first = ledger.answers.get(digest.hex())
+    if first is not None and first.content == content:
+        if first.record.allowed and (dangers := list(_no_longer_safe(turn, event))):
+            _refuse_repeat(turn, event, dangers)
+        else:
+            turn.records.append(replace(first.record, replayed=True))
+    elif first is not None or digest in ledger.ids:
+        _refuse_repeat(turn, event, [f"the id {event.id} was already used for other content: give each event its own"])
+    else:
+        record = _answer_anew(turn, event)
+        ledger.ids.add(digest, turn.touched)
+        ledger.answers[digest.hex()] = Answer(turn.run.seq, content, replace(record, evidence=None))
+        turn.touched.append(f"answer/{digest.hex()}")
+        if dropped := forget_oldest(ledger.answers, REMEMBERED_IDS):
+            turn.touched.append(f"answer/{dropped}")
+
+
+def _answer_anew(turn: Turn, event: GateEvent) -> GateRecord:
+    match event:
+        case HandoffEvent():
+            record = _record(turn, event, handoffs.objections(turn, event))
+            handoffs.conclude(turn, event, record)
+        case EffectEvent():
+            record = _record(turn, event, claims.objections(turn, event))
+            claims.conclude(turn, event, record)
+        case ApprovalEvent():
+            record = _record(turn, event, approvals.objections(turn, event))
+            approvals.conclude(turn, event, record)
+    return record
+
+
+def _refuse_repeat(turn: Turn, event: GateEvent, reasons: list[str]) -> None:
+    record = _record(turn, event, reasons)
+    if isinstance(event, HandoffEvent):
+        handoffs.conclude(turn, event, record)
+    elif isinstance(event, EffectEvent):
+        # Even under a spent id, a receipt for what had no leave must reach a person.
+        claims.conclude(turn, event, record)
+    else:
+        approvals.conclude(turn, event, record)
+
+
+def _record(turn: Turn, event: GateEvent, objections: Iterable[str]) -> GateRecord:
+    reasons = [shortened(reason, 1000) for reason in objections]
+    if len(reasons) > MOST_REASONS:
+        reasons[MOST_REASONS - 1 :] = [f"and {len(reasons) - MOST_REASONS + 1} more"]
+    run = turn.run
+    run.denied = bool(reasons)
+    if reasons:
+        run.denials += 1
+        run.refusal = None  # The latest refusal is now this one, which a handoff goes on to note.
+    record = GateRecord(
+        gate="handoff"
+        if isinstance(event, HandoffEvent)
+        else "effect"
+        if isinstance(event, EffectEvent)
+        else "approval",
+        allowed=not reasons,
+        reasons=tuple(reasons),
+        agent=event.agent,
+    )
+    turn.records.append(record)
+    return record
+
+
+def _no_longer_safe(turn: Turn, event: GateEvent) -> Iterator[str]:
+    """Leave to act is repeated only while acting on it can do no harm."""
+    if isinstance(event, HandoffEvent):
+        yield from terms.may_not_act(turn)
+    elif isinstance(event, EffectEvent) and event.status == "sent":
+        yield from terms.may_not_act(turn)
+        data = effects.find(turn, event.effect)
+        if data is None or data.status != "sent" or data.sent_by != event.id:
+            yield f"this leave has lapsed: {event.effect} has moved on, and is {data.status if data else 'forgotten'}"
+        elif data.due_at is not None and data.due_at < turn.now:
+            yield f"this leave has lapsed: the receipt of {event.effect} is overdue"
+
+
+def _content(event: GateEvent) -> bytes:
+    """Times and validators' verdicts differ from one sending to the next."""
+    return sha256(signature(to_builtins(replace(event, time=None, received=0, validations=())))).digest()[:16]

@@ -1,0 +1,96 @@
+"""The parts of a run that grow with its history. Each is stored apart, so that a report rewrites none of them."""
+
+from hashlib import blake2b
+from typing import Any
+
+from msgspec import Struct, field
+
+from keystate.engine.run import Stored
+from keystate.messages.records import EffectStatus, GateRecord, Review
+
+REMEMBERED_IDS = 10_000
+UNSETTLED = frozenset({"sent", "unknown", "reconciling", "human_review"})
+UNSENT = frozenset({"planned", "authorized"})
+VOID = frozenset({"denied", "expired", "not_committed"})
+
+_HASH_BYTES = 8
+_CHUNK_BYTES = 64 * _HASH_BYTES
+_KEPT_BYTES = REMEMBERED_IDS * _HASH_BYTES
+
+
+def short_hash(data: bytes) -> bytes:
+    return blake2b(data, digest_size=_HASH_BYTES).digest()
+
+
+class Seen(Struct, gc=False):
+    """The latest 10,000 hashes of something, stored in numbered chunks."""
+
+    name: str
+    hashes: bytearray = field(default_factory=bytearray)
+    first_chunk: int = 0
+
+    def __contains__(self, digest: bytes) -> bool:
+        return self.hashes.rfind(digest, max(0, len(self.hashes) - _KEPT_BYTES)) >= 0
+
+    def add(self, digest: bytes, touched: list[str]) -> None:
+        """Notes in `touched` the parts that have to be stored again."""
+        touched.append(f"{self.name}/{self.first_chunk + len(self.hashes) // _CHUNK_BYTES}")
+        self.hashes += digest
+        if len(self.hashes) >= _KEPT_BYTES + _CHUNK_BYTES:
+            touched.append(f"{self.name}/{self.first_chunk}")
+            del self.hashes[:_CHUNK_BYTES]
+            self.first_chunk += 1
+
+    def parts(self) -> list[str]:
+        return [f"{self.name}/{self.first_chunk + n}" for n in range(-(-len(self.hashes) // _CHUNK_BYTES))]
+
+    def chunk(self, number: int) -> bytes:
+        start = (number - self.first_chunk) * _CHUNK_BYTES
+        return bytes(self.hashes[start : start + _CHUNK_BYTES]) if start >= 0 else b""
+
+
+class EffectData(Stored):
+    order: int
+    """How many effects the run had before this one."""
+    name: str | None
+    status: EffectStatus
+    since_at: int
+    planned_at: int | None = None
+    planned_by: str | None = None
+    intent: Any = None
+    intent_hash: str | None = None
+    due_at: int | None = None
+    """When it expires, turns unknown or has its next reconciliation, by its status."""
+    sent_by: str | None = None
+    """The id of the event that got leave to send."""
+    reconciliations: int = 0
+    receipt: Any = None
+    evidence: dict[str, Any] | None = None
+    evidence_hash: str | None = None
+    recommendation: Any = None
+    blind: bool = False
+    reviews_needed: int = 0
+    reviews: list[Review] = field(default_factory=list)
+
+
+class Answer(Stored):
+    """What a gate said to an event with an id, kept so that a lost reply can be asked for."""
+
+    order: int
+    content: bytes
+    record: GateRecord
+
+
+class Ledger(Struct, gc=False):
+    ids: Seen = field(default_factory=lambda: Seen("ids"))
+    inputs: Seen = field(default_factory=lambda: Seen("steps"))
+    effects: dict[str, EffectData] = field(default_factory=dict)
+    answers: dict[str, Answer] = field(default_factory=dict)
+
+    def parts(self) -> list[str]:
+        return [
+            *self.ids.parts(),
+            *self.inputs.parts(),
+            *(f"effect/{effect}" for effect in self.effects),
+            *(f"answer/{key}" for key in self.answers),
+        ]

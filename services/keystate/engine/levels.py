@@ -1,0 +1,126 @@
+"""From a value to a reading, and from readings to a level: criteria, bands and hysteresis."""
+
+from typing import Any
+
+from keystate.engine.facts import RunFacts, as_score
+from keystate.engine.run import Level, Reading, StateData
+from keystate.engine.turn import Turn, shortened
+from keystate.rules.model import State
+
+_DEFAULT_SCORES = {"healthy": 1.0, "degraded": 0.5, "failed": 0.0}
+
+
+def schema_fault(spec: State, value: Any) -> str | None:
+    if spec.schema and (objections := spec.schema.objections(value)):
+        return shortened(f"breaks its schema: {'; '.join(objections)}", 400)
+    return None
+
+
+def judge(turn: Turn, spec: State, data: StateData, value: Any, confidence: float | None, fault: str | None) -> Reading:
+    level: Level = "failed"
+    if fault is None:
+        facts = RunFacts(turn)
+        failed = spec.failed.evaluate(facts, value, confidence) if spec.failed else None
+        if failed is not True:
+            healthy = spec.healthy.evaluate(facts, value, confidence) is True
+            if healthy and spec.recovered and data.level in ("degraded", "failed"):
+                healthy = spec.recovered.evaluate(facts, value, confidence) is True
+            level = "healthy" if healthy else "degraded" if failed is False else "failed"
+    return Reading(level, value, confidence, fault)
+
+
+def take(turn: Turn, spec: State, data: StateData, reading: Reading) -> bool:
+    """Takes a reading through hysteresis. Tells whether the level or its score moved."""
+    previous, data.reading = data.reading, reading
+    healthy, failed = data.healthy_streak, data.failed_streak
+    if reading.level == "healthy":
+        data.healthy_streak = healthy + 1 if healthy > 0 else 1
+    else:
+        data.healthy_streak = healthy - 1 if healthy < 0 else -1
+    if reading.level == "failed":
+        data.failed_streak = failed + 1 if failed > 0 else 1
+    else:
+        data.failed_streak = failed - 1 if failed < 0 else -1
+
+    if reading.level == data.level:
+        data.basis = data.last_degraded = None
+        return spec.score is not None and rescore(turn, spec, data)
+
+    if previous is not None and previous.level == "degraded":
+        data.last_degraded = previous
+    level = _confirmed_level(spec, data)
+    if level is None or level == data.level:
+        if data.basis is None and level is not None:
+            data.basis = previous
+        return False
+    _move(turn, spec, data, level, None if level == reading.level else data.last_degraded)
+    return True
+
+
+def take_outright(turn: Turn, spec: State, data: StateData, reading: Reading) -> None:
+    """Lets one reading set the level, without waiting for a streak."""
+    if data.reading is None or reading.level != data.reading.level:
+        data.healthy_streak = 1 if reading.level == "healthy" else -1
+        data.failed_streak = 1 if reading.level == "failed" else -1
+    data.reading = reading
+    _move(turn, spec, data, reading.level, None)
+
+
+def judge_again(turn: Turn, spec: State) -> None:
+    """The criteria, or the mode that they read, have changed under the latest value."""
+    data = turn.run.states[spec.id]
+    if (old := data.reading) is not None:
+        # The schema describes single reports, which a mean or an agreement is not.
+        joined = spec.combine or spec.window_count or spec.window_time
+        fault = old.fault if joined else schema_fault(spec, old.value)
+        take_outright(turn, spec, data, judge(turn, spec, data, old.value, old.confidence, fault))
+
+
+def rescore(turn: Turn, spec: State, data: StateData) -> bool:
+    """Scores the latest reading that matched the level. Tells whether that changed anything."""
+    basis = data.basis or data.reading
+    if data.level is None or basis is None:
+        return False
+    if basis.fault is not None:
+        score = 0.0
+    elif spec.score is None:
+        score = _DEFAULT_SCORES[data.level]
+    else:
+        score = as_score(spec.score.evaluate(RunFacts(turn), basis.value, basis.confidence)) or 0.0
+    moved, data.level_score = score != data.level_score, score
+    return moved
+
+
+def contrary_streak(spec: State, data: StateData) -> tuple[int, int] | None:
+    """How many readings in a row speak against the level, and how many it takes to move it."""
+    if data.reading is None or data.reading.level == data.level:
+        return None
+    if data.level in (None, "healthy"):
+        return -data.healthy_streak, spec.worsen
+    if data.level == "failed":
+        return -data.failed_streak, spec.recover
+    if data.reading.level == "failed":
+        return data.failed_streak, spec.worsen
+    return data.healthy_streak, spec.recover
+
+
+def _confirmed_level(spec: State, data: StateData) -> Level | None:
+    """A streak that is worse moves the level to the best of its readings; one that is better, to the worst."""
+    if data.healthy_streak >= (1 if data.level is None else spec.recover):
+        return "healthy"
+    if data.failed_streak >= spec.worsen:
+        return "failed"
+    if data.level in (None, "healthy") and -data.healthy_streak >= spec.worsen:
+        return "degraded"
+    if data.level == "failed" and -data.failed_streak >= spec.recover:
+        return "degraded"
+    return data.level
+
+
+def _move(turn: Turn, spec: State, data: StateData, level: Level, basis: Reading | None) -> None:
+    if level == "failed" and data.level != "failed" and data.status != "skipped":
+        turn.worse = True
+    data.level, data.basis = level, basis
+    if basis is None:
+        data.last_degraded = None
+    rescore(turn, spec, data)

@@ -1,0 +1,155 @@
+"""How a run starts, pauses, is quarantined and ends."""
+
+from keystate.engine import actions, effects, stages, wanting
+from keystate.engine.reasons import explain_causes, explain_policy
+from keystate.engine.run import Run, StageData, StateData
+from keystate.engine.summary import summarise, why_unverified
+from keystate.engine.turn import Turn, shortened
+from keystate.engine.values import same
+from keystate.messages.events import ControlEvent, StartEvent
+from keystate.messages.records import IgnoredRecord, Outcome, PinnedRecord, RunRecord
+from keystate.messages.times import format_duration
+
+
+def start(turn: Turn) -> None:
+    run, scope = turn.run, turn.plan.scope
+    run.phase, run.forget_at, run.passed_age = "live", None, -1
+    run.started_at = run.heard_at = turn.now
+    run.states = {state: StateData() for state in scope.states}
+    run.stages = {stage: StageData() for stage in scope.stages}
+    turn.records.append(RunRecord(status="started"))
+    stages.advance(turn)
+
+
+def pin(turn: Turn, event: StartEvent) -> None:
+    run, invariants, labels = turn.run, event.invariants or {}, event.labels or {}
+    if not run.pinned:
+        run.pinned, run.invariants, run.labels = True, invariants, labels
+        if invariants or labels:
+            turn.records.append(PinnedRecord(invariants=invariants, labels=labels))
+    elif (invariants and not same(invariants, run.invariants)) or (labels and not same(labels, run.labels)):
+        reason = "a later start gave other invariants or labels, and those of the first stand"
+        turn.records.append(PinnedRecord(invariants=run.invariants, labels=run.labels, reason=reason))
+
+
+def control(turn: Turn, event: ControlEvent) -> None:
+    run, paused = turn.run, turn.run.paused_at is not None
+    if event.command == "claim":
+        run.claimed_by = event.agent
+        for data in run.policies.values():
+            data.claimed = bool(data.open)
+        turn.records.append(RunRecord(status="claimed", agent=event.agent, note=event.note))
+    elif event.command == "abort":
+        end(turn, "aborted", reason=_tell_agents(turn, event), by=event)
+    elif event.command == "pause" and not paused:
+        pause(turn, _tell_agents(turn, event), event)
+    elif event.command == "resume" and paused:
+        _resume(turn, event)
+    else:
+        detail = f"there is nothing to {event.command}: the run is {'already' if paused else 'not'} paused"
+        turn.records.append(IgnoredRecord(reason="already_paused" if paused else "not_paused", detail=detail))
+
+
+def pause(turn: Turn, reason: str, by: ControlEvent | None = None) -> None:
+    turn.run.paused_at = turn.run.reminded_at = turn.now
+    turn.run.claimed_by = None
+    turn.records.append(
+        RunRecord(status="paused", reason=reason, agent=by.agent if by else None, note=by.note if by else None)
+    )
+
+
+def remind(turn: Turn) -> None:
+    run = turn.run
+    run.reminded_at = turn.now
+    claim = f"{run.claimed_by} has claimed it" if run.claimed_by else "nobody has claimed it"
+    reason = f"the run has been paused for {format_duration(turn.now - (run.paused_at or 0))}, and {claim}"
+    actions.keep_open(turn, actions.built_in(turn, "alert", "still_paused", reason, {}))
+
+
+def abandon(turn: Turn) -> None:
+    run, scope = turn.run, turn.plan.scope
+    reason = f"nothing was heard for {format_duration(turn.now - run.heard_at)}"
+    wanted = [p for p in scope.policies.values() if p.id in run.policies and run.policies[p.id].wanted]
+    # In a scope that is a dry run the alert is one too, and shows what would have been sent.
+    wanted = [policy for policy in wanted if scope.dry_run or not policy.dry_run]
+    if run.causes or wanted:
+        trouble = explain_causes(turn) or explain_policy(turn, wanted[0])
+        actions.built_in(turn, "alert", "abandoned", f"{reason}, and the run was in trouble: {trouble}", {})
+    end(turn, "abandoned", reason=reason)
+
+
+def end(turn: Turn, outcome: Outcome, *, reason: str | None = None, by: ControlEvent | None = None) -> None:
+    run, scope = turn.run, turn.plan.scope
+    _close_all(turn)
+    actions.clear(turn, "quarantined", "", "run_ended")
+    effects.expire_unsent(turn)
+    doubt = why_unverified(turn)
+    turn.records.append(
+        RunRecord(
+            status="ended",
+            outcome=outcome,
+            verified=outcome == "success" and doubt is None,
+            reason=reason or doubt,
+            summary=summarise(turn),
+            agent=by.agent if by else None,
+            note=by.note if by else None,
+        )
+    )
+    had_effects = bool(turn.ledger and turn.ledger.effects)
+    run.phase, run.forget_at = "ended", turn.now + (scope.remember_effects if had_effects else scope.remember)
+    _drop_judgement(run)
+
+
+def quarantine(turn: Turn, error: Exception) -> None:
+    """Stops judging a run that cannot be judged, so that its neighbours can be."""
+    run, why = turn.run, shortened(f"{type(error).__name__}: {error}", 500).encode(errors="replace").decode()
+    del turn.records[turn.sealed :]
+    if run.phase == "live":
+        _close_all(turn)
+        run.phase = "quarantined"
+    else:
+        # It was past judging already, so the fault is in its ledger, whose timers must not raise it for ever.
+        effects.stop_timers(turn)
+        if run.phase != "ended":
+            run.phase, run.forget_at = "ended", turn.now + turn.plan.scope.remember
+    _drop_judgement(run)
+    reason = f"the run can no longer be judged, and its gates refuse. End or abort it. {why}"
+    alert = actions.built_in(turn, "alert", "quarantined", reason, {})
+    alert.dry_run = False
+    if run.phase == "quarantined":
+        actions.keep_open(turn, alert)
+
+
+def _resume(turn: Turn, event: ControlEvent) -> None:
+    run = turn.run
+    run.paused_for += turn.now - (run.paused_at or 0)
+    run.paused_at = run.claimed_by = None
+    turn.records.append(RunRecord(status="resumed", agent=event.agent, note=event.note))
+    _tell_agents(turn, event)
+    actions.clear(turn, "still_paused", "", "resumed")
+    for policy in turn.plan.scope.policies.values():
+        if policy.type == "takeover" and (data := run.policies.get(policy.id)) and data.open:
+            wanting.excuse(turn, policy, data)
+
+
+def _tell_agents(turn: Turn, event: ControlEvent) -> str:
+    assert event.command != "claim"
+    past = {"pause": "paused", "resume": "resumed", "abort": "aborted"}[event.command]
+    reason = f"{event.agent or 'an operator'} {past} the run{f': {event.note}' if event.note else ''}"
+    actions.built_in(turn, event.command, event.command, reason, {"note": event.note} if event.note else {})
+    return reason
+
+
+def _close_all(turn: Turn) -> None:
+    for policy in turn.plan.scope.policies.values():
+        if data := turn.run.policies.get(policy.id):
+            wanting.close(turn, policy, data, "run_ended")
+    actions.clear(turn, "still_paused", "", "run_ended")
+
+
+def _drop_judgement(run: Run) -> None:
+    """Only effects outlive a run's judgement, so the rest need not be kept."""
+    run.states, run.stages, run.policies, run.agents, run.commitments = {}, {}, {}, {}, {}
+    run.causes, run.recent, run.tried = [], [], []
+    run.shown = run.step = run.paused_at = None
+    run.deferred = False

@@ -1,0 +1,112 @@
+"""Values that are computed from reports or other states: windows, votes, derived values and trends."""
+
+import math
+from collections import Counter
+from typing import Any
+
+from keystate.engine import levels
+from keystate.engine.facts import RunFacts, is_number
+from keystate.engine.ledger import short_hash
+from keystate.engine.run import MAX_AGENTS, Observation, StateData, forget_oldest
+from keystate.engine.turn import Turn
+from keystate.engine.values import same, signature
+from keystate.rules.model import Expression, State
+
+TREND_READINGS = 10
+_WINDOW_PARTS = 1000
+_LARGEST = 1e150
+"""Past this, sums and products of values would overflow."""
+_NOT_A_NUMBER = "is not a number that can be averaged"
+
+
+def observe(turn: Turn, spec: State, data: StateData, value: Any, confidence: float | None, time: int) -> None:
+    """Takes a report through the state's voters and window, if it has them, and on to a reading."""
+    observation = _observation(data)
+    fault = levels.schema_fault(spec, value)
+    if spec.combine:
+        if fault is None and spec.combine != "agreement" and not _can_average(value):
+            fault = _NOT_A_NUMBER
+        # The agent's earlier vote is void even if this one is unusable.
+        observation.votes.pop(data.agent or "", None)
+        if fault is None:
+            ballot = short_hash(signature(value)).hex() if spec.combine == "agreement" else value
+            observation.votes[data.agent or ""] = (time, ballot)
+            forget_oldest(observation.votes, MAX_AGENTS)
+            count_votes(turn, spec, data, confidence)
+            return
+        observation.short = False
+    _read(turn, spec, data, value, confidence, fault, time)
+
+
+def count_votes(turn: Turn, spec: State, data: StateData, confidence: float | None = None) -> None:
+    observation = _observation(data)
+    fresh = [vote for vote in observation.votes.values() if spec.ttl is None or vote[0] + spec.ttl > turn.passing]
+    quorum = spec.quorum.evaluate(RunFacts(turn)) if isinstance(spec.quorum, Expression) else spec.quorum
+    observation.short = not (fresh and is_number(quorum) and len(fresh) >= quorum)
+    if observation.short:
+        return
+    ballots = [ballot for _, ballot in fresh]
+    if spec.combine == "agreement":
+        value = max(Counter(ballots).values()) / len(ballots)
+    elif spec.combine == "mean":
+        value = _mean(math.fsum(ballots), len(ballots))
+    else:
+        value = min(ballots) if spec.combine == "min" else max(ballots)
+    _read(turn, spec, data, value, confidence, None, max(time for time, _ in fresh))
+
+
+def derive(turn: Turn, spec: State, data: StateData, expression: Expression) -> None:
+    """Takes a reading if the value has changed, or a state that it reads has been reported."""
+    observation = _observation(data)
+    value = expression.evaluate(RunFacts(turn))
+    changed = not same(value, observation.derived)
+    observation.derived = value
+    if value is not None and (changed or any(state in turn.reported for state in expression.states)):
+        _read(turn, spec, data, value, None, levels.schema_fault(spec, value), turn.now)
+
+
+def _read(
+    turn: Turn, spec: State, data: StateData, value: Any, confidence: float | None, fault: str | None, time: int
+) -> None:
+    observation = _observation(data)
+    data.observed_at = time = max(time, data.observed_at or 0)
+    if fault is None and (spec.window_count or spec.window_time):
+        if _can_average(value):
+            value = _slide(spec, observation.window, time, value)
+        else:
+            fault = _NOT_A_NUMBER
+    if fault is None and spec.forecast is not None and _can_average(value):
+        observation.trend.append((time, float(value)))
+        del observation.trend[:-TREND_READINGS]
+    levels.take(turn, spec, data, levels.judge(turn, spec, data, value, confidence, fault))
+    turn.reported += (spec.id,)
+
+
+def _slide(spec: State, window: list[tuple[int, float, int]], time: int, value: float) -> float:
+    span = spec.window_time
+    if span and len(window) >= _WINDOW_PARTS and time - window[-1][0] <= span // _WINDOW_PARTS:
+        # A flood of reports shares parts, so that it blurs the window's edge and does not grow the run.
+        began, total, count = window[-1]
+        window[-1] = (began, total + value, count + 1)
+    else:
+        window.append((time, float(value), 1))
+    if span:
+        del window[: next(n for n, part in enumerate(window) if part[0] > time - span)]
+    elif spec.window_count:
+        del window[: -spec.window_count]
+    return _mean(math.fsum(part[1] for part in window), sum(part[2] for part in window))
+
+
+def _mean(total: float, count: int) -> float:
+    # In binary, the mean of three reports of 0.7 is just under 0.7, and would fail `value >= 0.7`.
+    return float(f"{total / count:.15g}")
+
+
+def _can_average(value: Any) -> bool:
+    return is_number(value) and -_LARGEST < value < _LARGEST
+
+
+def _observation(data: StateData) -> Observation:
+    if data.observation is None:
+        data.observation = Observation()
+    return data.observation

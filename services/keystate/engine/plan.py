@@ -1,0 +1,54 @@
+"""What the engine works out once for a scope, so that no event has to."""
+
+from collections.abc import Iterator
+from graphlib import TopologicalSorter
+
+from keystate.messages.limits import Limits
+from keystate.rules.model import Expression, Policy, Scope, State
+
+_READING_MEMBERS = ("value", "confidence", "forecast")
+
+
+class Plan:
+    def __init__(self, scope: Scope, limits: Limits) -> None:
+        self.scope = scope
+        self.limits = limits
+        states, policies = scope.states.values(), scope.policies.values()
+        reads = {read for expression in _expressions(scope) for read in expression.reads}
+
+        self.slack_read = frozenset(name for name, member in reads if member == "slack")
+        """`run`, and the stages, whose slack some rule reads."""
+        watched = {name for name, member in reads if member in _READING_MEMBERS}
+        watched.update(name for state in states if state.derive for name in state.derive.states)
+        self.quiet = frozenset(() if self.slack_read else (state.id for state in states if state.id not in watched))
+        """The states of which a report needs no evaluation, as long as it leaves their status and score alone."""
+        self.observed = frozenset(state.id for state in states if _is_observed(state))
+        self.moving_scores = frozenset(state.id for state in states if state.score and state.score.reads)
+        """The states whose score can change without a reading."""
+        self.read_mode = tuple(
+            state for state in states if any(("run", "mode") in criterion.reads for criterion in criteria(state))
+        )
+        self.unstaged = tuple(state.id for state in states if state.stage is None)
+
+        ladder = TopologicalSorter({policy.id: policy.parents for policy in policies})
+        self.parents_first: tuple[Policy, ...] = tuple(scope.policies[name] for name in ladder.static_order())
+        self.by_precedence = tuple(sorted(policies, key=lambda policy: (-policy.tier, -policy.priority)))
+        self.takes_snapshots = any(policy.tier == 3 for policy in policies)
+
+
+def criteria(state: State) -> list[Expression]:
+    return [criterion for criterion in (state.healthy, state.failed, state.recovered) if criterion]
+
+
+def _is_observed(state: State) -> bool:
+    return bool(state.window_count or state.window_time or state.combine or state.forecast is not None)
+
+
+def _expressions(scope: Scope) -> Iterator[Expression]:
+    """All that an evaluation computes. Gates compute theirs when they are asked."""
+    found: list[object] = [scope.score]
+    for state in scope.states.values():
+        found += [*criteria(state), state.score, state.derive, state.quorum]
+    found += [stage.score for stage in scope.stages.values()]
+    found += [policy.when for policy in scope.policies.values()]
+    return (expression for expression in found if isinstance(expression, Expression))

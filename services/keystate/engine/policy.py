@@ -1,0 +1,88 @@
+"""Fires policies, and hears what their targets answer."""
+
+from msgspec.structs import replace
+
+from keystate.engine import actions, levels, lifecycle, stages, wanting
+from keystate.engine.holds import why_held
+from keystate.engine.run import PolicyData, Run
+from keystate.engine.turn import Turn, shortened
+from keystate.engine.wanting import INSTRUCTIONS
+from keystate.messages.events import AckEvent
+from keystate.messages.records import AckRecord, ActionRecord, HeldRecord
+from keystate.rules.model import Action, Policy
+
+
+def fire_first(turn: Turn) -> bool:
+    """Fires the first policy that can fire, and records the holds met on the way. Tells whether one fired."""
+    for policy in turn.plan.by_precedence:
+        data = turn.run.policies.get(policy.id)
+        if data is None or not is_ready(turn.run, policy, data):
+            continue
+        if (held := why_held(turn, policy, data)) is None:
+            _fire(turn, policy, data)
+            return True
+        hold, detail = held
+        if hold not in data.held:
+            data.held.append(hold)
+            turn.records.append(HeldRecord(policy=policy.id, reason=hold, detail=detail, dry_run=policy.dry_run))
+    return False
+
+
+def is_ready(run: Run, policy: Policy, data: PolicyData) -> bool:
+    """It would fire now, holds aside."""
+    if not data.wanted or data.exhausted:
+        return False
+    if policy.type in INSTRUCTIONS:
+        return data.used < len(policy.attempts) and not wanting.is_waiting(run, policy, data)
+    return not data.open and not (policy.type == "alert" and wanting.is_waiting(run, policy, data))
+
+
+def acknowledge(turn: Turn, event: AckEvent) -> None:
+    run = turn.run
+    name, action = event.policy, event.action
+    if action is not None:
+        name = next((name for name, data in run.policies.items() if action in (data.latest, *data.open)), None)
+    policy, data = turn.plan.scope.policies.get(name or ""), run.policies.get(name or "")
+    if action is None and data:
+        action = data.latest
+    turn.records.append(AckRecord(status=event.status, action=action, policy=name, agent=event.agent, note=event.note))
+    note = event.note and shortened(event.note, 500)
+    run.tried = [replace(tried, ack=event.status, note=note) if tried.id == action else tried for tried in run.tried]
+    if policy is None or data is None or action is None:
+        return
+    if event.status == "failed":
+        # A late answer to an earlier attempt must not cut short the wait of this one.
+        if policy.type in INSTRUCTIONS and action == data.latest:
+            data.wait_ends = None
+    elif policy.type == "downgrade" and data.wanted:
+        wanting.excuse(turn, policy, data)
+
+
+def _fire(turn: Turn, policy: Policy, data: PolicyData) -> None:
+    action = wanting.next_attempt(policy, data)
+    if policy.type in INSTRUCTIONS:
+        data.used += 1
+        data.wait_ends = turn.run.age(turn.now) + policy.wait
+    else:
+        data.wait_ends = turn.now + policy.wait
+    record = actions.of_policy(turn, policy, data, action, attempt=max(data.used, 1))
+    data.latest = record.id
+    data.open.append(record.id)
+    if not policy.dry_run:
+        _carry_out(turn, policy, action, record)
+
+
+def _carry_out(turn: Turn, policy: Policy, action: Action, record: ActionRecord) -> None:
+    if policy.type == "downgrade":
+        for stage in action.skip:
+            stages.skip(turn, stage, downgraded=True)
+        if action.mode is not None and action.mode != turn.run.mode:
+            turn.run.mode = action.mode
+            for state in turn.plan.read_mode:
+                levels.judge_again(turn, state)
+    elif policy.type == "takeover" and turn.run.paused_at is None:
+        lifecycle.pause(turn, f"{policy.id} called a person")
+    elif policy.type == "abort":
+        reason = f"{policy.id} aborted the run: {record.reason}"
+        actions.built_in(turn, "alert", "aborted", reason, {"policy": policy.id})
+        lifecycle.end(turn, "aborted", reason=reason)

@@ -1,0 +1,36 @@
+"""Fits a live run to changed rules."""
+
+from keystate.engine import levels, wanting
+from keystate.engine.run import PolicyData, StageData, StateData
+from keystate.engine.turn import Turn
+from keystate.rules.model import Scope, State
+
+
+def adapt(turn: Turn, old: Scope) -> None:
+    """The turn has the new rules. What they did not change keeps its streaks, timers and attempts."""
+    run, new = turn.run, turn.plan.scope
+    if run.phase != "live":
+        return
+    run.stages = {stage: run.stages.get(stage) or StageData() for stage in new.stages}
+    run.states = {state: run.states.get(state) or StateData() for state in new.states}
+    run.causes = [cause for cause in run.causes if cause in new.states]
+    for spec in new.states.values():
+        if (before := old.states.get(spec.id)) is None:
+            continue
+        data = run.states[spec.id]
+        if (spec.derive is None, spec.combine) != (before.derive is None, before.combine):
+            data.observation = None  # Votes and derived values mean nothing to another kind of observer.
+        if _criteria(spec) != _criteria(before):
+            levels.judge_again(turn, spec)
+        levels.rescore(turn, spec, data)
+    for before_policy in old.policies.values():
+        policy, used = new.policies.get(before_policy.id), run.policies.get(before_policy.id)
+        if used and (policy is None or (policy.type, policy.dry_run) != (before_policy.type, before_policy.dry_run)):
+            wanting.close(turn, before_policy, used, "recovered")
+            # The count of firings stays, so that no later action of that name repeats an id.
+            run.policies[before_policy.id] = PolicyData(firings=used.firings)
+
+
+def _criteria(state: State) -> list[object]:
+    texts = [criterion and criterion.text for criterion in (state.healthy, state.failed, state.recovered)]
+    return [*texts, state.schema and state.schema.source]

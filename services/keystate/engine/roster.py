@@ -1,0 +1,145 @@
+"""The scopes and runs that a partition holds, and which of their parts have yet to be stored."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+
+from keystate.engine import snapshot
+from keystate.engine.admission import Refused
+from keystate.engine.ledger import Ledger
+from keystate.engine.plan import Plan
+from keystate.engine.remembered import Ended, Remembered
+from keystate.engine.run import Run
+from keystate.engine.sight import Sight
+from keystate.engine.snapshot import CLOCK, DELETED, ENDED, RULES, RUN, Key, SnapshotError
+from keystate.messages.limits import Limits
+from keystate.messages.log import RulesEntry
+from keystate.rules import RulesError, compile_scope
+
+NEVER = 1 << 62
+
+
+class Slot(Struct, gc=False):
+    name: str
+    run: Run
+    ledger: Ledger | None = None
+    wake_at: int = NEVER
+    """No timer of the run is due before this. A fresh report moves a TTL without touching it."""
+    live: bool = False
+    """It is counted among the live runs."""
+
+
+class Book(Struct):
+    """One scope: its rules and its runs."""
+
+    plan: Plan
+    entry: RulesEntry
+    deleted: bool = False
+    slots: dict[str, Slot] = {}
+
+
+class Roster:
+    def __init__(self, limits: Limits, stored: Iterable[tuple[Key, bytes]], *, keep_changes: bool) -> None:
+        self.limits = limits
+        self.sight = Sight()
+        self.books: dict[str, Book] = {}
+        self.remembered = Remembered()
+        self.unsaved: dict[tuple[str, str, str], None] | None = {} if keep_changes else None
+        self._restore(stored)
+        self._saved_sight = snapshot.dump(self.sight)
+
+    def slots(self) -> Iterator[tuple[Book, Slot]]:
+        return ((book, slot) for book in self.books.values() for slot in book.slots.values())
+
+    def compile(self, entry: RulesEntry) -> Plan:
+        try:
+            scope = compile_scope(entry.text or "", path=entry.scope, patterns=entry.patterns)
+        except RulesError as error:
+            raise Refused(f"the rules of {entry.scope} do not load:\n{error}") from error
+        if scope.name != entry.scope:
+            raise Refused(f"the rules given for {entry.scope} are those of the scope {scope.name}")
+        return Plan(scope, self.limits)
+
+    def open(self, book: Book, name: str) -> Slot:
+        """A slot for a run that has none: one that has ended, or else a new one."""
+        scope, run = book.entry.scope, Run()
+        if ended := self.remembered.get(scope, name):
+            self.remembered.drop(scope, name)
+            self.touch(scope, name, [ENDED])
+            if self.sight.clock <= ended.forget_at:
+                run = Run(phase="ended", seq=ended.seq, chain=ended.chain, forget_at=ended.forget_at)
+        slot = book.slots[name] = Slot(name, run)
+        return slot
+
+    def close(self, book: Book, slot: Slot, *, remember: bool) -> None:
+        scope, run = book.entry.scope, slot.run
+        del book.slots[slot.name]
+        slot.wake_at = NEVER
+        if self.unsaved is not None:
+            self.touch(scope, slot.name, [RUN, *(slot.ledger.parts() if slot.ledger else ())])
+        if remember:
+            self.remembered.put(scope, slot.name, Ended(run.forget_at or 0, run.seq, run.chain))
+            self.touch(scope, slot.name, [ENDED])
+
+    def sweep(self, now: int) -> None:
+        for scope, name in self.remembered.sweep(now):
+            self.touch(scope, name, [ENDED])
+
+    def touch(self, scope: str, run: str, parts: Iterable[str]) -> None:
+        if self.unsaved is not None:
+            for part in parts:
+                self.unsaved[scope, run, part] = None
+
+    def take_changes(self) -> list[tuple[Key, bytes | None]]:
+        if self.unsaved is None:
+            return []
+        changes = [(Key(scope, run, part), self._dump(scope, run, part)) for scope, run, part in self.unsaved]
+        self.unsaved.clear()
+        if (sight := snapshot.dump(self.sight)) != self._saved_sight:
+            self._saved_sight = sight
+            changes.append((Key("", "", CLOCK), sight))
+        return changes
+
+    def _dump(self, scope: str, run: str, part: str) -> bytes | None:
+        book = self.books[scope]
+        slot = book.slots.get(run)
+        if part == RUN:
+            return None if slot is None else snapshot.dump(slot.run)
+        if part == ENDED:
+            ended = self.remembered.get(scope, run)
+            return None if ended is None else snapshot.dump(ended)
+        if part == RULES:
+            return snapshot.dump(book.entry)
+        if part == DELETED:
+            return snapshot.dump(True) if book.deleted else None
+        return snapshot.dump_part(slot.ledger, part) if slot and slot.ledger else None
+
+    def _restore(self, stored: Iterable[tuple[Key, bytes]]) -> None:
+        runs: dict[tuple[str, str], Run] = {}
+        ledgers: dict[tuple[str, str], dict[str, bytes]] = {}
+        deleted = []
+        for (scope, name, part), value in stored:
+            if part == RUN:
+                runs[scope, name] = snapshot.load(value, Run)
+            elif part == ENDED:
+                self.remembered.put(scope, name, snapshot.load(value, Ended))
+            elif part == CLOCK:
+                self.sight = snapshot.load(value, Sight)
+            elif part == RULES:
+                self.books[scope] = self._restore_book(snapshot.read_rules(value))
+            elif part == DELETED:
+                deleted.append(scope)
+            else:
+                ledgers.setdefault((scope, name), {})[part] = value
+        if lost := {*deleted, *(scope for scope, _ in runs)} - self.books.keys():
+            raise SnapshotError(f"the stored state lacks the rules of {min(lost)}. Restore it from a backup")
+        for scope in deleted:
+            self.books[scope].deleted = True
+        for (scope, name), run in runs.items():
+            self.books[scope].slots[name] = Slot(name, run, snapshot.load_ledger(ledgers.get((scope, name), {})))
+
+    def _restore_book(self, entry: RulesEntry) -> Book:
+        try:
+            return Book(self.compile(entry), entry)
+        except Refused as error:
+            raise SnapshotError(f"{error}\nThey were in force here: install again what they call") from error

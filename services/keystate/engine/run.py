@@ -1,0 +1,216 @@
+"""What the engine knows of one run: plain data, stored as it stands.
+
+The stored form is positional, so a new field goes last and has a default.
+
+A run has two clocks. Instants named `…_at` are on the engine's clock. Those named `…_age` are on the run's own, which
+counts from its start and stands still while it is paused.
+"""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from keystate.messages.records import Attempt, Recent, Refusal, Risk, Status
+
+Level = Literal["healthy", "degraded", "failed"]
+Phase = Literal["unstarted", "live", "quarantined", "ended"]
+StageStatus = Literal["waiting", "started", "done", "skipped"]
+
+LEVELS = frozenset({"healthy", "degraded", "failed"})
+UNHEALTHY = frozenset({"degraded", "failed", "stale", "missing"})
+MAX_AGENTS = 1000
+"""How many agents a run, or one of its states, tells apart. Beyond that the longest known is forgotten."""
+
+
+class Stored(Struct, array_like=True, omit_defaults=True, gc=False):
+    pass
+
+
+class Reading(Stored):
+    level: Level
+    value: Any
+    confidence: float | None = None
+    fault: str | None = None
+    """Why the value could not be judged at all, such as a broken schema."""
+
+
+class Observation(Stored):
+    """What a state keeps beyond its latest reading, if it has a window, voters, a forecast or a derived value."""
+
+    window: list[tuple[int, float, int]] = []
+    """The time, sum and count of the reports in each part of the window."""
+    votes: dict[str, tuple[int, Any]] = {}
+    """Each agent's latest time and value."""
+    trend: list[tuple[int, float]] = []
+    derived: Any = None
+    """What `derive` last gave."""
+    short: bool = False
+    """The latest vote found no quorum."""
+
+
+class StateData(Stored):
+    status: Status = "pending"
+    score: float | None = None
+    level: Level | None = None
+    level_score: float | None = None
+    """The score that shows while the status is the level."""
+    reading: Reading | None = None
+    observed_at: int | None = None
+    """Freshness counts from here."""
+    healthy_streak: int = 0
+    """So many readings in a row were healthy or, if negative, were not."""
+    failed_streak: int = 0
+    """So many readings in a row were failed or, if negative, were not."""
+    agent: str | None = None
+    reported_at: int | None = None
+    """The `time` of the latest report, which came from `agent`."""
+    basis: Reading | None = None
+    """The latest reading that matched the level, unless that is `reading`."""
+    last_degraded: Reading | None = None
+    """The basis to be, should a mixed streak move the level to degraded."""
+    others: dict[str, int] | None = None
+    """The `time` of each other agent's latest report."""
+    reopened_at: int | None = None
+    observation: Observation | None = None
+
+
+class StageData(Stored):
+    status: StageStatus = "waiting"
+    score: float | None = None
+    start_age: int | None = None
+    downgraded: bool = False
+    """It was skipped by a downgrade, which reopening an earlier stage does not undo."""
+
+
+class PolicyData(Stored):
+    wanted: bool = False
+    exhausted: bool = False
+    used: int = 0
+    firings: int = 0
+    latest: str | None = None
+    """The id of its latest action."""
+    open: list[str] = []
+    """The ids of its actions in this stretch of being wanted."""
+    wait_ends: int | None = None
+    """An age for a retry or a downgrade, and an instant for the other types."""
+    held: list[str] = []
+    """The holds that have been recorded in this stretch."""
+    excused_age: int | None = None
+    well_age: int | None = None
+    told_exhausted: bool = False
+    claimed: bool = False
+
+
+class AgentData(Stored):
+    erred: bool = False
+    """Its latest step ended in an error."""
+    retryable: bool = True
+    retry_age: int | None = None
+    refused: bool = False
+    """Its latest handoff was refused."""
+    callers: list[str] = []
+
+
+class CommitmentData(Stored):
+    status: Literal["promised", "partial", "overdue"]
+    agent: str | None
+    to: str | None
+    due_at: int | None
+
+
+class Shown(Stored):
+    """What the latest `reliability` record said."""
+
+    score: float | None = None
+    risk: Risk = "low"
+    causes: list[str] = []
+    stages: dict[str, float | None] = {}
+
+
+class OpenAlert(Stored):
+    actions: list[str]
+    dry_run: bool
+
+
+class Run(Stored):
+    phase: Phase = "unstarted"
+    seq: int = 0
+    chain: bytes = b""
+    started_at: int = 0
+    heard_at: int = 0
+    passed_at: int = 0
+    """Every timer up to and including this instant has been applied."""
+    passed_age: int = -1
+    states: dict[str, StateData] = {}
+    score: float | None = None
+    lowest_score: float | None = None
+    risk: Risk = "low"
+    causes: list[str] = []
+    shown: Shown | None = None
+    stages: dict[str, StageData] = {}
+    policies: dict[str, PolicyData] = {}
+    recent: list[Recent] = []
+    pinned: bool = False
+    labels: dict[str, Any] = {}
+    invariants: dict[str, Any] = {}
+    steps: int = 0
+    cost: float = 0.0
+    errors: int = 0
+    repeats: int = 0
+    empties: int = 0
+    step: dict[str, Any] | None = None
+    agents: dict[str, AgentData] = {}
+    tried: list[Attempt] = []
+    mode: str = "normal"
+    paused_at: int | None = None
+    paused_for: int = 0
+    reminded_at: int = 0
+    """When people last heard that it is paused."""
+    claimed_by: str | None = None
+    commitments: dict[str, CommitmentData] = {}
+    denials: int = 0
+    denied: bool = False
+    unsettled: int = 0
+    edges_passed: list[str] = []
+    refusal: Refusal | None = None
+    built_in_firings: dict[str, int] = {}
+    open_alerts: dict[str, OpenAlert] = {}
+    verdicts: dict[str, bool] = {}
+    deferred: bool = False
+    """It was judged while keystate was blind, so its policies have yet to see that."""
+    forget_at: int | None = None
+
+    def age(self, instant: int) -> int:
+        if self.paused_at is not None and instant > self.paused_at:
+            instant = self.paused_at
+        return instant - self.started_at - self.paused_for
+
+    def instant(self, age: int) -> int | None:
+        """When the run reaches an age; None if a pause stands in the way."""
+        instant = self.started_at + self.paused_for + age
+        return None if self.paused_at is not None and instant > self.paused_at else instant
+
+    def pass_time(self, instant: int) -> None:
+        if instant > self.passed_at:
+            self.passed_at = instant
+            self.passed_age = max(self.passed_age, self.age(instant))
+
+    def slack(self, now: int, budget: int | None, start_age: int = 0) -> float | None:
+        if budget is None:
+            return None
+        return max(0, budget - (self.age(now) - start_age)) / budget if budget else 0.0
+
+    def agent(self, name: str | None) -> AgentData:
+        if (known := self.agents.get(name or "")) is None:
+            known = self.agents[name or ""] = AgentData()
+            forget_oldest(self.agents, MAX_AGENTS)
+        return known
+
+
+def forget_oldest(entries: dict[str, Any], most: int) -> str | None:
+    """Keeps a map that has just grown by one within its bound. Gives the key that had to go."""
+    if len(entries) <= most:
+        return None
+    oldest = next(iter(entries))
+    del entries[oldest]
+    return oldest

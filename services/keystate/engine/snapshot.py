@@ -1,0 +1,109 @@
+"""The stored form of a partition: a map from keys to values, each value a format version and then JSON."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from keystate.engine.ledger import Answer, EffectData, Ledger, Seen
+from keystate.engine.run import Run
+from keystate.engine.sight import Sight
+from keystate.messages.log import RulesEntry
+
+VERSION = 1
+
+# The parts of the partition itself, whose keys have no run.
+CLOCK, RULES, DELETED = "clock", "rules", "deleted"
+# The parts of a run, beside those of its ledger.
+RUN, ENDED = "run", "ended"
+
+_PREFIX = bytes([VERSION])
+_encode = msgspec.json.Encoder().encode
+_decode_run = msgspec.json.Decoder(Run).decode
+T = TypeVar("T")
+
+
+class Key(NamedTuple):
+    scope: str
+    run: str
+    part: str
+
+
+class SnapshotError(Exception):
+    """Stored state cannot be opened. Nothing has been changed."""
+
+
+def dump(data: object) -> bytes:
+    return _PREFIX + _encode(data)
+
+
+def load(value: bytes, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(_body(value), type=shape)
+    except msgspec.DecodeError as error:
+        raise SnapshotError(f"the stored state is damaged ({error}). Restore it from a backup") from error
+
+
+def size_of(data: object) -> int:
+    return len(_encode(data))
+
+
+def copy_of(run: Run) -> Run:
+    return _decode_run(_encode(run))
+
+
+def dump_part(ledger: Ledger, part: str) -> bytes | None:
+    kind, _, name = part.partition("/")
+    if kind in ("effect", "answer"):
+        entry = ledger.effects.get(name) if kind == "effect" else ledger.answers.get(name)
+        return None if entry is None else dump(entry)
+    chunk = (ledger.ids if kind == ledger.ids.name else ledger.inputs).chunk(int(name))
+    return _PREFIX + chunk if chunk else None
+
+
+def load_ledger(parts: Mapping[str, bytes]) -> Ledger | None:
+    groups: dict[str, dict[str, bytes]] = {}
+    for part, value in parts.items():
+        kind, slash, name = part.partition("/")
+        if slash:
+            groups.setdefault(kind, {})[name] = value
+    if not groups:
+        return None
+    return Ledger(
+        ids=_load_seen("ids", groups.get("ids", {})),
+        inputs=_load_seen("steps", groups.get("steps", {})),
+        effects=_load_in_order(groups.get("effect", {}), EffectData),
+        answers=_load_in_order(groups.get("answer", {}), Answer),
+    )
+
+
+def describes(part: str) -> bool:
+    """Whether `describe` needs this part of a run."""
+    return not part.startswith(("ids/", "steps/", "answer/"))
+
+
+def read_rules(value: bytes) -> RulesEntry:
+    return load(value, RulesEntry)
+
+
+def read_clock(value: bytes) -> tuple[int, int | None, bool]:
+    """The clock, the end of a grace that is under way, and whether keystate is blind."""
+    sight = load(value, Sight)
+    return sight.clock, sight.blind_until if sight.is_blind() and not sight.in_gap else None, sight.is_blind()
+
+
+def _body(value: bytes) -> bytes:
+    if value[:1] > _PREFIX:
+        raise SnapshotError(
+            f"the stored state has format {value[0]}, and this keystate reads up to {VERSION}. Upgrade keystate"
+        )
+    return value[1:]
+
+
+def _load_seen(name: str, chunks: Mapping[str, bytes]) -> Seen:
+    numbers = sorted(map(int, chunks))
+    return Seen(name, bytearray().join(_body(chunks[str(number)]) for number in numbers), min(numbers, default=0))
+
+
+def _load_in_order(values: Mapping[str, bytes], shape: type[Any]) -> dict[str, Any]:
+    return dict(sorted(((name, load(value, shape)) for name, value in values.items()), key=lambda item: item[1].order))

@@ -1,0 +1,92 @@
+"""How stages start, finish, are skipped and reopen."""
+
+from typing import Literal
+
+from keystate.engine.run import StageData, StateData
+from keystate.engine.turn import Turn
+from keystate.messages.events import StageEvent
+from keystate.messages.records import StageRecord
+from keystate.rules.model import Stage
+
+
+def advance(turn: Turn) -> bool:
+    """Starts and finishes the stages whose time has come. Tells whether there were any."""
+    moved = False
+    for stage in turn.plan.scope.stages.values():
+        status = turn.run.stages[stage.id].status
+        if status == "waiting" and all(_is_over(turn, before) for before in stage.after):
+            _become(turn, stage.id, "started")
+            moved = True
+        elif status == "started" and _is_complete(turn, stage):
+            _become(turn, stage.id, "done")
+            moved = True
+    return moved
+
+
+def declare(turn: Turn, event: StageEvent) -> None:
+    stage = turn.plan.scope.stages[event.stage]
+    if event.status == "skipped":
+        skip(turn, stage.id)
+        return
+    for earlier in stage.earlier:
+        if turn.run.stages[earlier].status != "skipped":
+            _finish(turn, earlier)
+    status = turn.run.stages[stage.id].status
+    if event.status == "done":
+        _finish(turn, stage.id)
+    elif status == "done":
+        _reopen(turn, stage, event.time or turn.now)
+    elif status != "started":
+        _become(turn, stage.id, "started")
+
+
+def skip(turn: Turn, stage: str, *, downgraded: bool = False) -> None:
+    if turn.run.stages[stage].status != "skipped":
+        _become(turn, stage, "skipped")
+    turn.run.stages[stage].downgraded |= downgraded
+
+
+def _finish(turn: Turn, stage: str) -> None:
+    # One that never started starts now, so that its states still fall due.
+    if turn.run.stages[stage].status in ("waiting", "skipped"):
+        _become(turn, stage, "started")
+    if turn.run.stages[stage].status == "started":
+        _become(turn, stage, "done")
+
+
+def _reopen(turn: Turn, stage: Stage, time: int) -> None:
+    """`time` is the sender's own, or the reports that it sent in the same batch would count as too old."""
+    run = turn.run
+    for name in (stage.id, *stage.later):
+        if not run.stages[name].downgraded:
+            run.stages[name] = StageData()
+            for state in turn.plan.scope.stages[name].states:
+                # The old status stays for the evaluator to record the change from.
+                run.states[state] = StateData(status=run.states[state].status, reopened_at=time)
+    _become(turn, stage.id, "started", reopened=True)
+
+
+def _become(turn: Turn, stage: str, status: Literal["started", "done", "skipped"], *, reopened: bool = False) -> None:
+    data = turn.run.stages[stage]
+    data.status = status
+    if status == "started":
+        data.start_age, data.downgraded = turn.run.age(turn.now), False
+    turn.records.append(StageRecord(stage=stage, status=status, reopened=reopened))
+
+
+def _is_over(turn: Turn, stage: str) -> bool:
+    status = turn.run.stages[stage].status
+    if status == "skipped":
+        return all(turn.run.stages[s].status in ("done", "skipped") for s in turn.plan.scope.stages[stage].earlier)
+    return status == "done"
+
+
+def _is_complete(turn: Turn, stage: Stage) -> bool:
+    any_healthy = False
+    for state in stage.states:
+        status = turn.run.states[state].status
+        if status == "healthy":
+            any_healthy = True
+        elif status != "pending" or not turn.plan.scope.states[state].optional:
+            return False
+    return any_healthy

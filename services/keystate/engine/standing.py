@@ -1,0 +1,241 @@
+"""Tells where a stored run stands, and why. It changes nothing."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from keystate.engine import approvals, snapshot
+from keystate.engine.evaluator import due_age
+from keystate.engine.facts import RunFacts
+from keystate.engine.holds import why_held
+from keystate.engine.ledger import UNSENT, EffectData
+from keystate.engine.levels import contrary_streak
+from keystate.engine.plan import Plan
+from keystate.engine.policy import is_ready
+from keystate.engine.reasons import explain_exhaustion, explain_policy, explain_state, values_read
+from keystate.engine.remembered import Ended
+from keystate.engine.run import UNHEALTHY, PolicyData, Run, StageData, StateData
+from keystate.engine.turn import Turn
+from keystate.engine.wanting import INSTRUCTIONS
+from keystate.messages import standing as s
+from keystate.messages.limits import DEFAULT_LIMITS
+from keystate.messages.records import RunRecord, StateSummary, Summary
+from keystate.messages.times import format_duration, format_time
+from keystate.rules.model import Policy, Scope, Stage, State
+
+_COUNTERS = ("steps", "cost", "errors", "repeats", "empties", "overdue", "partial", "denials", "unsettled")
+
+
+def describe(
+    scope: Scope,
+    run: str,
+    parts: Mapping[str, bytes],
+    now: int,
+    *,
+    ended: RunRecord | None = None,
+    verdicts: Mapping[str, bool] | None = None,
+) -> s.RunStanding | None:
+    """`parts` are the run's stored values. An ended run keeps little but its effects, so `ended` tells the rest."""
+    if snapshot.RUN in parts:
+        data = snapshot.load(parts[snapshot.RUN], Run)
+    elif snapshot.ENDED in parts:
+        data = Run(phase="ended", seq=snapshot.load(parts[snapshot.ENDED], Ended).seq)
+    elif ended is not None:
+        data = Run(phase="ended", seq=ended.seq or 0)
+    else:
+        return None
+    turn = Turn(_plan(scope), run, data, snapshot.load_ledger(parts), max(now, data.heard_at), data.passed_at)
+    standing = _of_run(turn)
+    if data.phase == "live":
+        _add_judgement(turn, standing)
+    elif data.phase != "quarantined" and ended is not None and ended.summary is not None:
+        _add_summary(scope, standing, ended, ended.summary)
+    standing.verdicts.update(verdicts or {})
+    return standing
+
+
+@lru_cache(maxsize=256)
+def _plan(scope: Scope) -> Plan:
+    return Plan(scope, DEFAULT_LIMITS)
+
+
+def _of_run(turn: Turn) -> s.RunStanding:
+    run, scope = turn.run, turn.plan.scope
+    return s.RunStanding(
+        scope=scope.name,
+        run=turn.name,
+        status=run.phase if run.paused_at is None else "paused",
+        seq=run.seq,
+        started=_time(run.started_at or None),
+        owner=scope.owner,
+        rules=scope.revision,
+        score=run.score,
+        risk=run.risk,
+        causes=run.causes,
+        mode=run.mode,
+        labels=run.labels,
+        invariants=run.invariants,
+        counters=RunFacts(turn).counters(),
+        states={},
+        stages={},
+        policies={},
+        effects={name: _of_effect(turn, data) for name, data in (turn.ledger.effects.items() if turn.ledger else ())},
+        commitments={
+            name: s.CommitmentStanding(status=data.status, agent=data.agent, to=data.to, due=_time(data.due_at))
+            for name, data in run.commitments.items()
+        },
+        tried=run.tried,
+        verdicts=run.verdicts,
+        paused_at=_time(run.paused_at),
+        claimed_by=run.claimed_by,
+        refusal=run.refusal,
+    )
+
+
+def _add_judgement(turn: Turn, standing: s.RunStanding) -> None:
+    run, scope, facts = turn.run, turn.plan.scope, RunFacts(turn)
+    # A view can hold rules that are a moment ahead of the run, or behind it.
+    run.states = {state: run.states.get(state) or StateData() for state in scope.states}
+    run.stages = {stage: run.stages.get(stage) or StageData() for stage in scope.stages}
+    run.causes = [cause for cause in run.causes if cause in scope.states]
+    standing.slack = facts.run("slack")
+    standing.states = {state.id: _of_state(turn, state) for state in scope.states.values()}
+    for stage in scope.stages.values():
+        data = run.stages[stage.id]
+        standing.stages[stage.id] = _of_stage(stage, data.status, data.score, facts.stage(stage.id, "slack"))
+    for policy in scope.policies.values():
+        used = run.policies.get(policy.id) or PolicyData()
+        standing.policies[policy.id] = _of_policy(policy, *_why(turn, policy, used), used.firings, used.used)
+
+
+def _add_summary(scope: Scope, standing: s.RunStanding, ended: RunRecord, summary: Summary) -> None:
+    standing.status, standing.started, standing.ended = "ended", summary.started, ended.time
+    standing.outcome, standing.verified, standing.summary = ended.outcome, ended.verified, summary
+    standing.seq, standing.rules = max(standing.seq, ended.seq or 0), summary.rules
+    standing.score, standing.risk, standing.causes = summary.score, summary.risk, summary.causes
+    standing.mode, standing.labels = summary.mode, summary.labels
+    standing.verdicts = {**summary.verdicts, **standing.verdicts}
+    unsettled = standing.counters["unsettled"] if standing.effects else summary.unsettled
+    standing.counters = {name: getattr(summary, name) for name in _COUNTERS} | {"unsettled": unsettled}
+    for name, state in summary.states.items():
+        cause = name in summary.causes
+        blocked = state.status in UNHEALTHY and not cause
+        standing.states[name] = _of_summary(scope.states.get(name), state, cause=cause, blocked=blocked)
+    for name, status in summary.stages.items():
+        standing.stages[name] = _of_stage(scope.stages.get(name), status, None, None)
+    for policy in scope.policies.values():
+        firings = summary.firings.get(policy.id, 0)
+        reason = f"it fired {firings} time(s) before the run ended" if firings else "it never fired"
+        standing.policies[policy.id] = _of_policy(policy, "fired" if firings else "idle", reason, firings, 0)
+
+
+def _of_state(turn: Turn, spec: State) -> s.StateStanding:
+    run = turn.run
+    data = run.states[spec.id]
+    value, reason = data.reading.value if data.reading else None, explain_state(turn, spec)
+    summary = StateSummary(status=data.status, value=value, score=data.score, reason=reason)
+    state = _of_summary(spec, summary, cause=spec.id in run.causes, blocked=RunFacts(turn).state(spec.id, "blocked"))
+    state.level, state.agent, state.reported_at = data.level, data.agent, _time(data.observed_at)
+    state.confidence = data.reading.confidence if data.reading else None
+    state.streak, state.streak_needed = contrary_streak(spec, data) or (0, None)
+    if spec.ttl is not None and data.observed_at is not None:
+        state.stale_at = format_time(data.observed_at + spec.ttl)
+    if data.level is None and (due := due_age(run, spec)) is not None and data.status == "pending":
+        state.due_at = _time(run.instant(due))
+    return state
+
+
+def _of_summary(spec: State | None, state: StateSummary, *, cause: bool, blocked: bool) -> s.StateStanding:
+    criteria = {"healthy": spec.healthy, "failed": spec.failed, "recovered": spec.recovered} if spec else {}
+    return s.StateStanding(
+        status=state.status,
+        value=state.value,
+        score=state.score,
+        reason=state.reason or "",
+        cause=cause,
+        blocked=blocked,
+        criteria={name: criterion.text for name, criterion in criteria.items() if criterion},
+        dependencies=list(spec.dependencies) if spec else [],
+        inputs=list(spec.derive.states) if spec and spec.derive else [],
+        stage=spec.stage if spec else None,
+        description=spec.description if spec else None,
+        optional=spec.optional if spec else False,
+    )
+
+
+def _of_stage(stage: Stage | None, status: str, score: float | None, slack: float | None) -> s.StageStanding:
+    states, after = (list(stage.states), list(stage.after)) if stage else ([], [])
+    return s.StageStanding(status=status, states=states, after=after, score=score, slack=slack)
+
+
+def _of_policy(policy: Policy, status: Any, reason: str, firings: int, used: int) -> s.PolicyStanding:
+    return s.PolicyStanding(
+        type=policy.type,
+        tier=policy.tier,
+        when=policy.when.text if policy.when else None,
+        then=policy.then,
+        dry_run=policy.dry_run,
+        status=status,
+        reason=reason,
+        firings=firings,
+        attempts=len(policy.attempts),
+        attempts_used=used,
+    )
+
+
+def _why(turn: Turn, policy: Policy, data: PolicyData) -> tuple[str, str]:
+    if data.excused_age is not None:
+        how = "the run was resumed" if policy.type == "takeover" else "its target has carried it out"
+        return "excused", f"{how}; it fires again only if things get worse"
+    if not data.wanted:
+        return _why_idle(turn, policy)
+    if data.exhausted:
+        return "exhausted", explain_exhaustion(turn, policy)
+    wanted = explain_policy(turn, policy)
+    if is_ready(turn.run, policy, data):
+        held = why_held(turn, policy, data)
+        return ("held", f"{held[1]}; wanted as {wanted}") if held else ("delayed", f"keystate is blind; {wanted}")
+    if policy.type in INSTRUCTIONS:
+        left = max(0, (data.wait_ends or 0) - turn.run.age(turn.now)) // 1000 * 1000
+        return "waiting", f"attempt {data.used} has another {format_duration(left)} to work; {wanted}"
+    if data.open:
+        return "fired", wanted
+    return "delayed", f"it fired less than {format_duration(policy.wait)} ago; {wanted}"
+
+
+def _why_idle(turn: Turn, policy: Policy) -> tuple[str, str]:
+    reasons = []
+    if policy.when:
+        result, values = policy.when.evaluate(RunFacts(turn)), values_read(turn, RunFacts(turn), policy.when)
+        if result is True and turn.run.deferred:
+            return "delayed", "its condition holds, but policies wait while keystate is blind"
+        verdict = "is false" if result is False else "is about to be seen" if result is True else "cannot be judged yet"
+        reasons.append(f"its condition {verdict}{f' ({values})' if values else ''}")
+    if policy.parents:
+        reasons.append(f"{' and '.join(policy.parents)} {'is' if len(policy.parents) == 1 else 'are'} not exhausted")
+    return "idle", ", and ".join(reasons) or "nothing leads to it"
+
+
+def _of_effect(turn: Turn, data: EffectData) -> s.EffectStanding:
+    undecided = data.status == "planned" or not data.reviews
+    return s.EffectStanding(
+        name=data.name,
+        status=data.status,
+        since=format_time(data.since_at),
+        intent=data.intent,
+        intent_hash=data.intent_hash,
+        planned_by=data.planned_by,
+        receipt=data.receipt,
+        expires_at=_time(data.due_at) if data.status in UNSENT else None,
+        approvers=list(approvals.approvers(turn, data)),
+        evidence=data.evidence,
+        evidence_hash=data.evidence_hash,
+        blind=data.blind,
+        recommendation=None if data.blind and undecided else data.recommendation,
+        reviews=data.reviews,
+        reviews_needed=data.reviews_needed,
+    )
+
+
+def _time(instant: int | None) -> str | None:
+    return None if instant is None else format_time(instant)

@@ -1,0 +1,57 @@
+"""What is said of a run when it ends."""
+
+from keystate.engine.actions import state_summaries
+from keystate.engine.aggregator import rounded
+from keystate.engine.facts import RunFacts
+from keystate.engine.turn import Turn, shortened
+from keystate.messages.records import Hop, Summary
+from keystate.messages.times import SECOND, format_time
+
+
+def why_unverified(turn: Turn) -> str | None:
+    """Done is not the agent's own word."""
+    run, states = turn.run, turn.plan.scope.states
+    doubts = [
+        f"{state} is {data.status}"
+        for state, data in run.states.items()
+        if data.status == "failed" or (data.status in ("pending", "stale", "missing") and not states[state].optional)
+    ]
+    if run.unsettled:
+        doubts.append("an effect is unsettled")
+    if run.phase == "quarantined":
+        doubts.append("the run was quarantined")
+    return shortened(", ".join(doubts), 1000) or None
+
+
+def summarise(turn: Turn) -> Summary:
+    run, policies = turn.run, turn.plan.scope.policies
+    return Summary(
+        started=format_time(run.started_at),
+        duration=(turn.now - run.started_at) / SECOND,
+        **RunFacts(turn).counters(),
+        score=rounded(run.score),
+        lowest_score=rounded(run.lowest_score),
+        risk=run.risk,
+        mode=run.mode,
+        causes=run.causes,
+        states=state_summaries(turn),
+        stages={stage: data.status for stage, data in run.stages.items()},
+        firings={name: data.firings for name, data in run.policies.items() if data.firings and name in policies},
+        hops=_hops(turn),
+        verdicts=dict(run.verdicts),
+        labels=run.labels,
+        rules=turn.plan.scope.revision,
+    )
+
+
+def _hops(turn: Turn) -> dict[str, Hop]:
+    run, scope = turn.run, turn.plan.scope
+    failed = dict.fromkeys(scope.objective.hops if scope.objective else (), False)
+    failed.update({name: agent.erred or agent.refused for name, agent in run.agents.items() if name})
+    for state, data in run.states.items():
+        if data.status in ("failed", "missing"):
+            failed.update(dict.fromkeys(scope.states[state].producers or filter(None, [data.agent]), True))
+    return {
+        name: Hop(failed=has_failed, callers=tuple(run.agents[name].callers) if name in run.agents else ())
+        for name, has_failed in failed.items()
+    }

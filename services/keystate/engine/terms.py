@@ -1,0 +1,62 @@
+"""The terms that gates have in common. Each check gives its reasons for a refusal."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from keystate.engine import aggregator
+from keystate.engine.facts import RunFacts
+from keystate.engine.reasons import values_read
+from keystate.engine.snapshot import copy_of
+from keystate.engine.turn import Turn
+from keystate.messages.events import Validation
+from keystate.rules.model import Expression, Validator, ValueSchema
+
+
+def facts_by_the_clock(turn: Turn, own_effect: str | None = None) -> RunFacts:
+    """The run as it stands this instant. Timers wait while keystate is blind, but a gate must not trust stale data."""
+    scratch = Turn(turn.plan, turn.name, copy_of(turn.run), turn.ledger, turn.now, turn.now - 1)
+    scratch.run.pass_time(scratch.passing)
+    for commitment in scratch.run.commitments.values():
+        if commitment.status == "promised" and commitment.due_at is not None and commitment.due_at < turn.now:
+            commitment.status = "overdue"
+    aggregator.update(scratch)
+    return RunFacts(scratch, own_effect)
+
+
+def not_live(turn: Turn) -> Iterator[str]:
+    if turn.run.phase != "live":
+        yield "the run is quarantined" if turn.run.phase == "quarantined" else "the run has ended"
+
+
+def may_not_act(turn: Turn) -> Iterator[str]:
+    yield from not_live(turn)
+    if turn.run.paused_at is not None:
+        yield "the run is paused"
+
+
+def unpinned(turn: Turn) -> Iterator[str]:
+    for name in turn.plan.scope.invariants:
+        if turn.run.invariants.get(name) is None:
+            yield f"the invariant {name} is not pinned: the run's first start event must give it"
+
+
+def misfit(what: str, schema: ValueSchema | None, value: Any) -> Iterator[str]:
+    for objection in schema.objections(value) if schema else ():
+        yield f"the {what} breaks its schema: {objection}"
+
+
+def failed_checks(facts: RunFacts, checks: Sequence[Expression], *given: Any) -> Iterator[str]:
+    for check in checks:
+        if (result := check.evaluate(facts, *given)) is not True:
+            values = values_read(facts.turn, facts, check)
+            verdict = "is false" if result is False else "cannot be computed"
+            yield f"the check {check.text} {verdict}{f' ({values})' if values else ''}"
+
+
+def failed_validations(validators: Sequence[Validator], verdicts: Sequence[Validation]) -> Iterator[str]:
+    for verdict in verdicts:
+        if not verdict.passed:
+            yield f"{verdict.validator} refused{f': {verdict.reason}' if verdict.reason else ''}"
+    for validator in validators:
+        if all(verdict.validator != validator.name for verdict in verdicts):
+            yield f"{validator.name} gave no verdict"

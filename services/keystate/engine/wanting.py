@@ -1,0 +1,148 @@
+"""Whether each policy is wanted, excused or exhausted, and when it has its attempts again."""
+
+from typing import Literal
+
+from keystate.engine import actions
+from keystate.engine.facts import FactsIfFresh, RunFacts
+from keystate.engine.reasons import explain_exhaustion
+from keystate.engine.run import AgentData, PolicyData, Run
+from keystate.engine.turn import Turn
+from keystate.messages.records import ResolvedRecord
+from keystate.rules.model import Action, Policy
+
+INSTRUCTIONS = ("retry", "downgrade")
+
+
+def review(turn: Turn) -> None:
+    """Parents go first, since a policy is wanted while one of them is exhausted."""
+    run = turn.run
+    for policy in turn.plan.parents_first:
+        data = run.policies.get(policy.id)
+        has_reasons = _has_reasons(turn, policy, data)
+        if data is None:
+            if not has_reasons:
+                continue
+            data = run.policies[policy.id] = PolicyData()
+        if data.well_age is not None and data.well_age + policy.reset_after <= run.passed_age:
+            data.used, data.told_exhausted, data.well_age = 0, False, None
+        if not has_reasons:
+            data.excused_age = None
+        if (has_reasons and data.excused_age is None) or (policy.type == "takeover" and data.open):
+            data.wanted, data.well_age = True, None
+            _review_exhaustion(turn, policy, data)
+        else:
+            if data.wanted:
+                close(turn, policy, data, "recovered")
+            _review_wellness(turn, policy, data)
+
+
+def close(turn: Turn, policy: Policy, data: PolicyData, reason: Literal["recovered", "excused", "run_ended"]) -> None:
+    """Ends a stretch of being wanted."""
+    if data.open:
+        turn.records.append(ResolvedRecord(policy=policy.id, reason=reason, actions=data.open, dry_run=policy.dry_run))
+    actions.clear(turn, "exhausted", policy.id, reason)
+    data.wanted = data.exhausted = data.claimed = False
+    data.open, data.held = [], []
+
+
+def excuse(turn: Turn, policy: Policy, data: PolicyData) -> None:
+    close(turn, policy, data, "excused")
+    data.excused_age = turn.run.age(turn.now)
+
+
+def end_excuses(turn: Turn) -> None:
+    """An excuse covers what was wrong when it was given, and nothing worse."""
+    run, deadline = turn.run, turn.plan.scope.deadline
+    for data in run.policies.values():
+        if data.excused_age is not None and (
+            turn.worse or (deadline is not None and data.excused_age <= deadline <= run.passed_age)
+        ):
+            _end_excuse(data)
+    turn.worse = False
+
+
+def is_waiting(run: Run, policy: Policy, data: PolicyData) -> bool:
+    passed = run.passed_age if policy.type in INSTRUCTIONS else run.passed_at
+    return data.wait_ends is not None and data.wait_ends > passed
+
+
+def next_attempt(policy: Policy, data: PolicyData) -> Action:
+    return policy.attempts[min(data.used, len(policy.attempts) - 1)]
+
+
+def retry_target(run: Run, policy: Policy, data: PolicyData) -> AgentData | None:
+    return run.agents.get(next_attempt(policy, data).target or "") if policy.type == "retry" else None
+
+
+def sways(policy: Policy, other: Policy) -> bool:
+    """A dry run changes no live policy."""
+    return other.dry_run or not policy.dry_run
+
+
+def _has_reasons(turn: Turn, policy: Policy, data: PolicyData | None) -> bool:
+    run = turn.run
+    for parent in policy.parents:
+        if (above := run.policies.get(parent)) and above.exhausted and sways(turn.plan.scope.policies[parent], policy):
+            return True
+    if policy.when is None:
+        return False
+    if policy.when.evaluate(RunFacts(turn)) is True:
+        return True
+    # Silence cures nothing.
+    return (
+        data is not None
+        and (data.wanted or data.excused_age is not None)
+        and any(state.status == "stale" for state in run.states.values())
+        and policy.when.evaluate(FactsIfFresh(turn)) is True
+    )
+
+
+def _review_exhaustion(turn: Turn, policy: Policy, data: PolicyData) -> None:
+    run, was_exhausted = turn.run, data.exhausted
+    if policy.type in INSTRUCTIONS:
+        target = retry_target(run, policy, data)
+        spent = data.used >= len(policy.attempts) and not is_waiting(run, policy, data)
+        data.exhausted = spent or (target is not None and not target.retryable)
+    else:
+        unanswered = policy.type == "takeover" and bool(data.open) and not data.claimed
+        data.exhausted = unanswered and not is_waiting(run, policy, data)
+    if not data.exhausted:
+        return
+    then = turn.plan.scope.policies[policy.then] if policy.then else None
+    if then and not was_exhausted and sways(policy, then) and (below := run.policies.get(then.id)):
+        _end_excuse(below)
+    goes_on = policy.then_nothing or (then is not None and sways(then, policy))
+    if policy.type in INSTRUCTIONS and not goes_on and not data.told_exhausted:
+        data.told_exhausted = True
+        alert = actions.built_in(turn, "alert", "exhausted", explain_exhaustion(turn, policy), {"policy": policy.id})
+        alert.dry_run, alert.runbook = policy.dry_run, policy.runbook or alert.runbook
+        actions.keep_open(turn, alert, policy.id)
+
+
+def _review_wellness(turn: Turn, policy: Policy, data: PolicyData) -> None:
+    if not (data.used or data.told_exhausted) or data.excused_age is not None or _is_pending(turn, policy):
+        data.well_age = None
+    elif data.well_age is None:
+        data.well_age = turn.run.age(turn.now)
+
+
+def _is_pending(turn: Turn, policy: Policy) -> bool:
+    """Not knowing is not being well, or every reopened stage would give a rewrite loop its attempts back."""
+    run, scope = turn.run, turn.plan.scope
+    for state in policy.when.states if policy.when else ():
+        data = run.states[state]
+        # An optional state may never come, and must not keep the attempts away for good.
+        never_came = scope.states[state].optional and data.reading is None and data.reopened_at is None
+        if data.status == "pending" and not never_came:
+            return True
+    return any(
+        parent in run.policies and run.policies[parent].used and _is_pending(turn, scope.policies[parent])
+        for parent in policy.parents
+        if sways(scope.policies[parent], policy)
+    )
+
+
+def _end_excuse(data: PolicyData) -> None:
+    if data.excused_age is not None:
+        # It counts as wanted until the review, so that a state that has turned stale still speaks for it.
+        data.excused_age, data.wanted = None, True

@@ -2,12 +2,12 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from keystate.sdk.errors import Refused, Unreachable
 from keystate.sdk.link import Json, LinkError, Stop
-from keystate.sdk.mirror import Mirror
+from keystate.sdk.mirror import KINDS, Mirror
 from keystate.sdk.session import Session
 
 
@@ -23,6 +23,7 @@ class Channel:
         self.acting: set[str] = set()
         """The effects that this process is carrying out right now."""
         self._caught_up = False
+        self._repeats_read = 0
         self._last_on_kafka: tuple[str, bytes] | None = None
 
     def forked(self) -> None:
@@ -62,31 +63,29 @@ class Channel:
         last = self._last_on_kafka
         if last:
             # That Kafka has a report does not mean that the engine has. A repeat gives a record, which shows it.
-            self.refresh(stop, deadline)
             self.session.reports.put(last[1], vital=True)
-        seq = self.mirror.seq
         if not self.session.flush(max(deadline - time.monotonic(), 0)):
             why = self.session.reports.failure or self.session.direct.failure or "it was too slow"
             raise Unreachable(f"keystate has not taken the events that came before: {why}")
         if last:
-            self._await_record_of(last[0], seq, deadline, stop)
+            self._await_record_of(last[0], deadline, stop)
             if self._last_on_kafka is last:
                 self._last_on_kafka = None
 
     def standing(self, stop: Stop) -> Json | None:
         return self.session.persist(partial(self.session.link.standing, self.scope, self.run), stop)
 
-    def records(self, after: int, stop: Stop, deadline: float | None = None) -> Iterator[Json]:
+    def records(self, after: int, kinds: Sequence[str], stop: Stop, deadline: float | None = None) -> Iterator[Json]:
         more = True
         while more:
-            page = partial(self.session.link.records, self.scope, self.run, after)
+            page = partial(self.session.link.records, self.scope, self.run, after, kinds)
             records, more = self.session.persist(page, stop, deadline)
             yield from records
             after = max((record.get("seq") or 0 for record in records), default=after)
 
     def refresh(self, stop: Stop, deadline: float | None = None) -> None:
         """Reads to the end before anything shows, or an instruction would be seen without its later acknowledgement."""
-        records = list(self.records(self.mirror.seq, stop, deadline))
+        records = list(self.records(self.mirror.seq, KINDS, stop, deadline))
         with self.lock:
             for record in records:
                 self.mirror.read(record)
@@ -107,8 +106,12 @@ class Channel:
             # A server that answers at once with nothing new, as for an ended run, must not be hammered.
             stop.wait(min(wait, 1) - (time.monotonic() - started))
 
-    def _await_record_of(self, event: str, after: int, deadline: float, stop: Stop) -> None:
-        while not any(record.get("event") == event for record in self.records(after, stop, deadline)):
+    def _await_record_of(self, event: str, deadline: float, stop: Stop) -> None:
+        while True:
+            for record in self.records(self._repeats_read, ("ignored", "verdict"), stop, deadline):
+                if record.get("event") == event:
+                    self._repeats_read = record["seq"] - 1
+                    return
             if stop.wait(0.05) or time.monotonic() > deadline:
                 raise Unreachable(
                     "keystate has not judged the run's latest event from Kafka. "

@@ -161,12 +161,8 @@ class Ledger:
             )
         if gate.get("status") == "confirmed":
             self._standing(gate.get("seq") or 0, stop)
-            for record in self._channel.records(0, stop):
-                if (record["kind"], record.get("effect"), record.get("status")) == (
-                    "effect",
-                    self.effect.id,
-                    "confirmed",
-                ):
+            for record in self._channel.records(0, ["effect"], stop):
+                if (record["effect"], record["status"]) == (self.effect.id, "confirmed"):
                     if record.get("intent_hash") == self._intent_hash():
                         return self._confirmed(record.get("receipt"))
                     return Refused(f"Effect {self.effect.id!r} is confirmed, but with another intent. Use a new id")

@@ -14,7 +14,6 @@ import msgspec
 
 from keystate.sdk.link import Json, LinkError, Stop
 
-PAGE = 1000
 _IDLE_CONNECTIONS = 16
 _LONGEST_RETRY_AFTER = 300.0
 
@@ -50,10 +49,13 @@ class HttpLink:
     def standing(self, scope: str, run: str, timeout: float) -> Json | None:
         return self._get(_path(scope, run), timeout)
 
-    def records(self, scope: str, run: str, after: int, timeout: float) -> tuple[list[Json], bool]:
-        answer = self._get(f"{_path(scope, run)}/records?after={after}&limit={PAGE}", timeout) or {}
+    def records(
+        self, scope: str, run: str, after: int, kinds: Sequence[str], timeout: float
+    ) -> tuple[list[Json], bool]:
+        query = f"after={after}&limit=1000" + "".join(f"&kind={kind}" for kind in kinds)
+        answer = self._get(f"{_path(scope, run)}/records?{query}", timeout) or {}
         records: list[Json] = answer.get("records", [])
-        return records, len(records) >= PAGE or bool(records and answer.get("next"))
+        return records, bool(records and answer.get("next"))
 
     def await_action(self, scope: str, run: str, after: int, wait: float, stop: Stop) -> None:
         self._request(f"{_path(scope, run)}/actions?after={after}&wait={round(wait * 1000)}ms", wait + 10, stop=stop)

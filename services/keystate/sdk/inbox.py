@@ -92,16 +92,20 @@ class Inbox:
         deadline = time.monotonic() + wait
         self._look(stop)
         while not stop.is_set():
-            actions = self.take_known(agent, lambda action: not any(self._claims(h, action) for h in self._handlers))
+            actions = self.take_unclaimed(agent, lambda action: True)
             left = deadline - time.monotonic()
             if actions or left <= 0:
                 return actions
             self.channel.await_news(min(left, _POLL), stop)
         return []
 
-    def take_known(self, agent: str | None, wants: Callable[[Action], bool]) -> list[Action]:
+    def take_unclaimed(self, agent: str | None, wants: Callable[[Action], bool]) -> list[Action]:
         with self.channel.lock:
-            actions = [action for action in self._mirror.untaken(agent) if wants(action)]
+            actions = [
+                action
+                for action in self._mirror.untaken(agent)
+                if wants(action) and not any(self._claims(handler, action) for handler in self._handlers)
+            ]
             for action in actions:
                 self._mirror.take(action, agent)
             return actions

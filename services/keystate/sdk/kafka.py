@@ -2,7 +2,8 @@
 
 import asyncio
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -19,6 +20,15 @@ class _Address(msgspec.Struct):
 
 
 _address = msgspec.json.Decoder(_Address).decode
+
+
+class _Inline(ThreadPoolExecutor):
+    """A real pool refuses work once Python is exiting, which is when a short script first looks up its broker."""
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        done: Future[Any] = Future()
+        done.set_result(fn(*args, **kwargs))
+        return done
 
 
 class KafkaSink:
@@ -38,7 +48,9 @@ class KafkaSink:
 
     def post(self, events: Sequence[bytes], *, wait: bool, timeout: float) -> Json:
         with self._lock:
-            self._loop = self._loop or asyncio.new_event_loop()
+            if self._loop is None:
+                self._loop = asyncio.new_event_loop()
+                self._loop.set_default_executor(_Inline())
             try:
                 self._loop.run_until_complete(asyncio.wait_for(self._send(events), timeout))
             except MessageSizeTooLargeError:

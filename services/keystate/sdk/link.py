@@ -60,8 +60,10 @@ class Sink(Protocol):
 class Link(Sink, Protocol):
     def standing(self, scope: str, run: str, timeout: float) -> Json | None: ...
 
-    def records(self, scope: str, run: str, after: int, timeout: float) -> tuple[list[Json], bool]:
-        """A page of the run's records, and whether there may be more."""
+    def records(
+        self, scope: str, run: str, after: int, kinds: Sequence[str], timeout: float
+    ) -> tuple[list[Json], bool]:
+        """A page of the run's records of these kinds (with none, all), and whether there may be more."""
 
     def await_action(self, scope: str, run: str, after: int, wait: float, stop: Stop) -> None:
         """Returns once the run has an action with a later `seq` than `after`, or when `wait` is over."""

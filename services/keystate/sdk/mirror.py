@@ -13,6 +13,8 @@ INSTRUCTIONS = ("retry", "downgrade")
 """The actions that an agent acknowledges."""
 NOTICES = ("takeover", "pause", "resume", "abort")
 """The actions that every agent of the run hears."""
+KINDS = ("run", "action", "ack", "resolved", "cleared", "effect")
+"""The records that a mirror reads."""
 UNSETTLED = ("sent", "unknown", "reconciling", "human_review")
 
 
@@ -30,6 +32,8 @@ class Mirror:
         self.abort_reason = ""
         self.mode = "normal"
         self.unsettled: set[str] = set()
+        self.unresolved: set[str] = set()
+        """The ids of the retries whose policies are still wanted."""
         # An action takes the place of an earlier one on the same subject, so a restart obeys only the latest.
         self._open: dict[tuple[str, str | None], _Open] = {}
 
@@ -48,6 +52,7 @@ class Mirror:
                 self._open.pop(("policy", record.get("policy")), None)
             case "resolved" | "cleared":
                 self._close(record.get("actions", []))
+                self.unresolved.difference_update(record.get("actions", []))
             case "effect" if record["status"] in UNSETTLED:
                 self.unsettled.add(record["effect"])
             case "effect":
@@ -90,6 +95,8 @@ class Mirror:
         if not action.for_agents:
             return
         self.mode = action.mode or self.mode
+        if action.type == "retry":
+            self.unresolved.add(action.id)
         if action.type == "abort":
             self.abort_reason = action.reason
         self._open[_subject(action)] = _Open(action)

@@ -1,0 +1,103 @@
+"""The SDK's link to an engine in its own process. Events take the same way through the collector as on a server."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+
+import msgspec
+
+from keystate.collector.parse import Unreadable, decode_event
+from keystate.engine import Partition, Refused, describe, rules_entry
+from keystate.messages.log import Entry, Tick
+from keystate.messages.records import ActionRecord, Record, RunRecord, VerdictRecord, kind_of
+from keystate.messages.standing import RunStanding
+from keystate.rules.model import Scope
+from keystate.sdk.link import Json, Stop
+
+
+class LocalLink:
+    def __init__(self, now: int) -> None:
+        self.now = now
+        self.history: list[Record] = []
+        self.rejections: list[str] = []
+        self._changed = threading.Condition()
+        self._partition = Partition(keep_changes=True)
+        self._parts: dict[tuple[str, str], dict[str, bytes]] = defaultdict(dict)
+        self._lives: dict[tuple[str, str], list[Record]] = defaultdict(list)
+
+    def load(self, scope: Scope) -> None:
+        with self._changed:
+            self._apply(rules_entry(scope, self.now))
+
+    def advance(self, length: int) -> None:
+        with self._changed:
+            self.now += length
+            self._apply(Tick(received=self.now))
+
+    def post(self, events: Sequence[bytes], *, wait: bool, timeout: float) -> Json:
+        records: list[Record] = []
+        rejected = []
+        with self._changed:
+            for index, line in enumerate(events):
+                try:
+                    event = decode_event(line)
+                    event.received = self.now
+                    records += self._apply(event)
+                except (Unreadable, Refused) as error:
+                    rejected.append({"index": index, "reason": str(error)})
+                    self.rejections.append(str(error))
+        return {"accepted": len(events) - len(rejected), "rejected": rejected, "records": _as_json(records)}
+
+    def describe(self, scope: str, run: str) -> RunStanding | None:
+        with self._changed:
+            if scope not in self._partition.scopes:
+                return None
+            life = self._lives[scope, run]
+            ended = next((r for r in life if isinstance(r, RunRecord) and r.status == "ended"), None)
+            verdicts = {str(r.judge): r.passed for r in life if isinstance(r, VerdictRecord)}
+            rules = self._partition.scopes[scope]
+            return describe(rules, run, self._parts[scope, run], self.now, ended=ended, verdicts=verdicts)
+
+    def standing(self, scope: str, run: str, timeout: float) -> Json | None:
+        return msgspec.json.decode(msgspec.json.encode(self.describe(scope, run)), type=Json | None)  # type: ignore[no-any-return]
+
+    def records(
+        self, scope: str, run: str, after: int, kinds: Sequence[str], timeout: float
+    ) -> tuple[list[Json], bool]:
+        with self._changed:
+            return _as_json([r for r in self._lives[scope, run][after:] if not kinds or kind_of(r) in kinds]), False
+
+    def await_action(self, scope: str, run: str, after: int, wait: float, stop: Stop) -> None:
+        def news() -> bool:
+            return stop.is_set() or any(isinstance(r, ActionRecord) for r in self._lives[scope, run][after:])
+
+        with stop.interrupting(self._wake), self._changed:
+            self._changed.wait_for(news, wait)
+
+    def close(self) -> None:
+        """Several clients share this link, and it holds nothing to release."""
+
+    def forked(self) -> None:
+        self._changed = threading.Condition()
+
+    def _wake(self) -> None:
+        with self._changed:
+            self._changed.notify_all()
+
+    def _apply(self, entry: Entry) -> Sequence[Record]:
+        records = self._partition.apply(entry)
+        for key, value in self._partition.take_changes():
+            if value is None:
+                self._parts[key.scope, key.run].pop(key.part, None)
+            else:
+                self._parts[key.scope, key.run][key.part] = value
+        for record in records:
+            if record.scope and record.run and record.seq:
+                self._lives[record.scope, record.run][record.seq - 1 :] = [record]
+        self.history += records
+        self._changed.notify_all()
+        return records
+
+
+def _as_json(records: Sequence[Record]) -> list[Json]:
+    return msgspec.json.decode(msgspec.json.encode(records), type=list[Json])

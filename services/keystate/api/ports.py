@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
 from msgspec import Struct
 from prometheus_client import CollectorRegistry
@@ -15,6 +15,7 @@ from keystate.messages.limits import DEFAULT_LIMITS, Limits
 from keystate.messages.log import Rejection
 from keystate.messages.records import Record
 from keystate.rules.model import Scope
+from keystate.slo import ObjectiveReport
 
 
 class Unavailable(Exception):
@@ -84,9 +85,11 @@ class Backend:
     view: View
     waiters: Waiters
     """The runtime wakes them once the view has new records, and closes them when it drains."""
-    objectives: Callable[[], Sequence[Any]] = tuple
-    """The report of each scope that has an objective."""
+    objectives: Callable[[], Sequence[ObjectiveReport]] = tuple
+    """The report of each scope that has an objective. It is called on the event loop, for the metrics too."""
     checks: Sequence[GateCheck] = ()
     authenticate: Authenticate = admit_anyone
     limits: Limits = DEFAULT_LIMITS
     metrics: CollectorRegistry = field(default_factory=CollectorRegistry)
+    taken: dict[str, int] = field(default_factory=lambda: {"accepted": 0, "rejected": 0})
+    """The API's own count of events, for the metrics."""

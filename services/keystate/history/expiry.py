@@ -51,7 +51,9 @@ def expire_rejections(db: sqlite3.Connection, before: int, limit: int = 1000) ->
 
 
 def expire_notes(db: sqlite3.Connection, before: int) -> None:
-    """Drops old decisions, which only the reviewers' hourly limit counts, and refused edits that were mended."""
+    """Drops old deliveries, mended edits, and decisions, which only the reviewers' hourly limit counts."""
+    first_kept = f"coalesce((SELECT id FROM deliveries WHERE time >= ? ORDER BY id LIMIT 1), {_NO_END})"
+    db.execute(f"DELETE FROM deliveries WHERE id < {first_kept}", (format_time(before),))
     db.execute("DELETE FROM decisions WHERE time < ?", (format_time(max(0, before - DAY)),))
     db.execute("DELETE FROM refused_edits WHERE NOT standing AND time < ?", (format_time(before),))
 

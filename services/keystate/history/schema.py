@@ -48,6 +48,9 @@ CREATE INDEX effects_by_status ON effects (status, since);
 CREATE TABLE decisions (reviewer TEXT NOT NULL, time TEXT NOT NULL, scope TEXT NOT NULL, name TEXT);
 CREATE INDEX decisions_of_reviewer ON decisions (reviewer, time);
 
+CREATE TABLE deliveries (id INTEGER PRIMARY KEY, scope TEXT, run TEXT, time TEXT NOT NULL, body BLOB NOT NULL);
+CREATE INDEX deliveries_of_run ON deliveries (scope, run);
+
 -- A revision without text is the scope's deletion.
 CREATE TABLE revisions (
     id INTEGER PRIMARY KEY, scope TEXT NOT NULL, time TEXT NOT NULL, revision TEXT, text TEXT, patterns TEXT NOT NULL

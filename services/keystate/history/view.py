@@ -75,6 +75,13 @@ class View:
             rows.close()
         return found
 
+    def deliveries(self, scope: str, run: str, limit: int) -> list[Raw]:
+        """What became of the run's actions on each channel: the latest results, oldest first."""
+        query = f"""SELECT body FROM deliveries WHERE {_OF_RUN}
+                    AND time >= coalesce((SELECT started FROM runs WHERE {_OF_RUN}), '') ORDER BY id DESC LIMIT ?3"""
+        with self._reading() as db:
+            return [Raw(body) for (body,) in reversed(db.execute(query, (scope, run, limit)).fetchall())]
+
     def runs(self, wanted: RunFilter, order: RunOrder = "risk", limit: int = 50, offset: int = 0) -> RunPage:
         with self._reading() as db:
             return lists.runs(db, wanted, order, limit, offset)

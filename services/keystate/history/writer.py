@@ -27,9 +27,8 @@ _ADD_RECORD = "INSERT INTO records (scope, run, seq, kind, time, body) VALUES (?
 _PUT_STATE = "INSERT INTO state VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value"
 _DROP_STATE = "DELETE FROM state WHERE scope = ? AND run = ? AND part = ?"
 _LATEST_FIRST = "(SELECT max(id) FROM records WHERE scope = ?1 AND run = ?2 AND seq = 1)"
-_START_RUN = (
-    f"INSERT OR REPLACE INTO runs (scope, run, started, first_record) VALUES (?1, ?2, ?3, coalesce({_LATEST_FIRST}, 0))"
-)
+_START_RUN = f"""
+    INSERT OR REPLACE INTO runs (scope, run, started, first_record) VALUES (?1, ?2, ?3, coalesce({_LATEST_FIRST}, 0))"""
 _SCORE_RUN = """
     INSERT INTO runs (scope, run, score, risk, causes) VALUES (?1, ?2, ?3, ?4, ?5)
     ON CONFLICT DO UPDATE SET score = ?3, risk = ?4, causes = ?5"""
@@ -58,6 +57,10 @@ class ViewWriter:
             rows = [(r.scope, r.run, r.seq, r.__struct_config__.tag, r.time, encode_record(r)) for r in stretch]
             self._db.executemany(_ADD_RECORD, rows)
             self._summarise(stretch)
+
+    def write_deliveries(self, results: Iterable[tuple[str | None, str | None, str, bytes]]) -> None:
+        """Takes the scope, run, time and JSON of each of the executor's results."""
+        self._db.executemany("INSERT INTO deliveries VALUES (NULL, ?, ?, ?, ?)", results)
 
     def write_rules(self, entry: RulesEntry, revision: str | None) -> None:
         """Adds to the scope's history, unless the entry repeats its latest revision or is older than that."""

@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, ByteSize, Field, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import SettingsConfigDict
 
+from keystate.history.influx.settings import InfluxSettings
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
 from keystate.messages.times import parse_duration
 from keystate.runtime.logs import LogFormat, LogLevel
@@ -20,7 +21,7 @@ class SettingsError(Exception):
     """A flag or variable has a value that cannot be used. The text names it."""
 
 
-class Settings(BaseSettings):
+class Settings(InfluxSettings):
     model_config = SettingsConfigDict(env_prefix="KEYSTATE_", env_ignore_empty=True, enable_decoding=False)
 
     host: str = "127.0.0.1"
@@ -32,11 +33,6 @@ class Settings(BaseSettings):
 
     webhook: SecretStr | None = None
     notify: Path | None = None
-
-    influx_url: str | None = None
-    influx_token: SecretStr | None = None
-    influx_org: str = "keystate"
-    influx_bucket: str = "keystate"
 
     max_event_bytes: Size = ByteSize(DEFAULT_LIMITS.event_bytes)
     max_value_bytes: Size = ByteSize(DEFAULT_LIMITS.value_bytes)

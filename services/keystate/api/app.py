@@ -1,0 +1,36 @@
+"""Puts the routes together."""
+
+from functools import partial
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from keystate.api.errors import handle_errors
+from keystate.api.metrics import ApiMetrics
+from keystate.api.openapi import describe_api
+from keystate.api.paths import RouteAsSent
+from keystate.api.ports import Backend
+from keystate.api.routes import events, health, lists, run, scopes
+
+# Routes are tried in order, so the busiest come first.
+ROUTERS = (events.router, run.router, lists.router, scopes.router, health.router)
+
+
+def create_app(backend: Backend) -> FastAPI:
+    app = FastAPI(
+        title="keystate",
+        summary="Send the events of agent runs, and hear what to do about them.",
+        version=version("keystate"),
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+    )
+    app.state.backend = backend
+    for router in ROUTERS:
+        app.include_router(router)
+    app.add_middleware(RouteAsSent)
+    handle_errors(app)
+    app.openapi = partial(describe_api, app)  # type: ignore[method-assign]
+    backend.metrics.register(ApiMetrics(backend))
+    return app

@@ -1,0 +1,48 @@
+"""How the server itself is doing."""
+
+from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import PlainTextResponse
+from msgspec import Struct, structs
+from prometheus_client import generate_latest
+
+from keystate.api.answers import ServerStatus, answer
+from keystate.api.guard import MayMonitor, MayRead
+from keystate.api.openapi import answers, body_of
+from keystate.api.ports import Backend, Health
+from keystate.history.rows import Counts
+
+router = APIRouter(tags=["The server"])
+
+
+class Alive(Struct):
+    status: str
+
+
+@router.get("/v1/status", responses=answers(ServerStatus))
+async def show_status(request: Request, access: MayRead) -> Response:
+    """The clock, whether keystate is blind, and the counts of each scope's runs."""
+    backend, allowed = access.backend, access.scopes()
+    counts = {name: Counts() for name in backend.sink.scopes} | await run_in_threadpool(backend.view.counts)
+    scopes = {name: counts[name] for name in sorted(counts) if allowed is None or name in allowed}
+    return answer(ServerStatus(**structs.asdict(backend.sink.health()), version=request.app.version, scopes=scopes))
+
+
+@router.get("/healthz", responses={200: body_of(Alive, "The process answers.")})
+async def show_liveness() -> Response:
+    return answer(Alive("ok"))
+
+
+@router.get(
+    "/readyz", responses={200: body_of(Health, "Events can be taken."), 503: body_of(Health, "`problem` says why not.")}
+)
+async def show_readiness(request: Request) -> Response:
+    backend: Backend = request.app.state.backend
+    health = backend.sink.health()
+    return answer(health, 200 if health.ready else 503)
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def show_metrics(access: MayMonitor) -> Response:
+    """In Prometheus's text format."""
+    return Response(generate_latest(access.backend.metrics), media_type="text/plain; version=0.0.4; charset=utf-8")

@@ -1,0 +1,92 @@
+"""One run: where it stands, its records, and the long poll for its actions."""
+
+import time
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from keystate.api.answers import Actions, Deliveries, RecordPage, answer
+from keystate.api.clock import now
+from keystate.api.errors import ApiError
+from keystate.api.guard import MayFollow
+from keystate.api.openapi import answers
+from keystate.api.paths import RUN_PATH
+from keystate.api.ports import Backend
+from keystate.messages.standing import RunStanding
+from keystate.messages.times import MINUTE, SECOND, parse_duration
+
+router = APIRouter(tags=["A run"])
+
+LONGEST_WAIT = 5 * MINUTE
+PAGE = 1000
+
+After = Annotated[int, Query(ge=0, le=2**53, description="Only what has a higher `seq`.")]
+
+
+@router.get(RUN_PATH + "/actions", responses=answers(Actions, 404))
+async def poll_actions(
+    access: MayFollow,
+    scope: str,
+    run: str,
+    target: Annotated[str, Query(description="Only the actions that reach this agent.")] = "",
+    after: After = 0,
+    wait: Annotated[str, Query(description="How long to wait for one, such as `30s`; at most 5m is used.")] = "0s",
+) -> Response:
+    """A long poll. Pass the `seq` of the last action as `after`, and none is lost or repeated."""
+    backend = access.backend
+    try:
+        give_up_at = time.monotonic() + min(parse_duration(wait), LONGEST_WAIT) / SECOND
+    except ValueError as error:
+        raise ApiError(400, f"'wait': {error}") from None
+    _require_scope(backend, scope)
+    while True:
+        # No await may come between this look and the wait, or an action committed in between would wake nobody.
+        actions = backend.view.actions(scope, run, after, target or None, PAGE)
+        left = give_up_at - time.monotonic()
+        if actions or left <= 0 or backend.waiters.closed:
+            return answer(Actions(actions=actions))
+        await backend.waiters.wait(scope, run, left)
+
+
+@router.get(RUN_PATH + "/records", responses=answers(RecordPage, 404))
+def list_records(
+    access: MayFollow,
+    scope: str,
+    run: str,
+    after: After = 0,
+    limit: Annotated[int, Query(ge=1, le=PAGE)] = PAGE,
+    kind: Annotated[list[str], Query(max_length=50, description="Only these kinds.")] = [],  # noqa: B006
+) -> Response:
+    """The run's records, in order."""
+    view = access.backend.view
+    found = view.records(scope, run, after, limit + 1, kind)
+    if not found and not view.records(scope, run, 0, 1):
+        raise _no_run(access.backend, scope, run)
+    page = found[:limit]
+    return answer({"records": [body for _, body in page], "next": page[-1][0] if len(found) > limit else None})
+
+
+@router.get(RUN_PATH + "/deliveries", responses=answers(Deliveries, 404))
+def list_deliveries(access: MayFollow, scope: str, run: str) -> Response:
+    """What became of the run's actions on each channel."""
+    _require_scope(access.backend, scope)
+    return answer({"deliveries": access.backend.view.deliveries(scope, run, PAGE)})
+
+
+@router.get(RUN_PATH, responses=answers(RunStanding, 404))
+def show_run(access: MayFollow, scope: str, run: str) -> Response:
+    """Where the run stands, and why."""
+    standing = access.backend.view.standing(scope, run, now())
+    if standing is None:
+        raise _no_run(access.backend, scope, run)
+    return answer(standing)
+
+
+def _require_scope(backend: Backend, scope: str) -> None:
+    if scope not in backend.sink.scopes and not backend.view.scopes([scope]).scopes:
+        raise ApiError(404, f"there is no scope {scope!r}. GET /v1/scopes lists them")
+
+
+def _no_run(backend: Backend, scope: str, run: str) -> ApiError:
+    _require_scope(backend, scope)
+    return ApiError(404, f"the scope {scope!r} has no run {run!r}: it has not started, or its history has expired")

@@ -1,0 +1,1 @@
+"""The embedded server: one process, with its log, state, history and outbox in one SQLite file."""

@@ -1,0 +1,125 @@
+"""The commit step: entries go through the engine, and all that comes of them is saved in one transaction.
+
+It is synchronous and has no clock of its own. Only what `commit` has returned may be told to anyone.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from keystate.api.ports import Batch
+from keystate.engine import Partition, Refused, rules_entry
+from keystate.executor import concerns
+from keystate.history.rows import RefusedEdit
+from keystate.messages.limits import DEFAULT_LIMITS, Limits
+from keystate.messages.log import Entry, Gap, Rejection, RulesEntry, Tick
+from keystate.messages.records import Record, RunRecord
+from keystate.messages.times import SECOND
+from keystate.rules.model import Scope
+from keystate.runtime.embedded.store import Commit, Store
+from keystate.slo import Tracker
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    """All the rules as they now stand in their files."""
+
+    scopes: Mapping[str, Scope]
+    refused: Sequence[RefusedEdit] = ()
+
+
+class Committer:
+    def __init__(
+        self,
+        store: Store,
+        clock: Callable[[], int],
+        *,
+        limits: Limits = DEFAULT_LIMITS,
+        gap: int = 10 * SECOND,
+        grace: int = 30 * SECOND,
+    ) -> None:
+        self._store = store
+        self._clock = clock
+        self._limits = limits
+        self._gap = gap
+        self._grace = grace
+        self._restore()
+
+    def commit(
+        self, batches: Sequence[Batch] = (), rules: Rules | None = None, *, objectives: bool = False
+    ) -> tuple[Commit, list[list[Record]]]:
+        """Gives what was saved, and the records that each batch caused. With nothing to take in, it moves the clock.
+
+        If it raises, the next call starts again from what the store holds.
+        """
+        if not self.in_step:
+            self._restore()
+        self.in_step = False
+        commit = Commit(received=max(self._clock(), self.partition.clock))
+        self._advance(commit)
+        if rules is not None:
+            self._load(commit, rules)
+        caused = [self._judge(commit, batch) for batch in batches]
+        self._count(commit, objectives)
+        commit.changes = self.partition.take_changes()
+        commit.outgoing = [record for record in commit.records if concerns(record)]
+        self._store.save(commit)
+        self.in_step = True
+        return commit, caused
+
+    def _restore(self) -> None:
+        self.partition = Partition(self._limits, stored=self._store.state(), keep_changes=True)
+        self.tracker = Tracker(self._store.counts())
+        self.in_step = True
+        """False while memory may be ahead of the store."""
+
+    def _advance(self, commit: Commit) -> None:
+        """A restart, a stall, a jump of the clock and a spell of failed commits all look alike: time has gone by."""
+        since = self.partition.clock
+        if since and commit.received - since > self._gap:
+            # Heartbeats are not logged, so a replay has to be told how far the clock had come before the gap.
+            self._apply(commit, Tick(received=since))
+            self._apply(commit, Gap(since=since, received=commit.received, grace=self._grace))
+        commit.records += self.partition.apply(Tick(received=commit.received))
+
+    def _load(self, commit: Commit, rules: Rules) -> None:
+        in_force = dict(self.partition.scopes)
+        for name, scope in rules.scopes.items():
+            old = in_force.get(name)
+            if old is None or (old.text, old.patterns) != (scope.text, scope.patterns):
+                commit.revisions.append((rules_entry(scope, commit.received), scope.revision))
+        # A file that does not load may be the one that holds a scope, whatever it seems to be called.
+        if not rules.refused:
+            for name in sorted(in_force.keys() - rules.scopes.keys()):
+                commit.revisions.append((RulesEntry(scope=name, received=commit.received), None))
+        for entry, _ in commit.revisions:
+            self._apply(commit, entry)
+        commit.refused = rules.refused
+
+    def _judge(self, commit: Commit, batch: Batch) -> list[Record]:
+        caused: list[Record] = []
+        apply, received = self.partition.apply, commit.received
+        for index, entry in enumerate(batch.entries):
+            entry.received = received
+            try:
+                caused += apply(entry)
+            except Refused as refusal:
+                assert not isinstance(entry, Rejection)
+                rejection = batch.entries[index] = batch.rejection(index, str(refusal), entry)
+                rejection.received = received
+                caused += apply(rejection)
+        commit.entries += batch.entries
+        commit.records += caused
+        return caused
+
+    def _count(self, commit: Commit, alerts: bool) -> None:
+        scopes = self.partition.scopes
+        for record in commit.records:
+            if type(record) is RunRecord and record.status == "ended":
+                self.tracker.count(scopes.get(record.scope or ""), record)
+        if alerts:
+            commit.records += self.tracker.alerts(scopes, commit.received)
+        commit.counts = self.tracker.take_changes()
+
+    def _apply(self, commit: Commit, entry: Entry) -> None:
+        commit.records += self.partition.apply(entry)
+        commit.entries.append(entry)

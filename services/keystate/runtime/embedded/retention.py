@@ -1,0 +1,111 @@
+"""Drops old history, in transactions short enough that no decision waits long for one.
+
+A life of a run goes whole, records and entries, so what remains still replays to the records that remain. Its records
+go first, and the `expired` table hides its entries from exports until the log has been thinned.
+"""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from keystate.history.expiry import Span, expire_notes, expire_rejections, expire_runs
+from keystate.runtime.embedded.store import POSITIONS_A_MILLISECOND, Store
+
+SPANS_AT_ONCE = 50_000
+BYTES_A_STEP = 256 * 1024
+
+
+class _Head(msgspec.Struct, gc=False):
+    type: str
+    scope: str | None = None
+    run: str | None = None
+
+
+_decode_head = msgspec.json.Decoder(_Head).decode
+
+
+class Expired:
+    """Tells which entries of the log belong to history that has been dropped."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._times: defaultdict[tuple[str | None, str | None], list[tuple[int, int]]] = defaultdict(list)
+        for scope, run, first, last in db.execute("SELECT scope, run, first, last FROM expired"):
+            self._times[scope, run].append((first, last))
+
+    def remaining(self, received: int, entries: bytes) -> list[bytes]:
+        """The lines of one row of the log that are to be kept."""
+        lines = entries.splitlines()
+        return [line for line in lines if not self._covers(received, _decode_head(line))] if self._times else lines
+
+    def periods(self) -> list[tuple[int, int]]:
+        """The stretches of time that hold such entries, in order and not overlapping."""
+        merged: list[tuple[int, int]] = []
+        for first, last in sorted(span for spans in self._times.values() for span in spans):
+            if merged and first <= merged[-1][1]:
+                merged[-1] = merged[-1][0], max(last, merged[-1][1])
+            else:
+                merged.append((first, last))
+        return merged
+
+    def _covers(self, received: int, head: _Head) -> bool:
+        spans = self._times.get(("", "") if head.type == "rejected" else (head.scope, head.run))
+        return spans is not None and any(first <= received <= last for first, last in spans)
+
+
+def sweep(store: Store, before: int) -> Iterator[None]:
+    """Drops what has been over since `before`, yielding after each transaction. It may be given up at any of them."""
+    cursor: int | None = 0
+    noted = 0
+    while cursor is not None:
+        with store.transaction(durable=False) as db:
+            spans, cursor = expire_runs(db, before, cursor)
+            noted += _note(db, spans)
+        yield
+        if noted >= SPANS_AT_ONCE:
+            noted = 0
+            yield from _thin(store)
+    while True:
+        with store.transaction(durable=False) as db:
+            span = expire_rejections(db, before)
+            if span is None:
+                expire_notes(db, before)
+                break
+            _note(db, [span])
+        yield
+    yield from _thin(store)
+
+
+def _note(db: sqlite3.Connection, spans: Iterable[Span]) -> int:
+    return db.executemany("INSERT INTO expired VALUES (?, ?, ?, ?)", spans).rowcount
+
+
+def _thin(store: Store) -> Iterator[None]:
+    expired = Expired(store.db)
+    for first, last in expired.periods():
+        position: int | None = first * POSITIONS_A_MILLISECOND
+        while position is not None:
+            with store.transaction(durable=False) as db:
+                position = _thin_rows(db, expired, position, last)
+            yield
+    with store.transaction(durable=False) as db:
+        db.execute("DELETE FROM expired")
+
+
+def _thin_rows(db: sqlite3.Connection, expired: Expired, position: int, last: int) -> int | None:
+    """Gives the position to go on from, or None when the log is past the time `last`."""
+    read = 0
+    while read < BYTES_A_STEP:
+        row = db.execute("SELECT * FROM log WHERE position >= ? ORDER BY position LIMIT 1", (position,)).fetchone()
+        if row is None or row[1] > last:
+            return None
+        position, received, entries = row
+        kept = b"".join(line + b"\n" for line in expired.remaining(received, entries))
+        if not kept:
+            db.execute("DELETE FROM log WHERE position = ?", (position,))
+        elif kept != entries:
+            db.execute("UPDATE log SET entries = ? WHERE position = ?", (kept, position))
+        position += 1
+        read += len(entries)
+    return position

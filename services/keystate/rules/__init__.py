@@ -31,11 +31,14 @@ def check_scope(
     text: str, *, path: str = "<rules>", patterns: Mapping[str, str] | None = None, warnings: bool = True
 ) -> Checked:
     from keystate.rules.compiler import build_scope
+    from keystate.rules.lint import lint
 
     problems = Problems()
     try:
         built = build_scope(text, path, {} if patterns is None else patterns, problems)
     except RulesError as cut_short:
         return Checked(None, tuple(problem for problem in cut_short.problems if not problem.warning))
+    if built and warnings:
+        lint(*built)
     found = tuple(problem for problem in problems.in_order() if warnings or not problem.warning)
     return Checked(built[0] if built else None, found)

@@ -31,11 +31,17 @@ class Draft:
         versions = {}
         for version, given in contract.deprecated.items():
             at = (*location, "deprecated", version)
-            if version >= contract.contract_version:
+            if version > contract.contract_version:
                 self.findings.error_at(
                     self.findings.key(at),
-                    f"version {version} is not older than the current one, {contract.contract_version}. "
+                    f"version {version} is newer than the current one, {contract.contract_version}. "
                     "Raise `contract_version`, or remove this entry",
+                )
+            elif version == contract.contract_version:
+                self.findings.warn_at(
+                    self.findings.key(at),
+                    f"version {version} is the current one, so this announces that all of it will be removed. "
+                    "To bring in a new version instead, raise `contract_version`",
                 )
             if isinstance(given, int):
                 versions[version] = OldVersion(until=given, schema=None)

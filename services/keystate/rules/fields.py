@@ -102,6 +102,7 @@ Repeats = Annotated[int, Field(ge=1, le=MOST_READINGS), BeforeValidator(_number)
 Positive = Annotated[float, Field(gt=0, le=10**9), BeforeValidator(_number)]
 Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_number)]
 Rate = Annotated[float, Field(gt=0, le=1), BeforeValidator(_number)]
+Target = Annotated[float, Field(gt=0, lt=1), BeforeValidator(_number)]
 Duration = Annotated[int, BeforeValidator(parse_duration), WithJsonSchema(_DURATION)]
 Period = Annotated[int, BeforeValidator(_period), WithJsonSchema(_DURATION)]
 Window = Annotated[tuple[int | None, int | None], PlainValidator(_window), WithJsonSchema(_DURATION)]

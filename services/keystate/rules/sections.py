@@ -246,12 +246,12 @@ class BurnAlert(Section):
     """The window that shows that it still goes on. Without it: a twelfth of `long`."""
     burn: fields.Positive
     """How many times faster than allowed the budget must burn."""
-    min_failures: Count = 3
+    min_failures: Annotated[int, Field(ge=2, le=10**9)] = 3
     """The fewest bad runs in the long window that can page."""
 
 
 class Objective(Section):
-    target: fields.Rate
+    target: fields.Target
     """The share of runs that must end well."""
     window: Period = 30 * DAY
     good: Literal["verified", "reported"] = "verified"

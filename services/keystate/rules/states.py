@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import pairwise
 
 from keystate.rules import graph, sections
 from keystate.rules.draft import Draft
@@ -184,7 +185,7 @@ def computing_order(
 
     order, cycles = graph.sort({name: list(sources) for name, sources in needs.items()})
     for cycle in cycles:
-        keys = [needs[name][source] for name, source in zip(cycle, cycle[1:], strict=False)]
+        keys = [needs[name][source] for name, source in pairwise(cycle)]
         fix = "Remove one of these links" + (", or replace a default score with a `score` key" if None in keys else "")
         draft.findings.error(
             next(filter(None, keys), ()), f"a cycle, each needing the next: {graph.drawn(cycle)}. {fix}"

@@ -46,6 +46,7 @@ _NEEDED = {
     "finite_number": "a number is needed here, not {given}. Write it like 0.95",
     "greater_than": "{given} is too small. Make it more than {gt:,.0f}",
     "greater_than_equal": "{given} is too small. Make it at least {ge:,.0f}",
+    "less_than": "{given} is too large. Give a share below {lt:,.0f}, like 0.95",
     "less_than_equal": "{given} is too large. Make it at most {le:,.0f}",
     "too_short": "the list is empty. Add an entry, or leave the key out",
     "too_long": "the list is too long. Give at most {max_length:,} entries",

@@ -8,7 +8,10 @@ from typing import Any
 from keystate.rules.findings import Findings
 from keystate.rules.model import ValueSchema
 from keystate.rules.nodes import Location
+from keystate.rules.problems import closest, quoted, suggestion
+from keystate.rules.schema_parts import KEYWORDS, MOST_PARTS, TYPES, unfolded_size, unknown_keywords
 
+_MOST_BACKTRACKS = 10_000
 _MOST_OBJECTIONS = 10
 _LONGEST_OBJECTION = 240
 
@@ -19,15 +22,43 @@ def compile_schema(source: Any, location: Location, findings: Findings) -> Value
     if not isinstance(source, dict | bool):
         findings.error(location, "a schema is a map. Write it like `{type: number}`")
         return None
+    if unfolded_size(source) > MOST_PARTS:
+        findings.error(location, "with each `$ref` written out, this schema is too large or too deep. Simplify it")
+        return None
+    for steps, keyword in unknown_keywords(source):
+        if meant := closest(keyword, KEYWORDS):
+            message = f"JSON Schema ignores the keyword {quoted(keyword)}. Did you mean '{meant}'?"
+            findings.warn_at(findings.key((*location, *steps, keyword)), message)
+    try:
+        return ValueSchema(source, partial(_objections, _validator(source)))
+    except ValueError as error:
+        steps = getattr(error, "instance_path", [])
+        findings.error((*location, *steps), _explained(error, steps))
+        return None
+
+
+def _validator(source: Any) -> Any:
     import jsonschema_rs  # Only scopes with a schema pay for it.
 
+    build = partial(jsonschema_rs.validator_for, source, offline=True)
     try:
-        validator = jsonschema_rs.validator_for(source, offline=True, pattern_options=jsonschema_rs.RegexOptions())
-    except (ValueError, jsonschema_rs.ReferencingError) as error:
-        message = _shortened(getattr(error, "message", str(error)))
-        findings.error((*location, *getattr(error, "instance_path", ())), f"not a usable JSON Schema: {message}")
-        return None
-    return ValueSchema(source, partial(_objections, validator))
+        try:
+            return build(pattern_options=jsonschema_rs.RegexOptions())
+        except jsonschema_rs.ValidationError:
+            # Lookaround needs the engine that backtracks. Past its limit a value does not fit.
+            return build(pattern_options=jsonschema_rs.FancyRegexOptions(backtrack_limit=_MOST_BACKTRACKS))
+    except jsonschema_rs.ReferencingError as error:
+        raise ValueError(str(error)) from None
+
+
+def _explained(error: ValueError, steps: Sequence[str | int]) -> str:
+    message = getattr(error, "message", str(error))
+    if "retriev" in message.lower():
+        return "a schema cannot refer to a file or URL, as nothing is ever fetched. Copy that schema under `$defs`"
+    given = getattr(error, "instance", None)
+    if steps and steps[-1] == "type" and not isinstance(given, list | dict):
+        return f"{quoted(given)} is not a type of JSON Schema. {suggestion(str(given), TYPES)}"
+    return f"not a valid JSON Schema: {_shortened(message)}. Correct or remove this keyword"
 
 
 def _objections(validator: Any, value: Any) -> list[str]:

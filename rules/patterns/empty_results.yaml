@@ -1,0 +1,1 @@
+../../services/keystate/rules/patterns/empty_results.yaml

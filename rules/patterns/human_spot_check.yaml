@@ -1,0 +1,1 @@
+../../services/keystate/rules/patterns/human_spot_check.yaml

@@ -1,0 +1,1 @@
+../../services/keystate/rules/patterns/loop_detection.yaml

@@ -1,0 +1,1 @@
+../../services/keystate/rules/patterns/time_slack.yaml

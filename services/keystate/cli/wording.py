@@ -98,7 +98,7 @@ def _pinned(record: records.PinnedRecord) -> Wording:
 
 def _state(record: records.StateRecord) -> Wording:
     mark, style = _STATES.get(record.status, ("○", "dim"))
-    return Wording(mark, style, f"{record.state} {record.status}", record.reason.removeprefix(f"{record.state} "))
+    return Wording(mark, style, f"{record.state} {record.status}", record.reason)
 
 
 def _stage(record: records.StageRecord) -> Wording:
@@ -153,7 +153,7 @@ def _ack(record: records.AckRecord) -> Wording:
 
 
 def _gate(record: records.GateRecord) -> Wording:
-    subject = _joined(record.edge or record.effect) + (f" ({record.claim}{_by(record.agent)})" if record.claim else "")
+    subject = record.edge or f"{record.effect} ({record.claim}{_by(record.agent)})"
     answer = ("allowed" if record.allowed else "REFUSED") + (" again" if record.replayed else "")
     headline = f"{record.gate} {subject} {answer}"
     if record.allowed:

@@ -27,10 +27,10 @@ _MOST_UNTIMED = 10_000
 
 
 def is_json_lines(head: bytes) -> bool:
-    return not _is_json_values(head) and find_header(head) is None
+    return not is_json_values(head) and find_header(head) is None
 
 
-def _is_json_values(head: bytes) -> bool:
+def is_json_values(head: bytes) -> bool:
     return bool(_ARRAY.match(head)) or (head.lstrip().startswith(b"{") and spans_lines(head.lstrip()))
 
 
@@ -64,7 +64,7 @@ class FileReader:
     def _batches(self, doing: str) -> Iterator[list[Line]]:
         head, chunks = self.source.open(doing)
         try:
-            if _is_json_values(head):
+            if is_json_values(head):
                 yield from self._one_by_one(split_values(chunks, self.limits.request_bytes), None)
             elif header := find_header(head):
                 table = Table(self.name, header, head, self.limits)

@@ -10,6 +10,7 @@ import msgspec
 from keystate.registry.etcd.client import Listing
 from keystate.registry.etcd.layout import PATTERNS, RULES, State
 from keystate.rules import RulesError, compile_scope
+from keystate.rules.encoding import decode_text
 from keystate.rules.model import Scope
 
 MOST_ERRORS = 50
@@ -44,11 +45,19 @@ def digest(value: bytes) -> str:
 
 
 def as_text(value: bytes) -> str:
-    return value.decode(errors="backslashreplace")
+    """Read as a file would be. What is no text at all can still be shown."""
+    try:
+        return decode_text(value)
+    except UnicodeDecodeError:
+        return value.decode(errors="backslashreplace")
 
 
 def patterns_in(listing: Listing) -> dict[str, bytes]:
     return {name: item.value for name, item in listing.under(PATTERNS).items()}
+
+
+def pattern_texts(listing: Listing) -> dict[str, str]:
+    return {name: as_text(value) for name, value in patterns_in(listing).items()}
 
 
 def judge_all(listing: Listing, root: str, earlier: Mapping[str, Judgement]) -> dict[str, Judgement]:
@@ -66,11 +75,11 @@ def judge(name: str, value: bytes, patterns: Mapping[str, bytes], path: str) -> 
     def refused(*errors: str) -> Judgement:
         return Judgement(value, patterns, None, errors[:MOST_ERRORS])
 
-    if not _is_utf8(value):
-        return refused(f"{path}: this is not UTF-8. Save the file as UTF-8, and put it again")
+    if not _is_text(value):
+        return refused(f"{path}: these bytes are not text. Save the file as UTF-8, and put it again")
     try:
         texts = {pattern: as_text(text) for pattern, text in patterns.items()}
-        scope = compile_scope(value.decode(), path=path, patterns=texts)
+        scope = compile_scope(decode_text(value), path=path, patterns=texts)
     except RulesError as error:
         return refused(*map(str, error.problems))
     except Exception as error:
@@ -79,10 +88,14 @@ def judge(name: str, value: bytes, patterns: Mapping[str, bytes], path: str) -> 
         return refused(f"{path}: a fault in keystate kept this from compiling ({error!r}). Please report it")
     if scope.name != name:
         return refused(f"{path}: the key is for {name!r}, but its value says `scope: {scope.name}`. Make them agree")
-    if garbled := [pattern for pattern in scope.patterns if not _is_utf8(patterns.get(pattern, b""))]:
-        return refused(f"{path}: the pattern {garbled[0]!r} is not UTF-8. Save it as UTF-8, and put it again")
+    if garbled := [pattern for pattern in scope.patterns if not _is_text(patterns.get(pattern, b""))]:
+        return refused(f"{path}: the pattern {garbled[0]!r} is not text. Save it as UTF-8, and put it again")
     return Judgement(value, patterns, scope)
 
 
-def _is_utf8(value: bytes) -> bool:
-    return as_text(value).encode() == value
+def _is_text(value: bytes) -> bool:
+    try:
+        decode_text(value)
+    except UnicodeDecodeError:
+        return False
+    return True

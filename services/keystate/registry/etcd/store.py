@@ -11,7 +11,7 @@ from keystate.messages.times import format_time
 from keystate.registry.etcd import layout
 from keystate.registry.etcd.client import Etcd, Item, Listing
 from keystate.registry.etcd.connection import EtcdError
-from keystate.registry.etcd.judgement import Judgement, as_text, judge_all, patterns_in
+from keystate.registry.etcd.judgement import Judgement, as_text, judge_all, pattern_texts
 from keystate.registry.etcd.layout import RULES, SOURCES, STATUS, Status, Version
 from keystate.rules import RulesError, compile_scope
 from keystate.rules.model import Scope
@@ -25,8 +25,7 @@ class RulesStore:
 
     async def put(self, text: str) -> None:
         """Writes one scope as `etcdctl put` would. Raises `RulesError` if it does not compile."""
-        patterns = patterns_in(await self.etcd.list(layout.PATTERNS))
-        scope = compile_scope(text, patterns={name: as_text(value) for name, value in patterns.items()})
+        scope = compile_scope(text, patterns=pattern_texts(await self.etcd.list(layout.PATTERNS)))
         await self.etcd.put(RULES + scope.name, text.encode())
 
     async def history(self, scope: str) -> list[Version]:

@@ -1,0 +1,4 @@
+from scripts.dashboards import files
+
+for path, text in files().items():
+    path.write_text(text)

@@ -1,0 +1,141 @@
+"""All runs: risk, causes and actions."""
+
+from scripts.dashboards.parts import (
+    EACH_INTERVAL,
+    RUN_LINK,
+    dashboard,
+    graph,
+    ranking,
+    stat,
+    steps,
+    table,
+    variable,
+    where,
+)
+
+WHERE = where("scope")
+LIVE = f"{WHERE} AND \"dry_run\" = 'false'"
+RUNS = 'count(distinct("run"))'
+LINKED = {"run": {"links": [RUN_LINK]}}
+
+TOTALS = [
+    stat(
+        "Runs started",
+        "In the time range.",
+        f'SELECT count("seq") FROM "run_status" {WHERE} AND "status" = \'started\'',
+    ),
+    stat("Runs ended", "With any outcome.", f'SELECT count("seq") FROM "ended_run" {WHERE}'),
+    stat(
+        "Verified",
+        "The share of ended runs whose states bear out their success.",
+        f'SELECT mean("verified") FROM "ended_run" {WHERE}',
+        unit="percentunit",
+        noValue="no data",
+    ),
+    stat(
+        "Unverified successes",
+        "The agent said success, and its states or effects say otherwise.",
+        f'SELECT count("seq") - sum("verified") FROM "ended_run" {WHERE} AND "outcome" = \'success\'',
+        **steps("green", (1, "orange")),
+    ),
+    stat(
+        "Runs that turned critical",
+        "Their score fell below the scope's critical bound.",
+        f'SELECT {RUNS} FROM "run_score" {WHERE} AND "risk" = \'critical\'',
+        **steps("green", (1, "red")),
+    ),
+    stat(
+        "Takeovers",
+        "Times that a policy paused a run and paged people.",
+        f'SELECT count("id") FROM "action" {LIVE} AND "type" = \'takeover\'',
+        **steps("green", (1, "red")),
+    ),
+]
+RISK = [
+    graph(
+        "Runs by risk",
+        "Runs whose score or causes changed in each interval, by the risk that they then had.",
+        {"$tag_risk": f'SELECT {RUNS} FROM "run_score" {WHERE} {EACH_INTERVAL}, "risk" fill(0)'},
+        draw="bars",
+        colors={"low": "green", "elevated": "orange", "critical": "red"},
+        decimals=0,
+    ),
+    graph(
+        "Actions by tier",
+        "0 alert, 1 retry, 2 downgrade, 3 takeover or abort. Dry runs are left out.",
+        {"tier $tag_tier": f'SELECT count("id") FROM "action" {LIVE} {EACH_INTERVAL}, "tier" fill(0)'},
+        draw="bars",
+        colors={"tier 0": "blue", "tier 1": "yellow", "tier 2": "orange", "tier 3": "red"},
+        decimals=0,
+    ),
+]
+CAUSES = [
+    ranking(
+        "Causes",
+        "Runs in which a state was unhealthy while all that it depends on was well.",
+        "$tag_scope: $tag_state",
+        f'SELECT {RUNS} FROM "cause" {WHERE} GROUP BY "scope", "state"',
+    ),
+    ranking(
+        "Policies that fired",
+        "Firings of each policy, and built-in alerts.",
+        "$tag_scope: $tag_policy",
+        f'SELECT count("id") FROM "action" {LIVE} GROUP BY "scope", "policy"',
+        **steps("blue"),
+    ),
+    ranking(
+        "How they closed",
+        "Whether the run recovered, the policy was excused, or the run ended first.",
+        "$tag_policy: $tag_result",
+        f'SELECT count("seq") FROM "resolved" {LIVE} GROUP BY "policy", "result"',
+        **steps("purple"),
+    ),
+]
+OUTCOMES = [
+    graph(
+        "Ended runs",
+        "By outcome.",
+        {"$tag_outcome": f'SELECT count("seq") FROM "ended_run" {WHERE} {EACH_INTERVAL}, "outcome" fill(0)'},
+        draw="bars",
+        colors={"success": "green", "failure": "red", "abandoned": "purple", "aborted": "orange"},
+        decimals=0,
+    ),
+    graph(
+        "Lowest score by stage",
+        "The lowest score that any run's stage took in each interval.",
+        {
+            "$tag_scope: $tag_stage": f'SELECT min("score") FROM "stage_score" {WHERE} {EACH_INTERVAL}, '
+            '"scope", "stage" fill(null)'
+        },
+        min=0,
+        max=1,
+    ),
+]
+AT_RISK = table(
+    "Latest runs at risk",
+    "Changes of score at elevated or critical risk. Click a run to open it.",
+    f'SELECT "scope", "run", "risk", "score", "causes" FROM "run_score" {WHERE} AND "risk" != \'low\' '
+    "ORDER BY time DESC LIMIT 100",
+    LINKED,
+)
+ACTIONS = table(
+    "Latest actions",
+    "Click a run to open it.",
+    f'SELECT "scope", "run", "type", "policy", "target", "reason" FROM "action" {LIVE} ORDER BY time DESC LIMIT 100',
+    LINKED | {"reason": {"custom.minWidth": 500}},
+)
+REFUSALS = table(
+    "Refused at a gate",
+    "Handoffs, effects and approvals that were not allowed.",
+    f'SELECT "scope", "run", "gate", "subject", "agent", "reasons" FROM "gate" {WHERE} AND "allowed" = 0 '
+    "ORDER BY time DESC LIMIT 100",
+    LINKED | {"reasons": {"custom.minWidth": 500}},
+)
+
+FLEET = dashboard(
+    "fleet",
+    "Fleet",
+    "All runs: their risk, its causes, and what keystate did.",
+    [(4, TOTALS), (8, RISK), (8, CAUSES), (8, [AT_RISK]), (8, [ACTIONS]), (8, OUTCOMES), (7, [REFUSALS])],
+    variables=[variable("scope", 'SHOW TAG VALUES FROM "run_status" WITH KEY = "scope"')],
+)

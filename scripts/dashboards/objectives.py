@@ -1,0 +1,78 @@
+"""End-to-end objectives, and each hop as its owner and its callers see it."""
+
+from scripts.dashboards.parts import EACH_INTERVAL, colored, dashboard, graph, steps, table, variable, where, words
+
+# With one selector, InfluxDB takes the other fields from that same point: a window that has emptied shows no ratio.
+STANDING = 'last("status") AS "status", "target", "attained", "budget_left" AS "budget left", "runs", "bad", "alerting"'
+SHARE = {"unit": "percentunit", "decimals": 2}
+COLUMNS = {
+    "status": colored(words({"met": "green", "missed": "red", "no data": "text"})),
+    "target": SHARE,
+    "attained": SHARE,
+    "budget left": colored({"unit": "percentunit", "decimals": 0, **steps("red", (0, "orange"), (0.25, "green"))}),
+    "alerting": colored(words({"0": "text", "1": "red"}, {"0": "no", "1": "paged"})),
+}
+
+WORKFLOWS = table(
+    "Workflows",
+    "Over each objective's own window, as it stood at the end of the time range.",
+    f'SELECT {STANDING}, "window", "unattributed" AS "bad, with no hop at fault" FROM "objective" {where("scope")} '
+    'GROUP BY "scope", "owner"',
+    COLUMNS,
+    timed=False,
+)
+OWNED = table(
+    "Hops, for their owners",
+    "Choose yourself under Owner: your hops, and who relies on each.",
+    f'SELECT {STANDING}, "callers" FROM "hop" {where("scope", "owner")} GROUP BY "owner", "scope", "hop"',
+    COLUMNS,
+    timed=False,
+)
+CALLED = table(
+    "Hops, for their callers",
+    "Choose your agent under Caller: the hops that it relies on, and who answers for each.",
+    f'SELECT {STANDING} FROM "hop_call" {where("scope", "caller")} GROUP BY "caller", "scope", "hop", "owner"',
+    COLUMNS,
+    timed=False,
+)
+BUDGET = graph(
+    "Budget left",
+    "Below zero it is overspent.",
+    {
+        "$tag_scope": f'SELECT last("budget_left") FROM "objective" {where("scope")} {EACH_INTERVAL}, '
+        '"scope" fill(null)',
+        "$tag_scope: $tag_hop": f'SELECT last("budget_left") FROM "hop" {where("scope", "owner")} {EACH_INTERVAL}, '
+        '"scope", "hop" fill(null)',
+    },
+    unit="percentunit",
+)
+BURN = graph(
+    "Burn rate of the workflow",
+    "Over the long window of each alert. At 1 the budget lasts exactly the objective's window.",
+    {
+        "$tag_scope $tag_windows": f'SELECT max("long") FROM "burn" {where("scope")} AND "hop" = \'-\' '
+        f'{EACH_INTERVAL}, "scope", "windows" fill(null)'
+    },
+    min=0,
+)
+ALERTS = table(
+    "Burn alerts",
+    "One fires when both of its windows burn faster than the threshold. The hop `-` is the whole workflow.",
+    f'SELECT last("firing") AS "firing", "long", "short", "threshold" FROM "burn" {where("scope")} '
+    'GROUP BY "scope", "hop", "windows"',
+    {"firing": colored(words({"0": "text", "1": "red"}, {"0": "no", "1": "firing"}))},
+    timed=False,
+)
+
+OBJECTIVES = dashboard(
+    "objectives",
+    "Objectives",
+    "End-to-end objectives, and each hop as its owner and its callers see it.",
+    [(5, [WORKFLOWS]), (8, [OWNED]), (8, [CALLED]), (8, [BUDGET, BURN]), (8, [ALERTS])],
+    variables=[
+        variable("scope", 'SHOW TAG VALUES FROM "objective" WITH KEY = "scope"'),
+        variable("owner", 'SHOW TAG VALUES FROM "hop" WITH KEY = "owner"'),
+        variable("caller", 'SHOW TAG VALUES FROM "hop_call" WITH KEY = "caller"'),
+    ],
+    since="6h",
+)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from random import Random
 
@@ -168,7 +169,7 @@ def test_a_dead_channel_delays_no_other_and_is_only_probed():
 def test_back_off_grows_to_a_limit():
     world = World(routed(hook("chat")), chat=BUSY).give(action("t", type="alert")).run(10 * MINUTE)
     times = [at for at, _, _ in world.attempts]
-    waits = [later - earlier for earlier, later in zip(times, times[1:], strict=False)]
+    waits = [later - earlier for earlier, later in pairwise(times)]
     assert waits[:7] == sorted(waits[:7])
     assert waits[0] <= 250
     assert 22 * SECOND < waits[-1] <= 30 * SECOND

@@ -39,8 +39,8 @@ def check(notify: File = None, webhook: Webhook = None) -> None:
         print("Warning: no route takes every page, so some may reach nobody. End the routes with `- to: CHANNEL`.")
 
 
-@app.command()
-def test(
+@app.command("test")
+def try_route(
     notify: File = None,
     webhook: Webhook = None,
     scope: Annotated[str, typer.Option(help="The scope of the test page.")] = "test",

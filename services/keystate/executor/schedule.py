@@ -1,4 +1,4 @@
-"""The executor without its I/O. Records, answers and the time go in; messages to send and progress to store come out."""
+"""The executor without its I/O. Records, answers and the time go in; messages and progress to store come out."""
 
 from collections.abc import Iterable
 

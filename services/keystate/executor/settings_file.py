@@ -8,12 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
-from ruamel.yaml.nodes import MappingNode, Node
-
 from keystate.executor import secrets
 from keystate.executor.settings import AgentRoute, Channel, ChannelType, Route, Settings, SettingsError
 from keystate.executor.settings_reader import Reader, unknown
 from keystate.messages.times import HOUR, MINUTE, parse_duration
+from keystate.rules.nodes import Node
+from keystate.rules.problems import RulesError
 
 SHORTCUT = "--webhook"
 SHORTCUT_SECRET = "KEYSTATE_WEBHOOK_SECRET"
@@ -37,7 +37,10 @@ PAGE_TYPES = ("webhook", "alertmanager", "apprise")
 
 def load_settings(path: Path | None, webhook: str | None = None, console_url: str | None = None) -> Settings:
     """The file's channels and routes, and `webhook` for every page besides. The file's `console_url` comes first."""
-    settings = _read_file(Reader(Path(path))) if path is not None else Settings()
+    try:
+        settings = _read_file(Reader(Path(path))) if path is not None else Settings()
+    except RulesError:
+        raise SettingsError(f"{path}:1:1: there are too many errors to list. Is this the right file?") from None
     settings = replace(settings, console_url=settings.console_url or console_url)
     if not webhook:
         return settings
@@ -62,66 +65,67 @@ def _shortcut(url: str) -> Channel:
 def _read_file(reader: Reader) -> Settings:
     top = reader.fields(reader.open(), ("version", "console_url", "channels", "routes", "agents"), ["version"])
     reader.value(top.get("version"), _version)
-    declared = reader.pairs(top.get("channels"))
-    names = [key.value for key, _ in declared]
-    channels = {key.value: _page_channel(reader, key, node, names) for key, node in declared}
-    for key, _ in declared:
-        if cycle := _fallback_cycle(key.value, channels):
-            reader.object_to(key, f"the fallbacks go round in a circle: {' -> '.join(cycle)}. Remove one")
-    routes = tuple(_route(reader, node, names) for node in reader.items(top.get("routes")))
+    declared = reader.entries(top.get("channels"))
+    channels = {name: _page_channel(reader, name, node, declared) for name, node in declared.items()}
+    for name, node in declared.items():
+        if cycle := _fallback_cycle(name, channels):
+            reader.object_to_key(node, f"the fallbacks go round in a circle: {' -> '.join(cycle)}. Remove one")
+    routes = tuple(_route(reader, node, declared) for node in reader.items(top.get("routes")))
     if "routes" not in top and channels:
         fallbacks = {channel.fallback for channel in channels.values()}
-        routes = (Route(to=tuple(name for name in names if name not in fallbacks)),)
+        routes = (Route(to=tuple(name for name in declared if name not in fallbacks)),)
     agents = []
-    for key, node in reader.pairs(top.get("agents")):
-        if key.value in channels:
-            reader.object_to(key, "a channel has this name too. Rename one; `target` can give the agent's own name")
+    for name, node in reader.entries(top.get("agents")).items():
+        if name in channels:
+            reader.object_to_key(node, "a channel has this name too. Rename one; `target` can give the agent's name")
         given = reader.fields(node, KEYS["agent"], ["url", "scope"])
-        channels[key.value] = _channel(reader, key, "agent", given, ())
-        target = reader.value(given.get("target"), str) or key.value
-        agents.append(AgentRoute(to=key.value, target=target, scopes=_filter(reader, given.get("scope"), str)))
+        channels[name] = _channel(reader, name, node, "agent", given, ())
+        target = reader.value(given.get("target"), str) or name
+        agents.append(AgentRoute(to=name, target=target, scopes=_filter(reader, given.get("scope"), str)))
     console_url = reader.secret(top.get("console_url"), _console_url)
-    reader.raise_problems()
+    if reader.has_problems:
+        raise reader.error()
     return Settings(channels=channels, routes=routes, agents=tuple(agents), console_url=console_url)
 
 
-def _page_channel(reader: Reader, key: Node, node: Node, names: Collection[str]) -> Channel:
-    stated = next((value for name, value in reader.pairs(node) if name.value == "type"), None)
-    kind = reader.value(stated, _one_of("type", PAGE_TYPES))
-    known = KEYS[kind] if kind else dict.fromkeys(name for each in PAGE_TYPES for name in KEYS[each])
+def _page_channel(reader: Reader, name: str, node: Node, names: Collection[str]) -> Channel:
+    kind = reader.value(node.child("type"), _one_of("type", PAGE_TYPES))
+    known = KEYS[kind] if kind else dict.fromkeys(key for each in PAGE_TYPES for key in KEYS[each])
     given = reader.fields(node, known, ["type", "url"])
-    return _channel(reader, key, kind or "webhook", given if kind else {}, names)
+    return _channel(reader, name, node, kind or "webhook", given if kind else {}, names)
 
 
-def _channel(reader: Reader, key: Node, kind: str, given: Mapping[str, Node], names: Collection[str]) -> Channel:
-    if not re.fullmatch(r"\w[\w.-]{0,63}", key.value):
-        reader.object_to(key, "a name is up to 64 letters, digits, dots, hyphens and underscores. Rename this one")
+def _channel(
+    reader: Reader, name: str, node: Node, kind: str, given: Mapping[str, Node], names: Collection[str]
+) -> Channel:
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+        reader.object_to_key(node, "a name is up to 64 letters, digits, dots, hyphens and underscores. Rename this one")
     durations = ("timeout", "give_up_after", "fallback_after", "settle", "update_every", "refresh_every")
     parsers: dict[str, Callable[[str], Any]] = {
         **dict.fromkeys(durations, _duration),
         "concurrency": _concurrency,
         "group": _boolean,
         "fallback": _one_of("channel", names),
-        "ca_file": lambda name: _certificates(reader.beside(name)),
+        "ca_file": lambda file: _certificates(reader.beside(file)),
     }
-    read = {name: reader.value(given.get(name), parse) for name, parse in parsers.items()}
-    keys = (reader.secret(node, secrets.signing_key) for node in reader.items(given.get("secret")))
+    read = {key: reader.value(given.get(key), parse) for key, parse in parsers.items()}
+    keys = (reader.secret(item, secrets.signing_key) for item in reader.items(given.get("secret")))
     headers = {
-        reader.value(name, secrets.header_name) or "": reader.secret(value, secrets.header_value) or ""
-        for name, value in reader.pairs(given.get("headers"))
+        reader.value(value.key, secrets.header_name) or "": reader.secret(value, secrets.header_value) or ""
+        for value in reader.entries(given.get("headers")).values()
     }
     return Channel(
-        name=key.value,
+        name=name,
         type=cast(ChannelType, kind),
         url=reader.secret(given.get("url"), secrets.apprise_url if kind == "apprise" else secrets.http_url) or "",
         signing_keys=tuple(filter(None, keys)),
         headers=headers,
-        **{**DEFAULTS.get(kind, {}), **{name: value for name, value in read.items() if value is not None}},
+        **{**DEFAULTS.get(kind, {}), **{key: value for key, value in read.items() if value is not None}},
     )
 
 
 def _route(reader: Reader, node: Node, names: Collection[str]) -> Route:
-    if not isinstance(node, MappingNode):
+    if not isinstance(node.value, dict):
         reader.object_to(node, "expected a route here, such as `- {owner: billing, to: oncall}`")
         return Route(to=())
     given = reader.fields(node, ("to", "scope", "owner", "tier", "name", "continue"), ["to"])

@@ -1,98 +1,97 @@
-"""Takes values out of a YAML file, and collects every problem with its line and column.
+"""Takes values out of the settings file, and collects every problem with its line and column.
 
 The file can hold secrets, so no problem quotes a value unless it is plainly a name.
 """
 
 import re
 from collections.abc import Callable, Collection
-from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeVar
-
-from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from typing import TypeVar
 
 from keystate.executor import secrets
 from keystate.executor.settings import SettingsError
+from keystate.rules.document import MOST_BYTES, read_document
+from keystate.rules.encoding import decode_text
+from keystate.rules.nodes import Node
+from keystate.rules.problems import Problems, suggestion
 
 T = TypeVar("T")
-LONGEST_FILE = 256 * 1024
-MOST_VALUES = 50_000
 _WORD = re.compile(r"[\w-]{1,24}")
+# YAML reads an unquoted secret that starts with * or ! as an alias or a tag, and its complaint would name it.
+_NAMES_A_VALUE = re.compile(r"no anchor &|the tag |tag handle")
 
 
 class Reader:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._problems: set[tuple[int, int, str]] = set()
-        self._values = 0
+        self._problems = Problems()
 
     def open(self) -> Node:
         try:
-            root: Node | None = YAML(typ="safe", pure=True).compose(self._text())
-        except (YAMLError, AssertionError, RecursionError) as error:
-            # The parser's own message shows the line, secret and all.
-            mark = getattr(error, "problem_mark", None)
-            place = f"{mark.line + 1}:{mark.column + 1}" if mark else "1:1"
-            raise SettingsError(
-                f"{self.path}:{place}: this is not one valid YAML document. "
-                "Indent with spaces, and quote a value that starts with a symbol or holds ': '"
-            ) from None
+            with self.path.open("rb") as file:
+                text = decode_text(file.read(4 * MOST_BYTES + 4))
+        except OSError as error:
+            raise SettingsError(f"{self.path}: cannot read the notification settings: {error.strerror}") from None
+        except UnicodeDecodeError:
+            raise SettingsError(f"{self.path}:1:1: this is not a text file. Save it as UTF-8") from None
+        root = read_document(text, self._problems, str(self.path))
         if root is None:
-            raise SettingsError(f"{self.path}:1:1: the file is empty. It needs `version: 1` and `channels`")
+            raise self.error()
         return root
 
+    @property
+    def has_problems(self) -> bool:
+        return self._problems.errors > 0
+
+    def error(self) -> SettingsError:
+        lines = (
+            f"{problem.path}:{problem.line}:{problem.column}: put quotes around a value that starts with * or !"
+            if _NAMES_A_VALUE.search(problem.message)
+            else str(problem)
+            for problem in self._problems.in_order()
+        )
+        return SettingsError("\n".join(lines))
+
     def object_to(self, node: Node, problem: str) -> None:
-        self._problems.add((node.start_mark.line + 1, node.start_mark.column + 1, problem))
+        self._problems.error(node.place(), problem)
 
-    def raise_problems(self) -> None:
-        if self._problems:
-            lines = (f"{self.path}:{line}:{column}: {text}" for line, column, text in sorted(self._problems))
-            raise SettingsError("\n".join(lines))
+    def object_to_key(self, node: Node, problem: str) -> None:
+        self.object_to(node.key or node, problem)
 
-    def pairs(self, node: Node | None) -> list[tuple[Node, Node]]:
-        if node is None or _is_null(node):
-            return []
-        if not isinstance(node, MappingNode):
-            self.object_to(node, "expected a map here, with `key: value` on each line")
-            return []
-        found: dict[str, tuple[Node, Node]] = {}
-        for key, value in self._counted(node):
-            if not isinstance(key, ScalarNode):
-                self.object_to(key, "a key must be plain text")
-            elif key.value in found:
-                self.object_to(key, f"this key is already on line {found[key.value][0].start_mark.line + 1}. Keep one")
-            else:
-                found[key.value] = key, value
-        return list(found.values())
+    def entries(self, node: Node | None) -> dict[str, Node]:
+        if node is None or node.value is None:
+            return {}
+        if isinstance(node.value, dict):
+            return node.value
+        self.object_to(node, "expected a map here, with `key: value` on each line")
+        return {}
 
     def fields(self, node: Node, known: Collection[str], required: Collection[str] = ()) -> dict[str, Node]:
-        found = {}
-        for key, value in self.pairs(node):
-            if key.value in known:
-                found[key.value] = value
-            else:
-                self.object_to(key, unknown("key", key.value, known))
-        if isinstance(node, MappingNode) or _is_null(node):
-            for name in required:
-                if name not in found:
-                    self.object_to(node, f"`{name}` is missing here. Add it")
-        return found
+        given = self.entries(node)
+        for name, value in given.items():
+            if name not in known:
+                self.object_to_key(value, unknown("key", name, known))
+        for name in required:
+            if name not in given and isinstance(node.value, dict | None):
+                self.object_to_key(node, f"`{name}` is missing here. Add it")
+        return {name: value for name, value in given.items() if name in known}
 
     def items(self, node: Node | None) -> list[Node]:
         """A list, or one value in its place."""
         if node is None:
             return []
-        return self._counted(node) if isinstance(node, SequenceNode) else [node]
+        return node.value if isinstance(node.value, list) else [node]
 
     def value(self, node: Node | None, parse: Callable[[str], T]) -> T | None:
         if node is None:
             return None
-        if not isinstance(node, ScalarNode) or _is_null(node):
+        if isinstance(node.value, dict | list | None):
             self.object_to(node, "expected one value here")
             return None
+        # As it was written: a token of digits keeps its leading zeros.
+        text = node.value if isinstance(node.value, str) else node.source.text[node.start : node.end].split()[-1]
         try:
-            return parse(node.value.strip())
+            return parse(text.strip())
         except ValueError as error:
             self.object_to(node, str(error))
             return None
@@ -102,49 +101,22 @@ class Reader:
 
     def secret(self, node: Node | None, parse: Callable[[str], T]) -> T | None:
         """A value, or `{env: NAME}` or `{file: PATH}` in its place."""
-        if not isinstance(node, MappingNode):
+        if node is None or not isinstance(node.value, dict):
             return self.value(node, lambda text: parse(_not_a_variable(text)))
-        given = self.fields(node, ("env", "file"))
-        if len(given) != 1:
-            self.object_to(node, "give either {env: NAME} or {file: PATH}")
-            return None
-        if "env" in given:
-            return self.value(given["env"], lambda name: parse(secrets.from_environment(name)))
-        return self.value(given["file"], lambda name: parse(secrets.from_file(self.beside(name))))
+        if list(node.value) == ["env"]:
+            return self.value(node.value["env"], lambda name: parse(secrets.from_environment(name)))
+        if list(node.value) == ["file"]:
+            return self.value(node.value["file"], lambda name: parse(secrets.from_file(self.beside(name))))
+        self.object_to(node, "give a value, {env: NAME} or {file: PATH}")
+        return None
 
     def beside(self, name: str) -> Path:
         return self.path.parent / name
 
-    def _counted(self, node: Node) -> list[Any]:
-        # Aliases let a small file stand for a huge one.
-        self._values += len(node.value)
-        if self._values > MOST_VALUES:
-            raise SettingsError(f"{self.path}:1:1: the file expands to over {MOST_VALUES:,} values. Use fewer aliases")
-        return list(node.value)
-
-    def _text(self) -> str:
-        try:
-            with self.path.open("rb") as file:
-                content = file.read(LONGEST_FILE + 1)
-        except OSError as error:
-            raise SettingsError(f"{self.path}: cannot read the notification settings: {error.strerror}") from None
-        if len(content) > LONGEST_FILE:
-            raise SettingsError(f"{self.path}:1:1: the file is over {LONGEST_FILE // 1024} KiB. Is it the right one?")
-        try:
-            return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        except UnicodeDecodeError:
-            return content.decode("cp1252", errors="replace")
-
 
 def unknown(what: str, given: str, known: Collection[str]) -> str:
     named = f" {given!r}" if _WORD.fullmatch(given) else ""
-    if close := get_close_matches(given.lower(), known, n=1):
-        return f"unknown {what}{named}. Did you mean {close[0]!r}?"
-    return f"unknown {what}{named}. " + (f"Use one of: {', '.join(known)}" if known else "None is defined")
-
-
-def _is_null(node: Node) -> bool:
-    return isinstance(node, ScalarNode) and str(node.tag).endswith(":null")
+    return f"unknown {what}{named}. {suggestion(given, known)}"
 
 
 def _not_a_variable(text: str) -> str:

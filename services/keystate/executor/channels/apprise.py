@@ -15,8 +15,18 @@ from keystate.messages.times import SECOND
 
 _STATUS = re.compile(r"\berror=([1-5]\d\d)\b")
 
-# Apprise logs URLs and payloads, secrets and all.
+
+def _only_the_status(record: logging.LogRecord) -> bool:
+    status = _STATUS.search(record.getMessage())
+    record.msg, record.args, record.exc_info = status[0] if status else "", None, None
+    return status is not None
+
+
+# Apprise and the libraries under it log URLs and payloads, secrets and all.
 logging.getLogger("apprise").propagate = False
+logging.getLogger("apprise").addFilter(_only_the_status)
+for _library in ("urllib3", "oauthlib", "requests_oauthlib"):
+    logging.getLogger(_library).setLevel(logging.ERROR)
 
 
 def load_service(url: str) -> Any:

@@ -6,24 +6,25 @@ outage loses nothing and takes no memory.
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from keystate.history.influx.settings import InfluxSettings
 
-LINES_A_REQUEST = 5000
+# Under the 1 MiB that proxies commonly allow: some hang up on a larger request, which would look like an outage.
+BYTES_A_REQUEST = 900_000
 FIRST_PAUSE = 0.1
 LONGEST_PAUSE = 5.0
 TIMEOUT_MS = 15_000
 # InfluxDB keeps the good lines of such a request, and would refuse the others again for ever.
 PARTLY_WRITTEN = (400, 422)
-TOO_LARGE = 413
 ADVICE = {
     401: "Check KEYSTATE_INFLUX_TOKEN.",
     403: "KEYSTATE_INFLUX_TOKEN must be allowed to write to the bucket.",
     404: "Create the bucket, or check KEYSTATE_INFLUX_BUCKET and KEYSTATE_INFLUX_ORG. InfluxDB must be 1.8 or later.",
+    413: "Let InfluxDB, and any proxy before it, take requests of 1 MB.",
 }
 
 log = logging.getLogger(__name__)
@@ -57,22 +58,18 @@ class InfluxWriter:
 
     async def write(self, lines: Sequence[str]) -> None:
         """Returns once InfluxDB has answered for every line. It may be cancelled, and repeated."""
-        for start in range(0, len(lines), LINES_A_REQUEST):
-            await self._deliver(lines[start : start + LINES_A_REQUEST])
+        for request in _requests(lines):
+            await self._deliver(request)
 
     async def close(self) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)
         self._client.close()
 
-    async def _deliver(self, lines: Sequence[str]) -> None:
+    async def _deliver(self, lines: Sequence[bytes]) -> None:
         pause = FIRST_PAUSE
         while True:
             status, said = await asyncio.get_running_loop().run_in_executor(self._thread, self._post, lines)
-            if status == TOO_LARGE and len(lines) > 1:
-                await self._deliver(lines[: len(lines) // 2])
-                await self._deliver(lines[len(lines) // 2 :])
-                return
-            if 200 <= status < 300 or status == TOO_LARGE or (status in PARTLY_WRITTEN and _blames_lines(said)):
+            if 200 <= status < 300 or (status in PARTLY_WRITTEN and _blames_lines(said)):
                 break
             if self.up:
                 advice = ADVICE.get(status, "Check that it runs, and KEYSTATE_INFLUX_URL.")
@@ -89,7 +86,7 @@ class InfluxWriter:
         if status >= 300:
             log.warning("InfluxDB refused some of %d lines, which are not sent again: %s", len(lines), said)
 
-    def _post(self, lines: Sequence[str]) -> tuple[int, str]:
+    def _post(self, lines: Sequence[bytes]) -> tuple[int, str]:
         """The HTTP status, or 0 without one, and what went wrong."""
         from influxdb_client.rest import ApiException
         from urllib3.exceptions import HTTPError
@@ -98,7 +95,7 @@ class InfluxWriter:
             self._service.post_write(
                 org=self._settings.influx_org,
                 bucket=self._settings.influx_bucket,
-                body="\n".join(lines).encode(),
+                body=b"\n".join(lines),
                 precision="ns",
                 content_type="text/plain; charset=utf-8",
             )
@@ -108,6 +105,19 @@ class InfluxWriter:
         except (HTTPError, OSError) as error:
             return 0, str(error)
         return 204, ""
+
+
+def _requests(lines: Sequence[str]) -> Iterator[list[bytes]]:
+    request: list[bytes] = []
+    size = 0
+    for line in map(str.encode, lines):
+        if request and size + len(line) > BYTES_A_REQUEST:
+            yield request
+            request, size = [], 0
+        request.append(line)
+        size += len(line) + 1
+    if request:
+        yield request
 
 
 def _blames_lines(said: str) -> bool:

@@ -60,7 +60,7 @@ class EtcdSettings(BaseSettings):
 def _endpoints(given: str, *, tls: bool) -> list[Endpoint]:
     if "@" in given:
         raise ValueError("an address cannot hold a password: set KEYSTATE_ETCD_USER and KEYSTATE_ETCD_PASSWORD")
-    return [_endpoint(part, tls) for part in given.replace(",", " ").split() or [given]]
+    return [_endpoint(part, tls) for part in given.replace(",", " ").split() or [""]]
 
 
 def _endpoint(text: str, tls: bool) -> Endpoint:

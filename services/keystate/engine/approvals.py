@@ -65,7 +65,7 @@ def objections(turn: Turn, event: ApprovalEvent) -> Iterator[str]:
         yield f"{event.agent} is not among its approvers: {', '.join(allowed)}"
     elif any(review.agent == event.agent for review in data.reviews):
         yield f"{event.agent} has decided already: the second review needs another person"
-    yield from terms.failed_validations((), event.validations)
+    yield from terms.failed_validations(turn, (), event.validations)
 
 
 def conclude(turn: Turn, event: ApprovalEvent, answer: GateRecord) -> None:

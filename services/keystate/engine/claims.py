@@ -71,7 +71,7 @@ def _against_plan(turn: Turn, event: EffectEvent, data: EffectData | None) -> It
         yield from terms.misfit("intent", spec.schema, event.intent)
         if spec.checks:
             yield from terms.failed_checks(terms.facts_by_the_clock(turn, event.effect), spec.checks, event.intent)
-        yield from terms.failed_validations(spec.validators, event.validations)
+        yield from terms.failed_validations(turn, spec.validators, event.validations)
 
 
 def _against_sending(turn: Turn, event: EffectEvent, data: EffectData | None) -> Iterator[str]:
@@ -86,7 +86,7 @@ def _against_sending(turn: Turn, event: EffectEvent, data: EffectData | None) ->
         yield f"the scope no longer declares the effect {data.name}"
     elif spec.checks and turn.run.phase == "live":
         yield from terms.failed_checks(terms.facts_by_the_clock(turn, event.effect), spec.checks, data.intent)
-    yield from terms.failed_validations((), event.validations)
+    yield from terms.failed_validations(turn, (), event.validations)
 
 
 def _plan(turn: Turn, event: EffectEvent) -> None:

@@ -29,7 +29,7 @@ def objections(turn: Turn, event: HandoffEvent) -> Iterator[str]:
     yield from (f"{before} must be passed first" for before in edge.after if before not in turn.run.edges_passed)
     if edge.checks:
         yield from terms.failed_checks(terms.facts_by_the_clock(turn), edge.checks, event.payload, context)
-    yield from terms.failed_validations(edge.validators, event.validations)
+    yield from terms.failed_validations(turn, edge.validators, event.validations)
 
 
 def conclude(turn: Turn, event: HandoffEvent, answer: GateRecord) -> None:

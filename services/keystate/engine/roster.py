@@ -1,6 +1,7 @@
 """The scopes and runs that a partition holds, and which of their parts have yet to be stored."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -15,6 +16,7 @@ from keystate.engine.snapshot import CLOCK, DELETED, ENDED, RULES, RUN, Key, Sna
 from keystate.messages.limits import Limits
 from keystate.messages.log import RulesEntry
 from keystate.rules import RulesError, compile_scope
+from keystate.rules.model import Scope
 
 NEVER = 1 << 62
 
@@ -53,7 +55,7 @@ class Roster:
 
     def compile(self, entry: RulesEntry) -> Plan:
         try:
-            scope = compile_scope(entry.text or "", path=entry.scope, patterns=entry.patterns)
+            scope = _compiled(entry.scope, entry.text or "", tuple((entry.patterns or {}).items()))
         except RulesError as error:
             raise Refused(f"the rules of {entry.scope} do not load:\n{error}") from error
         if scope.name != entry.scope:
@@ -143,3 +145,9 @@ class Roster:
             return Book(self.compile(entry), entry)
         except Refused as error:
             raise SnapshotError(f"{error}\nThey were in force here: install again what they call") from error
+
+
+@lru_cache(maxsize=64)
+def _compiled(name: str, text: str, patterns: tuple[tuple[str, str], ...]) -> Scope:
+    """Every partition of a process is given the same rules, and again at each restore."""
+    return compile_scope(text, path=name, patterns=dict(patterns))

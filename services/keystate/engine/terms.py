@@ -8,6 +8,7 @@ from keystate.engine.facts import RunFacts
 from keystate.engine.reasons import values_read
 from keystate.engine.snapshot import copy_of
 from keystate.engine.turn import Turn
+from keystate.engine.values import same
 from keystate.messages.events import Validation
 from keystate.rules.model import Expression, Validator, ValueSchema
 
@@ -53,10 +54,12 @@ def failed_checks(facts: RunFacts, checks: Sequence[Expression], *given: Any) ->
             yield f"the check {check.text} {verdict}{f' ({values})' if values else ''}"
 
 
-def failed_validations(validators: Sequence[Validator], verdicts: Sequence[Validation]) -> Iterator[str]:
+def failed_validations(turn: Turn, validators: Sequence[Validator], verdicts: Sequence[Validation]) -> Iterator[str]:
     for verdict in verdicts:
         if not verdict.passed:
             yield f"{verdict.validator} refused{f': {verdict.reason}' if verdict.reason else ''}"
+        elif verdict.invariants is not None and not same(verdict.invariants, turn.run.invariants):
+            yield f"{verdict.validator} judged before the run's invariants were known: ask again under a new id"
     for validator in validators:
         if all(verdict.validator != validator.name for verdict in verdicts):
             yield f"{validator.name} gave no verdict"

@@ -47,7 +47,8 @@ def close(turn: Turn, policy: Policy, data: PolicyData, reason: Literal["recover
 
 def excuse(turn: Turn, policy: Policy, data: PolicyData) -> None:
     close(turn, policy, data, "excused")
-    data.excused_age = turn.run.age(turn.now)
+    # A run that was paused at its very deadline is still that old, but the deadline has passed already.
+    data.excused_age = max(turn.run.age(turn.now), turn.run.passed_age + 1)
 
 
 def end_excuses(turn: Turn) -> None:

@@ -104,6 +104,8 @@ class Validation(Struct, kw_only=True, omit_defaults=True, gc=False):
     validator: str
     passed: bool
     reason: str | None = None
+    invariants: dict[str, Any] | None = None
+    """What it was told that the run's invariants are. Its verdict counts only if they really are."""
 
 
 class HandoffEvent(BaseEvent, tag="handoff", kw_only=True):

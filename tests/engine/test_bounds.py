@@ -1,0 +1,108 @@
+"""Nothing that one run does can grow without end, or stop its neighbours."""
+
+from keystate.engine import Partition, Watch, steps
+from keystate.messages.limits import Limits
+from keystate.messages.log import Mark, Tick
+from tests.support.restoring import Store
+from tests.support.transcripts import ZERO, brief, event, rules
+
+STATES = "states: {a: {criteria: {healthy: known(value)}}, b: {criteria: {healthy: known(value)}}}\nedges: {e: {}}\n"
+
+
+def started(body=STATES, **options):
+    partition = Partition(**options)
+    partition.apply(rules(body))
+    return partition
+
+
+def told(partition, seconds=0, **fields):
+    return [brief(record).split(None, 1)[1] for record in partition.apply(event(ZERO + seconds * 1000, fields))]
+
+
+def test_exactly_the_last_ten_thousand_ids_are_remembered_across_a_restart():
+    store, partition = Store(), started(keep_changes=True)
+    for number in range(10_200):
+        told(partition, state="a", value=1, id=str(number))
+    store.save(partition)
+    partition = store.open()
+    assert told(partition, state="a", value=1, id="200") == ["ignored duplicate"]
+    assert told(partition, state="a", value=1, id="199") == []
+    assert sum(map(len, store.values())) < 85_000
+
+
+def test_forgotten_runs_leave_nothing_behind():
+    store, partition = Store(), started(STATES + "remember: 1m\neffects: {pay: {}}", keep_changes=True)
+    for number in range(6000):
+        run = f"run-{number}"
+        told(partition, number // 100, run=run, type="step", name="x", input=1, id="i")
+        if number % 50 == 0:
+            told(
+                partition,
+                number // 100,
+                run=run,
+                type="effect",
+                effect="p",
+                name="pay",
+                status="planned",
+                intent=1,
+                id="g",
+            )
+        told(partition, number // 100, run=run, type="end", outcome="success")
+        if number % 1000 == 0:
+            store.save(partition)
+    assert told(partition, 60, run="run-5999", type="start") == ["ignored ended"]
+    partition.apply(Tick(received=ZERO + 600_000))
+    store.save(partition)
+    assert (sorted(key.part for key in store), partition.live_runs) == (["clock", "rules"], 0)
+
+
+def test_a_run_that_outgrows_its_limit_is_quarantined():
+    partition = started(limits=Limits(run_bytes=10_000))
+    told(partition, state="a", value="x" * 6000)
+    assert told(partition, state="b", value="x" * 6000) == ["action alert quarantined"]
+    assert told(partition, type="handoff", edge="e") == ["gate refused"]
+    assert told(partition, state="a", value=1) == ["ignored quarantined"]
+    assert told(partition, run="neighbour", type="handoff", edge="e") == ["run started", "gate allowed"]
+    assert told(partition, type="end", outcome="success") == ["cleared quarantined run_ended", "run ended success"]
+
+
+def test_a_run_that_raises_is_quarantined_and_in_the_end_abandoned(monkeypatch):
+    partition = started()
+    told(partition, type="start")
+    monkeypatch.setattr(steps, "count", lambda turn, step: 1 / 0)
+    (alert,) = partition.apply(event(ZERO, {"type": "step", "name": "x"}))
+    assert (alert.command, alert.seq) == ("quarantined", 2)
+    assert "ZeroDivisionError" in alert.reason
+    assert brief(partition.apply(Tick(received=ZERO + 3_600_001))[-1]) == "60:00 run ended abandoned"
+
+
+def test_effects_past_the_limit_are_refused_but_a_stray_receipt_still_pages():
+    partition = started("effects: {pay: {}}", limits=Limits(effects_per_run=1))
+    told(partition, type="effect", effect="a", name="pay", status="planned", intent=1)
+    assert told(partition, type="effect", effect="b", name="pay", status="planned", intent=1) == ["gate refused"]
+    assert told(partition, type="effect", effect="b", status="confirmed", receipt=1)[-1] == "action alert human_review"
+
+
+def test_a_flood_does_not_grow_a_window_of_time():
+    store, partition = Store(), started("states: {a: {criteria: {healthy: value < 2}, window: 1h}}", keep_changes=True)
+    for number in range(3000):
+        partition.apply(event(ZERO + number, {"state": "a", "value": 1}))
+    store.save(partition)
+    assert max(map(len, store.values())) < 30_000
+
+
+def test_a_watched_timer_waits_for_every_mark_and_a_silent_collector_is_a_gap():
+    partition = started("states: {a: {criteria: {healthy: value}, ttl: 3s}}", watch=Watch(gap=10_000, grace=5000))
+
+    def beat(second, sources):
+        entries = [Tick(), *(Mark(source=source, sources=2) for source in sources)]
+        for entry in entries:
+            entry.received = ZERO + second * 1000
+        return [brief(record) for entry in entries for record in partition.apply(entry)]
+
+    beat(0, [0, 1])
+    told(partition, state="a", value=True)
+    assert [line for second in range(1, 30) for line in beat(second, [0])] == ["0:11 blind", "0:11 action alert blind"]
+    assert partition.blind
+    later = [line for second in range(30, 40) for line in beat(second, [0, 1])]
+    assert later == ["0:35 cleared blind recovered", "0:35 state a stale", "0:35 reliability 0.00 critical a"]

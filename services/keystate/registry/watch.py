@@ -29,19 +29,23 @@ class Changes:
     changed: tuple[Scope, ...] = ()
     deleted: tuple[str, ...] = ()
     refused: tuple[Problem, ...] = ()
+    mended: tuple[Problem, ...] = ()
+    """Problems that were told before, and are gone."""
 
     def __bool__(self) -> bool:
-        return bool(self.changed or self.deleted or self.refused)
+        return bool(self.changed or self.deleted or self.refused or self.mended)
 
 
 class FileWatch:
-    """Loads the files at once, and raises `RulesError` as `load_scopes` does.
+    """Loads the files at once, and if `strict` raises `RulesError` as `load_scopes` does.
 
     An edit counts after `settle` seconds without another. One that may be a save in progress (a file that is gone,
     or looks cut short) must last for `patience` seconds.
     """
 
-    def __init__(self, paths: Iterable[Path], *, settle: float = 0.25, patience: float = 2.0) -> None:
+    def __init__(
+        self, paths: Iterable[Path], *, strict: bool = True, settle: float = 0.25, patience: float = 2.0
+    ) -> None:
         self._paths = [Path(path) for path in paths]
         self._folders = [path for path in self._paths if path.is_dir()]
         self._settle, self._patience = settle, patience
@@ -49,13 +53,17 @@ class FileWatch:
         self._seen_at = 0.0
         self._files = {file.path: file for file in check_files(self._paths, warnings=False)}
         self._read_at = dict(self._seen)
-        if errors := [problem for file in self._files.values() for problem in file.problems]:
-            raise RulesError(errors)
+        self.problems = tuple(problem for file in self._files.values() for problem in file.problems)
+        """The errors of the files that are refused just now."""
+        if strict and self.problems:
+            raise RulesError(self.problems)
         self._homes = {file.scope.name: path for path, file in self._files.items() if file.scope}
         self.scopes: Mapping[str, Scope] = {file.scope.name: file.scope for file in self._files.values() if file.scope}
         """The rules in force: the last good ones of each scope."""
-        self.problems: tuple[Problem, ...] = ()
-        """The errors of the files that are refused just now."""
+
+    def scope_of(self, path: Path) -> str | None:
+        """The scope that a file holds, or held before it was refused."""
+        return next((name for name, home in self._homes.items() if home == path), None)
 
     async def changes(self, stop: asyncio.Event | None = None) -> AsyncGenerator[Changes, None]:
         prompted = asyncio.Event()
@@ -82,7 +90,7 @@ class FileWatch:
         if stamps == self._applied or still_for < self._settle:
             return Changes()
         self._files = {
-            path: self._files[path] if self._read_at.get(path) == stamp else check_file(path, warnings=False)
+            path: self._files[path] if self._is_current(path, stamp) else check_file(path, warnings=False)
             for path, stamp in stamps.items()
         }
         self._read_at = stamps
@@ -90,6 +98,10 @@ class FileWatch:
             return Changes()
         self._applied = stamps
         return self._apply()
+
+    def _is_current(self, path: Path, stamp: tuple[object, ...]) -> bool:
+        # A refused file is read again: what kept it out may have been another file.
+        return self._read_at.get(path) == stamp and path in self._files and self._files[path].scope is not None
 
     def _stamps(self) -> _Stamps:
         # A folder that is gone stays listed, and is refused: a lost mount is no wish to delete every scope.
@@ -123,6 +135,7 @@ class FileWatch:
             changed=tuple(scope for name, scope in scopes.items() if revisions.get(name) != scope.revision),
             deleted=tuple(name for name in self.scopes if name not in scopes),
             refused=tuple(problem for problem in problems if problem not in self.problems),
+            mended=tuple(problem for problem in self.problems if problem not in problems),
         )
         self.scopes, self._homes, self.problems = scopes, homes, problems
         return changes

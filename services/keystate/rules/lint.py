@@ -132,7 +132,7 @@ def _pulling_apart(scope: Scope) -> Iterator[tuple[str, str]]:
             yield (
                 second.id,
                 f"the policies {quoted(first.id)} and {quoted(second.id)} can pull {quoted(target)} in different ways "
-                "at once. Chain them with `then`, rank them by `priority` in one group, or make their `when`s exclusive",
+                "at once. Chain them with `then`, rank them by `priority` in one group, or narrow a `when`",
             )
 
 
@@ -143,6 +143,7 @@ def _leads_to(scope: Scope, policy: Policy, other: Policy) -> bool:
 
 
 def _slips(scope: Scope, node: ast.AST) -> Iterator[str]:
+    read = read_of(node)
     if isinstance(node, ast.Compare):
         for pair in pairwise([node.left, *node.comparators]):
             for side, other in (pair, pair[::-1]):
@@ -150,9 +151,8 @@ def _slips(scope: Scope, node: ast.AST) -> Iterator[str]:
     elif isinstance(node, ast.Call) and getattr(node.func, "id", None) == "sum":
         if isinstance(getattr(node.args[0], "elt", None), ast.Compare | ast.BoolOp):
             yield "a sum of booleans is null. To count, write sum(1 for … if …)"
-    elif (read := read_of(node)) and read[0] == "invariants" and read[1] not in scope.invariants:
-        if meant := closest(read[1], scope.invariants):
-            yield f"{quoted(read[1])} is not among the scope's `invariants`. Did you mean {quoted(meant)}?"
+    elif read and read[0] == "invariants" and (meant := closest(read[1], scope.invariants)) not in (None, read[1]):
+        yield f"{quoted(read[1])} is not among the scope's `invariants`. Did you mean {quoted(meant)}?"
 
 
 def _odd_comparison(scope: Scope, read: Read | None, other: ast.expr) -> Iterator[str]:

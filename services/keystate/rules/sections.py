@@ -1,5 +1,8 @@
 """Every key of the scope file. The docstrings become the help that editors show, through the JSON Schema."""
 
+# Pydantic copies each default, so a list is a safe one.
+# ruff: noqa: RUF012
+
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag

@@ -144,7 +144,7 @@ def _as_written(root: Node, steps: Location) -> list[str | int]:
     for step in steps:
         node = root.at(location)
         invented = step in (ONE, MANY) or (isinstance(step, int) and not isinstance(node.value, list))
-        if not invented or node.child(step) and step != 0:
+        if not invented or (isinstance(node.value, dict) and step in node.value):
             location.append(step)
     return location
 

@@ -11,7 +11,9 @@ LISTS = frozenset((list, tuple))
 KINDS: dict[type, str] = {
     **dict.fromkeys(NUMBERS, "number"),
     **dict.fromkeys(LISTS, "list"),
-    **{bool: "boolean", str: "text", dict: "object"},
+    bool: "boolean",
+    str: "text",
+    dict: "object",
 }
 _LARGEST_WHOLE = 2**63 - 1
 _CHARACTERS_A_STEP = 8

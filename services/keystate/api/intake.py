@@ -54,13 +54,13 @@ def _authorise(caller: Caller, batch: Batch) -> None:
 async def _check_gates(backend: Backend, batch: Batch) -> None:
     gates = [entry for entry in batch.entries if isinstance(entry, _GATES)]
     if len(gates) == 1:
-        await _check(backend, gates[0])
+        await _check(backend, gates[0], batch)
         return
     for start in range(0, len(gates), _CHECKED_AT_ONCE):
-        await asyncio.gather(*(_check(backend, event) for event in gates[start : start + _CHECKED_AT_ONCE]))
+        await asyncio.gather(*(_check(backend, event, batch) for event in gates[start : start + _CHECKED_AT_ONCE]))
 
 
-async def _check(backend: Backend, event: GateEvent) -> None:
+async def _check(backend: Backend, event: GateEvent, batch: Batch) -> None:
     if scope := backend.sink.scopes.get(event.scope):
         for check in backend.checks:
-            await check(event, scope)
+            await check(event, scope, batch)

@@ -75,7 +75,7 @@ class Sink(Protocol):
     def health(self) -> Health: ...
 
 
-GateCheck = Callable[[GateEvent, Scope], Awaitable[None]]
+GateCheck = Callable[[GateEvent, Scope, Batch], Awaitable[None]]
 """Runs before the engine, and adds its verdicts to the event's `validations`. It does not raise."""
 
 

@@ -28,6 +28,7 @@ def serve(
     data: Annotated[Path | None, _flag(None, "DIR", "The folder for the database; made if absent.")] = None,
     host: Annotated[str | None, _flag(None, "HOST", "The address to listen on.", "127.0.0.1")] = None,
     port: Annotated[str | None, _flag(None, "PORT", "The port; 0 takes a free one.", "8470")] = None,
+    opa_url: Annotated[str | None, _flag(None, "URL", "The OPA server that `opa` validators ask.")] = None,
     gap: Annotated[str | None, _flag("Time", "DURATION", "An outage longer than this is a blind gap.", "10s")] = None,
     grace: Annotated[str | None, _flag("Time", "DURATION", "How long timers wait after a gap.", "30s")] = None,
     retention: Annotated[str | None, _flag("Time", "DURATION", "How long ended runs are kept.", "30d")] = None,

@@ -112,8 +112,9 @@ class ViewWriter:
                 self._db.execute(_START_RUN, (record.scope, record.run, record.time))
                 self._db.execute("DELETE FROM effects WHERE scope = ? AND run = ?", (record.scope, record.run))
             case "paused":
-                reason = record.reason or record.note
-                self._update(record, "status = 'paused', waiting_since = ?, reason = ?", record.time, reason)
+                # A takeover's action comes first, and its reason tells more.
+                paused = "status = 'paused', waiting_since = ?, reason = coalesce(reason, ?)"
+                self._update(record, paused, record.time, record.note or record.reason)
             case "claimed":
                 self._update(record, "claimed_by = ?", record.agent or "an operator")
             case "resumed":

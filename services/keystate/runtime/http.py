@@ -3,38 +3,27 @@
 import asyncio
 import contextlib
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import uvicorn
 
 from keystate.api.app import create_app
-from keystate.api.ports import Backend
-from keystate.runtime.settings import Settings, SettingsError
+from keystate.api.ports import Backend, GateCheck
+from keystate.api.vetting import gate_checks
+from keystate.history.view import View
+from keystate.runtime.settings import Settings, SettingsError, revealed
 
 DRAIN_SECONDS = 10
 # Longer than clients and proxies keep an idle connection, so that it is they who close it, and never mid-request.
 KEEP_ALIVE_SECONDS = 75
 
 
-def listen(settings: Settings) -> socket.socket:
-    """Raises `SettingsError` if the address cannot be had."""
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+def checks_for(settings: Settings, view: View) -> Sequence[GateCheck]:
+    """The checks that gate events pass before the engine. Raises `SettingsError`."""
     try:
-        listener = socket.create_server((settings.host, settings.port), family=family, backlog=2048)
-    except (OSError, TypeError) as error:
-        cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
-        raise SettingsError(
-            f"Cannot listen on {settings.host}:{settings.port}: {cause}. Choose another with --port or --host."
-        ) from None
-    # Accepted sockets inherit this. Without it a reply's body waits 40 ms for the acknowledgement of its headers.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-def url_of(listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        return gate_checks(view, revealed(settings.opa_url), revealed(settings.opa_token))
+    except ValueError as error:
+        raise SettingsError(str(error)) from None
 
 
 async def serve_http(

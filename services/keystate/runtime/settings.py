@@ -3,18 +3,27 @@
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, ByteSize, Field, SecretStr, ValidationError
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, SecretStr, ValidationError
 from pydantic_settings import SettingsConfigDict
 
 from keystate.history.influx.settings import InfluxSettings
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
-from keystate.messages.times import parse_duration
+from keystate.messages.times import SECOND, format_duration, parse_duration
 from keystate.runtime.logs import LogFormat, LogLevel
 
 Duration = Annotated[int, BeforeValidator(parse_duration)]
 """Written like `30s`, and held in milliseconds. Write its default as text too."""
 Size = Annotated[ByteSize, Field(gt=0)]
 """Written in bytes, or like `512KiB`."""
+
+
+def at_least(shortest: int) -> AfterValidator:
+    def check(length: int) -> int:
+        if length < shortest:
+            raise ValueError(f"it must be at least {format_duration(shortest)}")
+        return length
+
+    return AfterValidator(check)
 
 
 class SettingsError(Exception):
@@ -27,12 +36,14 @@ class Settings(InfluxSettings):
     host: str = "127.0.0.1"
     port: int = Field(8470, ge=0, le=65535)
     public_url: str | None = None
-    gap: Duration = Field("10s", ge=100)  # type: ignore[assignment]
+    gap: Annotated[Duration, at_least(100)] = Field("10s")  # type: ignore[assignment]
     grace: Duration = Field("30s")  # type: ignore[assignment]
-    retention: Duration = Field("30d", ge=1000)  # type: ignore[assignment]
+    retention: Annotated[Duration, at_least(SECOND)] = Field("30d")  # type: ignore[assignment]
 
     webhook: SecretStr | None = None
     notify: Path | None = None
+    opa_url: SecretStr | None = None
+    opa_token: SecretStr | None = None
 
     max_event_bytes: Size = ByteSize(DEFAULT_LIMITS.event_bytes)
     max_value_bytes: Size = ByteSize(DEFAULT_LIMITS.value_bytes)
@@ -62,6 +73,10 @@ class Settings(InfluxSettings):
             effects_per_run=self.max_effects_per_run,
             run_bytes=int(self.max_run_bytes),
         )
+
+
+def revealed(secret: SecretStr | None) -> str | None:
+    return secret.get_secret_value() if secret else None
 
 
 def _explain(problem: Any) -> str:

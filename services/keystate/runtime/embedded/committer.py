@@ -43,6 +43,8 @@ class Committer:
         self._gap = gap
         self._grace = grace
         self._restore()
+        self._in_step = True
+        """False while memory may be ahead of the store."""
 
     def commit(
         self, batches: Sequence[Batch] = (), rules: Rules | None = None, *, objectives: bool = False
@@ -51,9 +53,9 @@ class Committer:
 
         If it raises, the next call starts again from what the store holds.
         """
-        if not self.in_step:
+        if not self._in_step:
             self._restore()
-        self.in_step = False
+        self._in_step = False
         commit = Commit(received=max(self._clock(), self.partition.clock))
         self._advance(commit)
         if rules is not None:
@@ -63,14 +65,12 @@ class Committer:
         commit.changes = self.partition.take_changes()
         commit.outgoing = [record for record in commit.records if concerns(record)]
         self._store.save(commit)
-        self.in_step = True
+        self._in_step = True
         return commit, caused
 
     def _restore(self) -> None:
         self.partition = Partition(self._limits, stored=self._store.state(), keep_changes=True)
         self.tracker = Tracker(self._store.counts())
-        self.in_step = True
-        """False while memory may be ahead of the store."""
 
     def _advance(self, commit: Commit) -> None:
         """A restart, a stall, a jump of the clock and a spell of failed commits all look alike: time has gone by."""

@@ -4,7 +4,7 @@ from collections import Counter as Tally
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from keystate.messages.records import ActionRecord
+from keystate.messages.records import ActionRecord, kind_of
 from keystate.runtime.embedded.store import Commit
 
 
@@ -28,8 +28,8 @@ class CommitMetrics:
         if commit.refused is not None:
             self.refused.set(len(commit.refused))
         if commit.records:
-            for form, count in Tally(map(type, commit.records)).items():
-                self._records.labels(form.__struct_config__.tag).inc(count)
+            for kind, count in Tally(map(kind_of, commit.records)).items():
+                self._records.labels(kind).inc(count)
         for record in commit.outgoing:
             if type(record) is ActionRecord:
                 self._actions.labels(record.scope or "", record.type).inc()

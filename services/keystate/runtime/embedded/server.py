@@ -33,7 +33,9 @@ from keystate.runtime.embedded.settings import EmbeddedSettings
 from keystate.runtime.embedded.sink import GroupCommit
 from keystate.runtime.embedded.store import Commit, Store
 from keystate.runtime.embedded.upkeep import keep_checkpointing, keep_expiring
-from keystate.runtime.http import listen, serve_http, url_of
+from keystate.runtime.http import checks_for, serve_http
+from keystate.runtime.listener import listen, url_of
+from keystate.runtime.settings import revealed
 from keystate.slo import ObjectiveReport, StoredCountsError
 
 log = logging.getLogger(__name__)
@@ -46,9 +48,7 @@ def run_server(settings: EmbeddedSettings, ready: Callable[[str], None]) -> None
     watch = watch_rules(settings)
     with locked(settings.data), listen(settings) as listener:
         routes = executor.load_settings(
-            settings.notify,
-            settings.webhook.get_secret_value() if settings.webhook else None,
-            settings.public_url or url_of(listener),
+            settings.notify, revealed(settings.webhook), settings.public_url or url_of(listener)
         )
         with closing(Store(settings.data)) as store, closing(View(store.path)) as view:
 
@@ -94,6 +94,7 @@ class EmbeddedServer:
             view=view,
             waiters=Waiters(),
             objectives=self._objectives,
+            checks=checks_for(settings, view),
             limits=settings.limits,
             metrics=registry,
         )

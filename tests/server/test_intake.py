@@ -1,0 +1,83 @@
+"""Callers and checks before the engine, with the real routes and commit step in this process."""
+
+import asyncio
+
+import httpx
+import pytest
+from prometheus_client import CollectorRegistry
+
+from keystate.api.app import ROUTERS, create_app
+from keystate.api.callers import Permission
+from keystate.api.guard import Needs
+from keystate.api.ports import Backend
+from keystate.api.waiters import Waiters
+from keystate.messages.events import ControlEvent, Validation
+from keystate.runtime.embedded.metrics import CommitMetrics
+from keystate.runtime.embedded.sink import GroupCommit
+from tests.server.shop import assert_replays, event, of_kind, refund, report
+
+
+class Writer:
+    name = "writer"
+    scopes = ("shop",)
+
+    def may(self, permission):
+        return permission in (Permission.SEND, Permission.FOLLOW)
+
+    def admit(self, sent):
+        sent.agent = self.name
+        return "an agent cannot control a run" if isinstance(sent, ControlEvent) else None
+
+
+@pytest.fixture
+async def backend(shop):
+    commits = []
+    sink = GroupCommit(shop.committer, shop.store.path, commits.append, CommitMetrics(CollectorRegistry()), 10_000)
+    sink.drain()
+    return Backend(sink=sink, view=shop.view, waiters=Waiters()), commits
+
+
+def client(backend):
+    return httpx.AsyncClient(transport=httpx.ASGITransport(create_app(backend)), base_url="http://127.0.0.1")
+
+
+def test_every_route_but_the_probes_declares_one_permission():
+    routes = [route for router in ROUTERS for route in router.routes if route.path.startswith(("/v1/", "/metrics"))]
+    for route in routes:
+        assert sum(isinstance(each.call, Needs) for each in route.dependant.dependencies) == 1, route.path
+    assert len(routes) >= 16
+
+
+async def test_a_caller_decides_on_routes_scopes_and_each_event(backend):
+    backend, _ = backend
+    backend.authenticate = lambda _: Writer()
+    async with client(backend) as http:
+        sent = await http.post(
+            "/v1/events", json=[report("a", 1, agent="boss"), event("a", "control", command="abort")]
+        )
+        assert sent.json() == {"accepted": 1, "rejected": [{"index": 1, "reason": "an agent cannot control a run"}]}
+        assert (await http.get("/v1/scopes/shop/runs/a")).json()["states"]["quality"]["agent"] == "writer"
+        assert (await http.get("/v1/scopes/bank/runs/a")).status_code == 403
+        assert (await http.get("/v1/runs")).status_code == 403
+
+
+async def test_the_verdict_of_a_check_is_logged_with_its_event(backend, shop):
+    async def closed(gate, scope, _batch):
+        gate.validations += (Validation(validator="hours", passed=False, reason=f"{scope.name} is closed"),)
+
+    backend, _ = backend
+    backend.checks = [closed]
+    async with client(backend) as http:
+        plans = [refund("a", "planned", 5, effect=name) for name in "xy"]
+        sent = await http.post("/v1/events?wait=true", json=[report("a", 1), *plans])
+    gates = of_kind(sent.json()["records"], "gate")
+    assert [(gate["allowed"], "shop is closed" in gate["reasons"][0]) for gate in gates] == [(False, True)] * 2
+    assert of_kind(assert_replays(shop.data), "gate") == gates
+
+
+async def test_requests_that_wait_together_share_a_commit_and_get_their_own_records(backend):
+    backend, commits = backend
+    async with client(backend) as http:
+        answers = await asyncio.gather(*(http.post("/v1/events?wait=true", json=report(run, 1)) for run in "abcdef"))
+    assert [{record["run"] for record in answer.json()["records"]} for answer in answers] == [{run} for run in "abcdef"]
+    assert len(commits) == 1

@@ -1,0 +1,84 @@
+"""`keystate service`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+import uvloop
+
+from keystate.cli import kafka_flags as k
+from keystate.cli.kafka_flags import cluster_settings, flag
+from keystate.runtime.kafka.service import calm_logs, serve
+from keystate.runtime.logs import configure_logging
+
+app = typer.Typer(add_completion=False)
+
+
+class Service(StrEnum):
+    COLLECTOR = "collector"
+    ENGINE = "engine"
+    EXECUTOR = "executor"
+    RECORDER = "recorder"
+    API = "api"
+    ALL = "all"
+
+
+PORTS = {"api": 8470, "collector": 8471, "engine": 8472, "executor": 8473, "recorder": 8474}
+_SKIP_LOST = "Go on from the oldest message, if Kafka has lost some that were not read."
+
+
+@app.command()
+def service(
+    context: typer.Context,
+    name: Annotated[Service, typer.Argument(metavar="SERVICE", help=f"{', '.join(Service)}.", show_default=False)],
+    host: Annotated[str | None, flag(None, "HOST", "The address to listen on.", "127.0.0.1")] = None,
+    port: Annotated[str | None, flag(None, "PORT", "For health, metrics and the API.", "8470 to 8474")] = None,
+    data: Annotated[Path | None, flag(None, "DIR", "Where the API keeps its cache.", "a temporary folder")] = None,
+    kafka: k.Brokers = None,
+    prefix: k.Prefix = None,
+    kafka_tls: k.Tls = None,
+    kafka_ca: k.Authority = None,
+    kafka_cert: k.Certificate = None,
+    kafka_key: k.PrivateKey = None,
+    kafka_sasl: k.Mechanism = None,
+    kafka_user: k.User = None,
+    partitions: Annotated[
+        str | None, flag("Topics", "N", "Of a new cluster: the most engines it can use.", "4")
+    ] = None,
+    replication: Annotated[str | None, flag("Topics", "N", "Of new topics.", "up to 3")] = None,
+    format: Annotated[str | None, flag("Topics", "FORMAT", "Of output topics: avro or json.", "avro")] = None,  # noqa: A002
+    skip_lost: Annotated[bool | None, typer.Option("--skip-lost", help=_SKIP_LOST, rich_help_panel="Topics")] = None,
+    etcd: Annotated[str | None, flag("etcd", "HOST:PORT,…", "Where the rules are.", "127.0.0.1:2379")] = None,
+    etcd_prefix: Annotated[str | None, flag("etcd", "KEY", "What its keys begin with.", "/keystate")] = None,
+    etcd_user: Annotated[str | None, flag("etcd", "NAME", "Sign in, with KEYSTATE_ETCD_PASSWORD.")] = None,
+    etcd_ca: Annotated[Path | None, flag("etcd", "FILE", "The certificates to trust; implies TLS.")] = None,
+    etcd_cert: Annotated[Path | None, flag("etcd", "FILE", "A client certificate.")] = None,
+    etcd_key: Annotated[Path | None, flag("etcd", "FILE", "Its key.")] = None,
+    gap: Annotated[str | None, flag("Time", "DURATION", "An outage longer than this is a blind gap.", "10s")] = None,
+    grace: Annotated[str | None, flag("Time", "DURATION", "How long timers wait after a gap.", "30s")] = None,
+    session: Annotated[str | None, flag("Time", "DURATION", "A process silent this long is replaced.", "6s")] = None,
+    retention: Annotated[str | None, flag("Time", "DURATION", "Of new topics, and of the API's view.", "30d")] = None,
+    webhook: Annotated[str | None, flag("Output", "URL", "Post every alert and takeover here.")] = None,
+    notify: Annotated[Path | None, flag("Output", "FILE", "A file of channels and routes.")] = None,
+    public_url: Annotated[str | None, flag("Output", "URL", "The API's address, for links in pages.")] = None,
+    influx_url: Annotated[str | None, flag("Output", "URL", "Write history and health to InfluxDB.")] = None,
+    influx_org: Annotated[str | None, flag("Output", "NAME", "Its organisation.", "keystate")] = None,
+    influx_bucket: Annotated[str | None, flag("Output", "NAME", "Its bucket.", "keystate")] = None,
+    influx_ca: Annotated[Path | None, flag("Output", "FILE", "The certificates to trust for it.")] = None,
+    opa_url: Annotated[str | None, flag(None, "URL", "The OPA server that `opa` validators ask.")] = None,
+    log_level: Annotated[str | None, flag("Output", "LEVEL", "debug, info, warning or error.", "info")] = None,
+    log_format: Annotated[str | None, flag("Output", "FORMAT", "json or text.", "text on a terminal")] = None,
+) -> None:
+    """Run a service of the cluster, or all five in one process. Start more of one to scale it.
+
+    Each flag is also a variable: --kafka-ca is KEYSTATE_KAFKA_CA. The limits of `keystate serve` are variables here.
+    """
+    names = list(PORTS) if name is Service.ALL else [name.value]
+    etcd_flags = {key: value for key, value in context.params.items() if key.startswith("etcd")}
+    with cluster_settings(context.params) as settings:
+        if "port" not in settings.model_fields_set:
+            settings.port = PORTS[names[0]]
+        configure_logging(settings.log_level, settings.log_format)
+        calm_logs()
+        uvloop.run(serve(names, settings, etcd_flags))

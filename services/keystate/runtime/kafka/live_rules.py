@@ -1,0 +1,36 @@
+"""The rules in etcd, followed once for all the services of a process."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any
+
+from prometheus_client import CollectorRegistry
+
+from keystate.registry.etcd import Etcd, EtcdSettings, RulesWatch
+from keystate.rules.model import Scope
+from keystate.runtime.settings import Settings
+
+
+class _Settings(Settings, EtcdSettings):
+    """Apart from the others, so that a service without etcd never imports gRPC."""
+
+
+class LiveRules:
+    def __init__(self, flags: Mapping[str, Any], metrics: CollectorRegistry) -> None:
+        """Raises `SettingsError`."""
+        self.etcd = Etcd(_Settings.read(**flags))
+        self.scopes: Mapping[str, Scope] | None = None
+        """None until etcd has been read."""
+        self.refused: Mapping[str, list[str]] = {}
+        self.changed: asyncio.Future[None] = asyncio.Future()
+        """Done at the next change. Take it before looking at the rules, and none can slip by."""
+        self._watch = RulesWatch(self.etcd, metrics)
+
+    async def follow(self) -> None:
+        try:
+            async for scopes in self._watch.changes():
+                self.scopes, self.refused = scopes, self._watch.refused
+                changed, self.changed = self.changed, asyncio.Future()
+                changed.set_result(None)
+        finally:
+            await self.etcd.close()

@@ -62,7 +62,7 @@ class Started:
         for name, (pid, born) in self.births.items():
             with suppress(psutil.Error):
                 process = psutil.Process(pid)
-                if abs(_birth(process) - born) < 1 and process.status() != psutil.STATUS_ZOMBIE:
+                if abs(_birth(process) - born) < 1 and not has_ended(process):
                     found[name] = process
         return found
 
@@ -89,14 +89,14 @@ def _birth(process: psutil.Process) -> float:
 
 def _outlasting(processes: list[psutil.Process]) -> list[psutil.Process]:
     for _ in range(STOP_WITHIN * 10):
-        processes = [process for process in psutil.wait_procs(processes, 0.1)[1] if not _is_zombie(process)]
+        processes = [process for process in psutil.wait_procs(processes, 0.1)[1] if not has_ended(process)]
         if not processes:
             break
     return processes
 
 
-def _is_zombie(process: psutil.Process) -> bool:
-    """In a container nothing may collect an orphan that has ended."""
+def has_ended(process: psutil.Process) -> bool:
+    """A zombie counts: in a container there may be nothing to collect an orphan."""
     with suppress(psutil.NoSuchProcess):
         return bool(process.status() == psutil.STATUS_ZOMBIE)
     return True
@@ -109,7 +109,7 @@ def up(folder: Path, started: Started, *, free_ports: bool) -> None:
             raise CannotStart("\n".join(f"{name} is missing: {reason}" for name, reason in reasons.items()))
         usual = SERVER_PORTS | SERVICE_PORTS
         started.ports = {name: free_port() for name in usual} if free_ports else usual
-        _check_ports(started.ports)
+        check_ports(started.ports)
         try:
             _start(folder, started)
         except BaseException:
@@ -119,7 +119,7 @@ def up(folder: Path, started: Started, *, free_ports: bool) -> None:
     print(SUMMARY.format(folder=os.path.relpath(folder), host=LOOPBACK, keystate=keystate, **started.ports))
 
 
-def _check_ports(ports: dict[str, int]) -> None:
+def check_ports(ports: dict[str, int]) -> None:
     for name, port in ports.items():
         try:
             socket.create_server((LOOPBACK, port)).close()

@@ -1,0 +1,150 @@
+"""`keystate approvals`."""
+
+import shlex
+from collections.abc import Callable, Iterator
+from typing import Annotated
+
+import typer
+
+from keystate.cli import ledger
+from keystate.cli.errors import CannotRun
+from keystate.cli.ledger import Json
+from keystate.cli.remote import Remote, TokenOption, UrlOption
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, help="Review the effects that wait for a person.")
+
+HashOption = Annotated[str | None, typer.Option(metavar="HASH", help="As `approvals show` gave it.")]
+
+
+@app.command("list")
+def list_approvals(
+    scope: ledger.ScopeFilter = None,
+    run: ledger.RunFilter = None,
+    limit: ledger.LimitOption = 50,
+    form: ledger.FormatOption = ledger.Format.TEXT,
+    url: UrlOption = None,
+    token: TokenOption = None,
+) -> None:
+    """List the effects that wait for a decision."""
+    page = Remote(url, token).get("/v1/approvals", scope=scope, run=run, limit=limit)
+    if form is ledger.Format.JSON:
+        ledger.say_json(page)
+    else:
+        ledger.say(ledger.listing(page, "Nothing waits for approval."))
+
+
+@app.command()
+def show(
+    scope: ledger.ScopeArgument,
+    run: ledger.RunArgument,
+    effect: ledger.EffectArgument,
+    form: ledger.FormatOption = ledger.Format.TEXT,
+    url: UrlOption = None,
+    token: TokenOption = None,
+) -> None:
+    """Show an effect's intent and evidence, and the command that decides on exactly those."""
+    remote = Remote(url, token)
+    standing = ledger.effect_of(remote, scope, run, effect)
+    if form is ledger.Format.JSON:
+        ledger.say_json(standing)
+        return
+    ledger.say(_case(scope, run, effect, standing))
+    if standing["status"] == "planned":
+        options = ["--intent-hash", standing["intent_hash"], "--evidence-hash", standing["evidence_hash"]]
+        options += ["--url", remote.url] if url else []
+        options += [] if token else ["--as", "YOUR_NAME"]
+        command = shlex.join(["keystate", "approvals", "approve", *options, "--", scope, run, effect])
+        ledger.say(["", "To approve exactly this (or the same with `reject`):", f"  {command}"])
+
+
+def _deciding(decision: str) -> Callable[..., None]:
+    def decide(
+        scope: ledger.ScopeArgument,
+        run: ledger.RunArgument,
+        effect: ledger.EffectArgument,
+        name: ledger.NameOption = None,
+        note: ledger.NoteOption = None,
+        intent_hash: HashOption = None,
+        evidence_hash: HashOption = None,
+        url: UrlOption = None,
+        token: TokenOption = None,
+    ) -> None:
+        ledger.require_name(name, token)
+        if (intent_hash is None) != (evidence_hash is None):
+            raise CannotRun("Give both --intent-hash and --evidence-hash, or neither to see the effect and be asked.")
+        remote = Remote(url, token)
+        if intent_hash is None:
+            shown = _confirmed(decision, scope, run, effect, ledger.effect_of(remote, scope, run, effect))
+            intent_hash, evidence_hash = shown["intent_hash"], shown["evidence_hash"]
+        else:
+            ledger.effect_of(remote, scope, run, effect)  # An event for a mistyped run would start that run.
+        event = {"type": "approval", "scope": scope, "run": run, "effect": effect, "agent": name, "note": note}
+        bound = {"decision": decision, "intent_hash": intent_hash, "evidence_hash": evidence_hash}
+        ledger.say(_outcome(effect, *ledger.through_gate(remote, event | bound)))
+
+    return decide
+
+
+for _decision in ("approve", "reject"):
+    _help = f"{_decision.capitalize()} an effect. Without hashes, it shows the effect and asks. Exit 1 if refused."
+    app.command(_decision, help=_help)(_deciding(_decision))
+
+
+def _confirmed(decision: str, scope: str, run: str, effect: str, standing: Json) -> Json:
+    if standing["status"] != "planned":
+        ledger.say([f"{effect} is {standing['status']}, and waits for no decision."])
+        raise typer.Exit(1)
+    ledger.say([*_case(scope, run, effect, standing), ""])
+    try:
+        answer = input(f"{decision.capitalize()} this? [y/N] ")
+    except EOFError:
+        raise CannotRun("\nNo answer came. In a script, give --intent-hash and --evidence-hash.") from None
+    if answer.strip().lower() not in ("y", "yes"):
+        ledger.say(["Nothing was decided."])
+        raise typer.Exit(1)
+    return standing
+
+
+def _case(scope: str, run: str, effect: str, standing: Json) -> Iterator[str]:
+    evidence = standing.get("evidence") or {}
+    withheld = standing.get("blind") and standing["status"] == "planned"
+    # In a blind review, the first reviewer's reasons would sway the second as much as the agent's.
+    reviews = [
+        f"{review['agent']} has decided" if withheld else _review(review) for review in standing.get("reviews", ())
+    ]
+    needed = standing.get("reviews_needed", 0)
+    states = {name: _state(state) for name, state in evidence.get("states", {}).items()}
+    yield f"{standing['name'] or 'effect'} {effect}, of run {run} in {scope}, is {standing['status']}"
+    about = {
+        "intent": standing["intent"],
+        "facts": evidence.get("facts"),
+        "invariants": evidence.get("invariants") or None,
+        "states": states or None,
+        "recommendation": "withheld until it is decided" if withheld else standing.get("recommendation"),
+        "planned by": standing["planned_by"],
+        "expires": standing.get("expires_at"),
+        "approvers": ", ".join(standing.get("approvers", ())) or None,
+        "reviews": "; ".join([f"{len(reviews)} of {needed}", *reviews]) if reviews or needed > 1 else None,
+        "intent hash": standing["intent_hash"],
+        "evidence hash": standing.get("evidence_hash"),
+    }
+    yield from ledger.labelled(about, as_json=("intent", "facts"))
+
+
+def _state(state: Json) -> object:
+    return state["status"] if state.get("value") is None else [state["status"], state["value"]]
+
+
+def _review(review: Json) -> str:
+    note = f" ({review['note']})" if review.get("note") else ""
+    return f"{review['agent']} {'approved' if review['decision'] == 'approve' else 'rejected'}{note}"
+
+
+def _outcome(effect: str, gate: Json, *later: Json) -> Iterator[str]:
+    if gate["status"] == "planned":
+        yield f"Your decision is recorded. {effect} still needs a second person's."
+        return
+    yield f"{effect} is {gate['status']}."
+    for record in later:
+        if record["kind"] == "effect" and record["effect"] == effect:
+            yield from ledger.labelled({"The agent had recommended:": record.get("recommendation")}, indent=0)

@@ -1,0 +1,79 @@
+"""`keystate effects`."""
+
+from contextlib import suppress
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from keystate.cli import ledger
+from keystate.cli.errors import CannotRun
+from keystate.cli.remote import Remote, TokenOption, UrlOption
+from keystate.history.schema import UNSETTLED
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, help="List and settle effects whose outcome is unknown.")
+
+
+@app.command("list")
+def list_effects(
+    scope: ledger.ScopeFilter = None,
+    run: ledger.RunFilter = None,
+    status: Annotated[
+        list[str] | None,
+        typer.Option(help="A status, `open` or `all`. Can be repeated.", show_default="unsettled"),
+    ] = None,
+    limit: ledger.LimitOption = 50,
+    form: ledger.FormatOption = ledger.Format.TEXT,
+    url: UrlOption = None,
+    token: TokenOption = None,
+) -> None:
+    """List the effects that were sent and are not settled, or those with another status."""
+    wanted = None if "all" in (status or ()) else status or ["unsettled"]
+    page = Remote(url, token).get("/v1/effects", scope=scope, run=run, status=wanted, limit=limit)
+    if form is ledger.Format.JSON:
+        ledger.say_json(page)
+    else:
+        ledger.say(ledger.listing(page, f"No effect is {' or '.join(wanted or ['known'])}."))
+
+
+@app.command()
+def settle(
+    scope: ledger.ScopeArgument,
+    run: ledger.RunArgument,
+    effect: ledger.EffectArgument,
+    receipt: Annotated[str | None, typer.Option(help="It happened, and this proves it: text or a JSON object.")] = None,
+    not_committed: Annotated[
+        bool, typer.Option("--not-committed", help="It did not happen, so an agent may send it again.")
+    ] = False,
+    force: Annotated[bool, typer.Option("--force", help="With --not-committed: even if it may be on its way.")] = False,
+    name: ledger.NameOption = None,
+    note: ledger.NoteOption = None,
+    url: UrlOption = None,
+    token: TokenOption = None,
+) -> None:
+    """Say what became of an effect, once you have looked it up on the other side. Exit 1 if that is refused."""
+    if (receipt is not None) == not_committed:
+        raise CannotRun("Say what became of it, with either --receipt TEXT or --not-committed.")
+    ledger.require_name(name, token)
+    remote = Remote(url, token)
+    # A receipt for the wrong effect is not just refused: it puts that effect in human review.
+    status = ledger.effect_of(remote, scope, run, effect)["status"]
+    if status not in UNSETTLED:
+        ledger.say([f"{effect} is {status}, so there is nothing to settle."])
+        raise typer.Exit(1)
+    if not_committed and status == "sent" and not force:
+        raise CannotRun(
+            f"{effect!r} has only just been sent, and may still arrive; it would then happen twice. "
+            "Wait until it is unknown, or add --force if you know that its agent has stopped."
+        )
+    claim = {"status": "not_committed"} if receipt is None else {"status": "confirmed", "receipt": _receipt(receipt)}
+    event = {"type": "effect", "scope": scope, "run": run, "effect": effect, "agent": name, "note": note}
+    gate, *_ = ledger.through_gate(remote, event | claim)
+    ledger.say([f"{effect} is {gate['status']}."])
+
+
+def _receipt(text: str) -> Any:
+    """Only an object is read as JSON: a reference such as 00123 or 1e5 stays as it was typed."""
+    with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+        return msgspec.json.decode(text, type=dict[str, Any])
+    return text

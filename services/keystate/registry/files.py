@@ -91,8 +91,16 @@ def _search(folder: Path, seen: set[str]) -> Iterator[Path]:
             continue
         if os.path.isdir(entry):  # noqa: PTH112
             yield from _search(entry, seen)
-        elif entry.suffix.lower() in SUFFIXES and not _is_test(entry):
+        elif entry.suffix.lower() in SUFFIXES and not _is_test(entry) and not _is_pipe(entry):
             yield entry
+
+
+def _is_pipe(path: Path) -> bool:
+    """Reading one would wait for ever. It is only read when named outright, as `<(git show …)` does."""
+    try:
+        return path.is_fifo()
+    except OSError:
+        return False
 
 
 def _is_test(path: Path) -> bool:

@@ -20,7 +20,7 @@ from keystate.rules.problems import Place, Problems, quoted
 
 MOST_BYTES = 512 * 1024
 MOST_NODES = 100_000
-MOST_CHARACTERS = 2_000_000
+MOST_CHARACTERS = 1_000_000
 MOST_NESTING = 64
 TOO_LARGE = f"the file is larger than {MOST_BYTES // 1024} KiB. Split it, or shorten its schemas"
 
@@ -35,6 +35,7 @@ _DECIMAL = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str", "tag:yaml.org,2002:timestamp")
 _CORE_TAGS = (*_TEXT_TAGS, *(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "map", "seq")))
 _DIRECTIVE = re.compile(r"^%YAML[ \t].*", re.MULTILINE)
+_QUOTED = r""""[^"\n]*"|'[^'\n]*'"""
 _ADVICE = {
     "mapping values are not allowed": "Check the indentation, and put quotes around a text that contains ': '",
     "expected ',' or": "Close the bracket, or put quotes around a text that contains , [ ] { or }",
@@ -58,16 +59,21 @@ def read_document(text: str, problems: Problems, path: str) -> Node | None:
         return None
     source = Source(path, plain_lines(text))
     try:
-        return _Reader(source, problems).document()
+        try:
+            return _Reader(source, source.text, problems).document()
+        except _Unreadable:
+            if "\t" not in text:
+                raise
+            return _Reader(source, _without_tabs(source.text), problems).document()
     except _Unreadable as error:
         problems.error(source.place(error.index), error.message)
         return None
 
 
 class _Reader:
-    def __init__(self, source: Source, problems: Problems) -> None:
+    def __init__(self, source: Source, text: str, problems: Problems) -> None:
         self._source, self._problems = source, problems
-        self._events = _parse(source)
+        self._events = _parse(text, source)
         self._anchors: dict[str, Node] = {}
         self._nodes = self._characters = 0
 
@@ -163,9 +169,20 @@ class _Reader:
             )
 
 
-def _parse(source: Source) -> Iterator[Any]:
+def _without_tabs(text: str) -> str:
+    """Turns each tab outside quotes into a space, so that positions stay.
+
+    Where some lines start with a tab and others with spaces, their order would depend on the width of a tab: there
+    the indentation is kept, and refused.
+    """
+    mixed = re.search(r"^ +[^\s#]", text, re.MULTILINE)
+    kept = _QUOTED + (r"|^[ \t]+(?=[^\s#])" if mixed else "")
+    return re.sub(f"({kept})|[ \t]+", lambda found: found[1] or " " * len(found[0]), text, flags=re.MULTILINE)
+
+
+def _parse(text: str, source: Source) -> Iterator[Any]:
     # Every file is read as YAML 1.2, whatever it declares. Positions must not move.
-    text = _DIRECTIVE.sub(lambda directive: "#" + directive[0][1:], source.text)
+    text = _DIRECTIVE.sub(lambda directive: "#" + directive[0][1:], text)
     parser = YAML(typ="safe", pure=True)
     try:
         yield from parser.parse(text)
@@ -180,7 +197,8 @@ def _parse(source: Source) -> Iterator[Any]:
 
 def _explained(error: Any, source: Source) -> _Unreadable:
     index = (error.problem_mark or error.context_mark).index
-    if "\t" in source.text[source.text.rfind("\n", 0, index) + 1 : index + 1] and "\\t" in error.problem:
+    line = source.text[source.text.rfind("\n", 0, index) + 1 : index + 1]
+    if "\\t" in error.problem or (line.startswith("\t") and "block" in (error.context or "")):
         return _Unreadable(index, "YAML does not allow a tab here. Indent with spaces")
     advice = next((advice for sign, advice in _ADVICE.items() if sign in error.problem), "Check quotes and indentation")
     context = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""

@@ -129,7 +129,7 @@ class Comparison(Section):
 Comparisons = Annotated[
     list[Comparison], Field(min_length=1), BeforeValidator(fields.listed, json_schema_input_type=list[Comparison])
 ]
-Attempts = Annotated[list[Attempt], Field(min_length=1, max_length=fields.MOST_READINGS)]
+Attempts = Annotated[list[Attempt], Field(min_length=1, max_length=100)]
 
 
 class Policy(Section):

@@ -13,6 +13,7 @@ from keystate.rules.schema_parts import KEYWORDS, MOST_PARTS, TYPES, unfolded_si
 
 _MOST_BACKTRACKS = 10_000
 _MOST_OBJECTIONS = 10
+_MOST_WARNINGS = 20
 _LONGEST_OBJECTION = 240
 
 
@@ -25,15 +26,15 @@ def compile_schema(source: Any, location: Location, findings: Findings) -> Value
     if unfolded_size(source) > MOST_PARTS:
         findings.error(location, "with each `$ref` written out, this schema is too large or too deep. Simplify it")
         return None
-    for steps, keyword in unknown_keywords(source):
+    for steps, keyword in islice(unknown_keywords(source), _MOST_WARNINGS):
         if meant := closest(keyword, KEYWORDS):
             message = f"JSON Schema ignores the keyword {quoted(keyword)}. Did you mean '{meant}'?"
             findings.warn_at(findings.key((*location, *steps, keyword)), message)
     try:
         return ValueSchema(source, partial(_objections, _validator(source)))
     except ValueError as error:
-        steps = getattr(error, "instance_path", [])
-        findings.error((*location, *steps), _explained(error, steps))
+        inside = getattr(error, "instance_path", [])
+        findings.error((*location, *inside), _explained(error, inside))
         return None
 
 

@@ -14,7 +14,7 @@ RISING = ("steps", "cost", "errors", "repeats", "empties", "denials")
 STATUSES = ("pending", "healthy", "degraded", "failed", "stale", "missing", "skipped")
 RISKS = ("low", "elevated", "critical")
 _BY_STATUS = ("status", "healthy", "unhealthy", "degraded", "failed", "stale", "missing")
-_MOST_CASES = 5000
+_MOST_CASES = 2000
 
 Read = tuple[str, str]
 

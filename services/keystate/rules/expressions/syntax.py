@@ -84,14 +84,15 @@ def parse(text: str, *, objects: bool = False) -> Parsed:
     except SyntaxError as error:
         raise _misplaced(tokens, error) from None
     except (RecursionError, MemoryError):
-        raise _too_deep(0) from None
+        raise too_deep(0) from None
     _restore(tree, meanings)
     return Parsed(tree, tokens)
 
 
 def one_line(text: str) -> str:
     """The expression without the layout that it had in the file."""
-    parts, end = [], 0
+    parts: list[str] = []
+    end = 0
     for token in _TOKEN.finditer(text):
         parts += [" " if parts and token.start() > end else "", token[0]]
         end = token.end()
@@ -142,7 +143,7 @@ def _check_brackets(tokens: list[re.Match[str]]) -> None:
         if token[0] in _CLOSERS:
             opened.append(token)
             if len(opened) > MOST_NESTING:
-                raise _too_deep(token.start())
+                raise too_deep(token.start())
         elif token[0] in _CLOSERS.values() and (not opened or _CLOSERS[opened.pop()[0]] != token[0]):
             raise Unparsable(token.start(), f"this '{token[0]}' closes nothing. Remove it, or add its opening bracket")
         elif token[0] == "," and not opened:
@@ -172,7 +173,7 @@ def _restore(tree: ast.expr, meanings: dict[int, Any]) -> None:
     while waiting:
         node, depth = waiting.pop()
         if depth > MOST_NESTING and isinstance(node, ast.expr):
-            raise _too_deep(0)
+            raise too_deep(0)
         if isinstance(node, ast.Name):
             node.id = meanings[node.lineno]
         elif isinstance(node, ast.Attribute):
@@ -184,8 +185,8 @@ def _restore(tree: ast.expr, meanings: dict[int, Any]) -> None:
         waiting += [(child, inside) for child in ast.iter_child_nodes(node)]
 
 
-def _too_deep(offset: int) -> Unparsable:
+def too_deep(offset: int) -> Unparsable:
     return Unparsable(
         offset,
-        f"the expression is nested more than {MOST_NESTING} levels deep. Flatten it; for a long sum, write sum([…])",
+        "the expression is nested too deeply. Flatten it; for a long sum, write sum([…])",
     )

@@ -11,7 +11,7 @@ from typing import Any
 
 from keystate.rules.expressions import functions, operators
 from keystate.rules.expressions.names import EFFECT_MEMBERS, MAPS, Vocabulary
-from keystate.rules.expressions.syntax import Parsed, Unparsable, one_line, parse
+from keystate.rules.expressions.syntax import Parsed, Unparsable, one_line, parse, too_deep
 from keystate.rules.model import Expression
 from keystate.rules.problems import quoted, suggestion
 
@@ -49,12 +49,11 @@ def compile_expression(
 ) -> Expression:
     """Reports every fault. What is given back after one serves only to go on checking."""
     try:
-        parsed = parse(text, objects=objects)
+        translation = _Translation(parse(text, objects=objects), vocabulary, parameters, report)
+        evaluate = translation.function()
     except Unparsable as error:
         report(error.offset, error.message)
         return Expression(text, lambda *_: None, (), ())
-    translation = _Translation(parsed, vocabulary, parameters, report)
-    evaluate = translation.function()
     reads = tuple(translation.reads)
     states = tuple(dict.fromkeys(name for name, _ in reads if name in vocabulary.states))
     return Expression(one_line(text), evaluate, reads, states)
@@ -77,7 +76,12 @@ class _Translation:
             body = self._call_metered(operators.copied, body)
         meter = f"meter = {self._give(operators.Meter)}()" if self._metered else ""
         source = _TEMPLATE.format(parameters=", ".join(self._local.values()), meter=meter, body=body)
-        exec(compile(source, "<expression>", "exec"), self._given)
+        try:
+            code = compile(source, "<expression>", "exec")
+        except (SyntaxError, MemoryError, RecursionError):
+            # One level of an expression can be four of Python's, which has limits of its own.
+            raise too_deep(0) from None
+        exec(code, self._given)
         evaluate: Callable[..., Any] = self._given["evaluate"]
         return evaluate
 

@@ -1,0 +1,44 @@
+"""Fuzzes the scope reader, from bytes to warnings: python fuzz/scopes.py -max_total_time=60"""
+
+import sys
+
+import atheris
+
+with atheris.instrument_imports(include=["keystate.rules"]):
+    import keystate.rules.compiler
+    import keystate.rules.lint  # noqa: F401 - both are imported late, and must be instrumented now.
+    from keystate.rules import check_scope
+    from keystate.rules.contract import diff_scopes
+    from keystate.rules.encoding import decode_text
+
+SEEDS = [
+    b"",
+    b"states:\n  a: &a {criteria: {healthy: value > 1}, window: 3, schema: {enum: [1]}}\n  b: {<<: *a, derive: a.value}",
+    b"stages: {s: {budget: 1m}, t: {after: [s]}}\nscore: >-\n  min(s.slack,\n  t.score)",
+    b'policies:\n- {id: p, when: "run.errors > 1", action: {type: retry}, attempts: [{command: A}], then: nothing}',
+    b"edges: {e: {contract_version: 2, deprecated: {1: 2026-09-01}, schema: {items: {$ref: '#'}}, checks: [true]}}",
+    b"effects: {f: {approval: {when: intent.a}, reconcile: {wait: 1}}}\nslo: {target: 0.9, hops: {a: {fixed: 1}}}",
+    b"use: [loop_detection, {pattern: consensus, with: {voters: [a, b], name: v}}]",
+]
+
+
+def run(data: bytes) -> None:
+    """The first three bytes choose a sound scope and the part of it that the other bytes replace."""
+    choice, start, length = data[:3].ljust(3, b"\0")
+    seed = SEEDS[choice % len(SEEDS)]
+    start %= len(seed) + 1
+    head = b"version: 1\nscope: s\n" if seed else b""
+    try:
+        text = decode_text(head + seed[:start] + data[3:] + seed[start + length % 16 :])
+    except UnicodeDecodeError:
+        return
+    checked = check_scope(text)
+    assert (checked.scope is None) == any(not problem.warning for problem in checked.problems)
+    assert all(str(problem).isprintable() for problem in checked.problems)
+    if checked.scope:
+        assert diff_scopes(checked.scope, checked.scope) == []
+
+
+if __name__ == "__main__":
+    atheris.Setup(sys.argv, run)
+    atheris.Fuzz()

@@ -1,0 +1,91 @@
+from pathlib import Path
+
+import pytest
+
+from keystate.registry.files import load_scopes
+from keystate.rules import RulesError, compile_scope
+from keystate.rules.use import built_in_patterns
+from tests.support.rules import HEAD, problems, scope
+
+MINE = """\
+parameters:
+  state: {description: The state to add.}
+  least: {default: 0.5}
+  agents: {optional: true}
+states:
+  ${state}:
+    producer: ${agents}
+    criteria:
+      healthy: value >= ${least}
+policies:
+  - id: ${state}_low
+    when: ${state}.failed
+    action: {type: alert}
+"""
+
+
+def test_the_visible_patterns_are_the_built_in_ones():
+    visible = (Path(__file__).parents[2] / "rules/patterns").glob("*.yaml")
+    assert {path.stem: path.read_text() for path in visible} == built_in_patterns()
+    assert len(built_in_patterns()) == 5
+
+
+@pytest.mark.parametrize("name", built_in_patterns())
+def test_a_built_in_pattern_loads_without_warnings(name):
+    arguments = "{voters: [a, b, c]}" if name == "consensus" else "{}"
+    assert problems(f"deadline: 1h\nuse: [{{pattern: {name}, with: {arguments}}}]") == []
+
+
+def test_a_pattern_can_be_used_twice():
+    compiled = scope(
+        "use: [{pattern: mine, with: {state: a, agents: [x, y]}}, {pattern: mine, with: {state: b, least: 2}}]",
+        patterns={"mine": MINE, "unused": "["},
+    )
+    assert [(state.producers, state.healthy.text) for state in compiled.states.values()] == [
+        (("x", "y"), "value >= 0.5"),
+        ((), "value >= 2"),
+    ]
+    assert list(compiled.policies) == ["a_low", "b_low"]
+    assert compiled.patterns == {"mine": MINE}
+
+
+def test_a_scope_carries_its_patterns_with_it(tmp_path):
+    (tmp_path / "patterns").mkdir()
+    (tmp_path / "patterns/consensus.yaml").write_text(MINE, encoding="utf-16")
+    (tmp_path / "patterns/unreadable.yaml").write_bytes(b"\x81")
+    (tmp_path / "a.yaml").write_text(HEAD + "use: [loop_detection, {pattern: consensus, with: {state: own}}]")
+    loaded = load_scopes([tmp_path])["example"]
+    assert list(loaded.states) == ["own"]
+    assert list(loaded.patterns) == ["loop_detection", "consensus"]
+    assert compile_scope(loaded.text, patterns=loaded.patterns).revision == loaded.revision
+
+
+@pytest.mark.parametrize(
+    ("use", "pattern", "expected"),
+    [
+        ("[mien]", MINE, "1:7: no pattern named 'mien', built in or under patterns/. Did you mean 'mine'?"),
+        ("[mine]", MINE, "1:7: the pattern needs 'state' (The state to add)"),
+        ("[{pattern: mine, with: {state: a, lest: 1}}]", MINE, "1:40: the pattern has no parameter 'lest'"),
+        ("[{pattern: mine, with: {state: a, agents: {b: 1}}}]", MINE, "1:48: a text is needed here"),
+        (
+            "[{pattern: mine, with: {state: a}}]",
+            MINE.replace("value >=", "valeu >="),
+            "1:17: in the pattern, at patterns/mine.yaml:9:16: unknown name 'valeu'",
+        ),
+        (
+            "[{pattern: mine, with: {state: a}}]",
+            MINE.replace("${least}", "${lest}"),
+            "1:17: in the pattern, at patterns/mine.yaml:9:25: no parameter named 'lest'",
+        ),
+        ("[mine]\nstates: {a: {criteria: {healthy: value}}}", "states: {a: {}}", "1:7: the pattern adds a state 'a'"),
+    ],
+)
+def test_a_fault_is_told_where_it_can_be_fixed(use, pattern, expected):
+    [problem] = problems(f"use: {use}", patterns={"mine": pattern})
+    assert problem.startswith(expected)
+
+
+def test_a_pattern_cannot_blow_up_a_scope():
+    pattern = "parameters: {a: }\npolicies:\n  - " + "${a}" * 2000
+    with pytest.raises(RulesError, match="too large"):
+        scope(f"use: [{{pattern: mine, with: {{a: {'x' * 2000}}}}}]", patterns={"mine": pattern})

@@ -215,9 +215,7 @@ class BaseRun(ABC):
             find_out = self._blocking(handler)
 
             def reconcile(action: Action) -> None:
-                ledger = Ledger.to_reconcile(channel, self._agent, action)
-                find_out(ledger.effect)
-                ledger.report()
+                Ledger.to_reconcile(channel, self._agent, action).reconcile(find_out)
 
             self._inbox.add(Handler(self, self._agent, wants, reconcile, outlives_run=True))
             return handler

@@ -1,23 +1,24 @@
 """An agent's connection to keystate."""
 
 import os
-import ssl
 import threading
 from collections.abc import Mapping
-from typing import Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 from weakref import WeakValueDictionary
 
 from keystate.sdk.async_run import AsyncRun
 from keystate.sdk.base_run import BaseRun
 from keystate.sdk.channel import Channel
 from keystate.sdk.durations import Duration, seconds
-from keystate.sdk.http import HttpLink
 from keystate.sdk.inbox import Inbox
 from keystate.sdk.link import Sink
 from keystate.sdk.offload import offload
 from keystate.sdk.outbox import Stats
 from keystate.sdk.run import Run
 from keystate.sdk.session import Session
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
 
 DEFAULT_URL = "http://127.0.0.1:8470"
 R = TypeVar("R", bound=BaseRun)
@@ -36,7 +37,7 @@ class BaseClient(Generic[R]):
         patience: Duration = 1,
         buffer: int = 10_000,
         exit_timeout: Duration = 5,
-        tls: ssl.SSLContext | None = None,
+        tls: "SSLContext | None" = None,
         kafka: str | Mapping[str, Any] | None = None,
     ) -> None:
         """Makes no connection yet, so an agent starts even while keystate is down.
@@ -52,6 +53,8 @@ class BaseClient(Generic[R]):
             tls: for a private authority or a client certificate.
             kafka: sends buffered events to Kafka: `host:port`, or `AIOKafkaProducer`'s options and a `topic`.
         """
+        from keystate.sdk.http import HttpLink  # TLS and HTTP are a third of the time that importing would take.
+
         if buffer < 1:
             raise ValueError("`buffer` must have room for at least one event")
         url = url or os.environ.get("KEYSTATE_URL") or DEFAULT_URL

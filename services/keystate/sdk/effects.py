@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from hashlib import sha256
 from typing import Any
 
@@ -76,8 +77,9 @@ class Ledger:
             why = describe(error) if error else "the block ended without a receipt"
             log.warning("What became of effect %r is unknown: %s", self.effect.id, why)
             self.effect._claim = {"status": "unknown", "note": why}
+            self._channel.acting.discard(self.effect.id)  # The reconciler is about to be asked.
         try:
-            self.report()
+            self._report()
         finally:
             self._channel.acting.discard(self.effect.id)
 
@@ -86,7 +88,21 @@ class Ledger:
         self.effect.not_committed("it was cancelled before it began")
         self.close(None)
 
-    def report(self) -> None:
+    def reconcile(self, find_out: Callable[[Effect], object]) -> None:
+        before = self._since()
+        if before is None:
+            return
+        find_out(self.effect)
+        # Meanwhile a person may have settled it and an agent sent it anew, of which the finding says nothing.
+        if self.effect.receipt is not None or before == self._since():
+            self._report()
+
+    def _since(self) -> str | None:
+        """Since when it has been reconciling, if it still is."""
+        known = self._standing(0, Stop()).get("effects", {}).get(self.effect.id) or {}
+        return known["since"] if known.get("status") == "reconciling" else None
+
+    def _report(self) -> None:
         claim = self.effect._claim
         if claim is None:
             return
@@ -96,8 +112,10 @@ class Ledger:
             if not gate["allowed"] and claim["status"] != "unknown":
                 raise Refused("; ".join(gate.get("reasons", ())))
         except Unreachable as error:
-            log.warning("Effect %r is %s, which will be reported later: %s", self.effect.id, claim["status"], error)
-            self._channel.session.direct.put(line, vital=True)
+            log.warning("Effect %r is %s, but keystate has not heard so: %s", self.effect.id, claim["status"], error)
+            # A late `not_committed` could be taken for the fate of a later attempt, and free a second payment.
+            if claim["status"] != "not_committed":
+                self._channel.session.direct.put(line, vital=True)
         except Refused as error:
             log.error("keystate did not accept that effect %r is %s: %s", self.effect.id, claim["status"], error)
 

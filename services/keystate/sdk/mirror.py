@@ -47,11 +47,11 @@ class Mirror:
             case "action" if record["type"] in get_args(ActionType):
                 self._read_action(msgspec.convert(record, Action))
             case "ack" if record.get("action"):
-                self._close([record["action"]])
+                self._close([record["action"]], None)
             case "ack":
                 self._open.pop(("policy", record.get("policy")), None)
             case "resolved" | "cleared":
-                self._close(record.get("actions", []))
+                self._close(record.get("actions", []), record["time"])
                 self.unresolved.difference_update(record.get("actions", []))
             case "effect" if record["status"] in UNSETTLED:
                 self.unsettled.add(record["effect"])
@@ -101,9 +101,17 @@ class Mirror:
             self.abort_reason = action.reason
         self._open[_subject(action)] = _Open(action)
 
-    def _close(self, ids: list[str]) -> None:
-        # An abort is resolved by the very end that it causes, and its agents have yet to clean up.
-        self._open = {key: e for key, e in self._open.items() if e.action.id not in ids or e.action.type == "abort"}
+    def _close(self, ids: list[str], resolved_at: str | None) -> None:
+        self._open = {
+            subject: entry
+            for subject, entry in self._open.items()
+            if entry.action.id not in ids or _resolved_itself(entry.action, resolved_at)
+        }
+
+
+def _resolved_itself(action: Action, resolved_at: str | None) -> bool:
+    """An abort's end, or a downgrade's mode or skip, can remove its reason at once. The agents must still follow."""
+    return action.type == "abort" or (action.time == resolved_at and bool(action.mode or action.skip))
 
 
 def _subject(action: Action) -> tuple[str, str | None]:

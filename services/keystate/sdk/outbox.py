@@ -6,10 +6,11 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from keystate.messages.limits import KIB, MIB
-from keystate.sdk.link import Json, LinkError, Sink
+from keystate.sdk.link import LinkError, Sink
 from keystate.sdk.values import describe
 
 log = logging.getLogger("keystate")
@@ -35,7 +36,7 @@ class Stats:
     """keystate would not take them. The log has the reasons."""
 
 
-class _Item(NamedTuple):
+class _Item(Struct, gc=False):
     number: int
     line: bytes
     vital: bool
@@ -104,7 +105,7 @@ class Outbox:
             if left := self.stats.waiting:
                 why = self.failure or "keystate was too slow"
                 log.warning("%d events were not delivered before the client closed: %s", left, why)
-            self._tell_drops(finally_=True)
+            self._tell_drops(closing=True)
             self._dropped += left
             self._told_dropped = self._dropped
             self._closed = True
@@ -151,7 +152,7 @@ class Outbox:
             judged = self._flushing > 0 and not self._queue
             try:
                 answer = self.sink.post([item.line for item in batch], wait=judged, timeout=self._timeout)
-                self._settle(batch, [str(rejection["reason"]) for rejection in _rejections(answer)])
+                self._settle(batch, [str(rejection["reason"]) for rejection in answer.get("rejected", ())])
                 failures = 0
             except Exception as error:  # noqa: BLE001 - if this thread died, every later report would be lost.
                 failures += 1
@@ -214,11 +215,11 @@ class Outbox:
         else:
             self._settle(batch, [str(error)])
 
-    def _tell_drops(self, finally_: bool = False) -> None:
+    def _tell_drops(self, closing: bool = False) -> None:
         dropped = self._dropped
         if dropped > self._told_dropped:
             text = f"The keystate buffer was full: {dropped} events have been dropped so far"
-            if self._complain(text if finally_ else "full", text):
+            if self._complain(text if closing else "full", text):
                 self._told_dropped = dropped
 
     def _complain(self, subject: str, text: str) -> bool:
@@ -231,7 +232,3 @@ class Outbox:
         self._complained[subject] = now + _COMPLAIN_EVERY
         log.warning("%s", text)
         return True
-
-
-def _rejections(answer: Json) -> list[Json]:
-    return answer.get("rejected") or []

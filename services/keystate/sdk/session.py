@@ -45,8 +45,8 @@ class Session:
         self.patience = patience
         self.exit_timeout = exit_timeout
         self.clock = clock
-        self.reports = Outbox(kafka or link, buffer, timeout, _close_with_worker)
-        self.direct = Outbox(link, _UNBOUNDED, timeout, _close_with_worker)
+        self.reports = Outbox(kafka or link, buffer, timeout, self._sending)
+        self.direct = Outbox(link, _UNBOUNDED, timeout, self._sending)
         """For what no flood of reports may push out, and Kafka may not carry: late receipts and human verdicts."""
         self.slow = False
         """keystate last failed to answer within `patience`, so checkpoints do not wait for it."""
@@ -54,6 +54,10 @@ class Session:
         self._latest = 0
         self._fresh_ids()
         _sessions.add(self)
+
+    def _sending(self) -> None:
+        """An outbox's thread holds this method, so a client that nobody kept is still there to be flushed at exit."""
+        _close_with_worker()
 
     def _fresh_ids(self) -> None:
         self._prefix = os.urandom(9).hex()

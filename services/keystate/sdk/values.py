@@ -45,7 +45,7 @@ def encode(value: Any) -> bytes:
     except Exception:  # noqa: BLE001 - a value's own methods can raise anything.
         return _encode(_plain(value, ()))
     # A Decimal that is not finite is written bare, which is not JSON.
-    return _encode(_plain(value, ())) if b"NaN" in text or b"Infinity" in text else text
+    return _encode(_plain(value, ())) if text.find(b"NaN") >= 0 or text.find(b"Infinity") >= 0 else text
 
 
 def exact(value: Any, what: str) -> Any:
@@ -100,7 +100,7 @@ def _plain_or_raise(value: Any, within: tuple[int, ...]) -> Any:
     if isinstance(value, Decimal) and not value.is_finite():
         return None
     if isinstance(value, Mapping):
-        return {str(_plain(key, within)): _plain(item, within) for key, item in list(value.items())}
+        return {_key(_plain(key, within)): _plain(item, within) for key, item in list(value.items())}
     if isinstance(value, list | tuple | set | frozenset):
         return [_plain(item, within) for item in list(value)]
     if dataclasses.is_dataclass(value):
@@ -109,6 +109,10 @@ def _plain_or_raise(value: Any, within: tuple[int, ...]) -> Any:
         return msgspec.Raw(_encode(value))
     except TypeError:
         return _plain(_familiar(value), within)
+
+
+def _key(plain: Any) -> str:
+    return plain if isinstance(plain, str) else _encode(plain).decode().strip('"')
 
 
 def _stand_in(value: Any) -> str:

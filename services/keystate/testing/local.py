@@ -59,7 +59,7 @@ class LocalLink:
             return describe(rules, run, self._parts[scope, run], self.now, ended=ended, verdicts=verdicts)
 
     def standing(self, scope: str, run: str, timeout: float) -> Json | None:
-        return msgspec.json.decode(msgspec.json.encode(self.describe(scope, run)), type=Json | None)  # type: ignore[no-any-return]
+        return msgspec.json.decode(msgspec.json.encode(self.describe(scope, run)), type=Json | None)
 
     def records(
         self, scope: str, run: str, after: int, kinds: Sequence[str], timeout: float

@@ -32,7 +32,7 @@ class Steps(BaseCallbackHandler):
     def on_chain_start(
         self, serialized: Any, inputs: Any, *, run_id: UUID, parent_run_id: UUID | None = None, **kwargs: Any
     ) -> None:
-        name = (kwargs.get("metadata") or {}).get("langgraph_node")
+        name = (kwargs.get("metadata") or {}).get("langgraph_node", "")
         is_task = any(tag.startswith("graph:step:") for tag in kwargs.get("tags") or ())
         if is_task and name == kwargs.get("name") and not name.startswith("__"):
             self._nodes[run_id] = self._within[run_id] = _Node(name)

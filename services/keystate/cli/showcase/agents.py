@@ -1,0 +1,147 @@
+"""Scripted agents. No model is called and every reading is made up, but they use the SDK as real ones would."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from keystate import Action, Refused, Run
+
+_BEAT = 0.35
+_LONGEST_WAIT = 60
+
+
+def _work(run: Run, agent: str, step: str, state: str, value: float) -> None:
+    """One agent's turn."""
+    run.checkpoint()
+    time.sleep(_BEAT)
+    worker = run.as_agent(agent)
+    worker.step(step, cost=0.02, caller="orchestrator")
+    worker.report(state, value)
+
+
+def _research(run: Run, facts: float = 0.96) -> None:
+    _work(run, "fact_checker", "check_facts", "facts_verified", facts)
+    _work(run, "opinion_analyst", "gather_views", "viewpoints", 3)
+
+
+def _outline(run: Run, quality: float) -> None:
+    run.as_agent("outline_agent").step("outline", cost=0.03, caller="orchestrator")
+    _work(run, "outline_observer", "score_outline", "outline_quality", quality)
+
+
+def _draft(run: Run) -> None:
+    _work(run, "writer", "write", "draft_words", 260 if run.mode == "quick_brief" else 820)
+
+
+def _instruction(run: Run, agent: str) -> Action:
+    worker = run.as_agent(agent)
+    while actions := worker.actions(wait=_LONGEST_WAIT):
+        if actions[-1].type in ("retry", "downgrade"):
+            return actions[-1]
+    raise TimeoutError(f"no instruction came for {agent} within {_LONGEST_WAIT} s")
+
+
+def clean(run: Run) -> None:
+    _research(run)
+    _outline(run, 0.88)
+    _draft(run)
+
+
+def mended(run: Run) -> None:
+    _research(run)
+    _outline(run, 0.55)
+    retry = _instruction(run, "outline_agent")
+    time.sleep(2 * _BEAT)
+    run.as_agent("outline_agent").ack(retry, note="reworked the flow")
+    _outline(run, 0.84)
+    _draft(run)
+
+
+def downgraded(run: Run) -> None:
+    _work(run, "fact_checker", "check_facts", "facts_verified", 0.93)
+    _work(run, "opinion_analyst", "gather_views", "viewpoints", 1)
+    downgrade = _instruction(run, "orchestrator")
+    time.sleep(_BEAT)
+    run.ack(downgrade, note="writing a short brief instead")
+    with run.stage("writing"):
+        _outline(run, 0.78)
+        _draft(run)
+
+
+def taken_over(run: Run) -> None:
+    _work(run, "fact_checker", "check_facts", "facts_verified", 0.35)
+    run.actions(wait=_LONGEST_WAIT)  # On a cluster the takeover may come a moment after the next checkpoint.
+    _research(run, facts=0.94)
+    _outline(run, 0.86)
+    _draft(run)
+
+
+def _written_at_once(run: Run) -> Run:
+    run.as_agent("fact_checker").report("facts_verified", 0.97)
+    run.as_agent("opinion_analyst").report("viewpoints", 2)
+    run.as_agent("outline_observer").report("outline_quality", 0.9)
+    run.as_agent("writer").report("draft_words", 790)
+    return run.as_agent("picture_agent")
+
+
+def awaiting_approval(run: Run) -> None:
+    buyer = _written_at_once(run)
+    intent = {"photographer": "studio-12", "amount": 240, "currency": "EUR"}
+    evidence = {"picture": "The harbour at dawn", "usual_price": 180, "rights": "exclusive for 7 days"}
+    try:
+        with buyer.effect("photo_licence", "licence-1", intent, evidence=evidence, recommendation="approve") as licence:
+            licence.confirm({"transfer": "scripted-4711"})
+    except Refused:
+        buyer.step("use_archive_picture")
+
+
+def receipt_lost(run: Run) -> None:
+    buyer = _written_at_once(run)
+    intent = {"photographer": "studio-7", "amount": 60, "currency": "EUR"}
+    with suppress(TimeoutError), buyer.effect("photo_licence", "licence-1", intent):
+        raise TimeoutError("the bank did not answer")
+
+
+@dataclass(frozen=True, slots=True)
+class Scene:
+    name: str
+    title: str
+    story: str
+    play: Callable[[Run], None]
+    waits_for: str | None = None
+    """What a person is left to do. Its telling ends when people are first called."""
+    shown_from: str | None = None
+    """The kind of record at which its telling begins, if what comes before is nothing new."""
+
+
+STORY = (
+    Scene("clean", "A clean run", "Every state is healthy, so keystate keeps out of the way.", clean),
+    Scene("mended", "Mended by a retry", "The outline is weak. Its agent is told why, and tries again.", mended),
+    Scene("downgraded", "Downgraded", "A second viewpoint is not found in time. A brief will have to do.", downgraded),
+    Scene(
+        "taken-over",
+        "Taken over",
+        "The facts do not hold. The run is paused, and a person is called.",
+        taken_over,
+        waits_for="Resume the paused run, and its agents go on",
+    ),
+)
+ENCORE = (
+    Scene(
+        "approval",
+        "An approval",
+        "A picture costs more than an agent may spend alone.",
+        awaiting_approval,
+        waits_for="Approve or reject the payment",
+        shown_from="gate",
+    ),
+    Scene(
+        "lost-receipt",
+        "A lost receipt",
+        "The bank times out. Nothing is paid again until someone knows what happened.",
+        receipt_lost,
+        waits_for="Settle the payment whose fate is unknown",
+        shown_from="gate",
+    ),
+)

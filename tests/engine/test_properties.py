@@ -7,17 +7,18 @@ from collections import Counter
 from random import Random
 from typing import get_args
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from keystate.engine import Partition, describe
+from keystate.engine import Partition, describe, steady
 from keystate.engine.plan import Plan
 from keystate.messages.chain import follows
 from keystate.messages.log import Tick
 from keystate.messages.records import Record, decode_record, encode_record, kind_of
 from tests.support.histories import random_history
 from tests.support.restoring import Store
-from tests.support.transcripts import SCOPE, apply
+from tests.support.transcripts import SCOPE, apply, event, rules
 
 histories = st.integers(0, 2**32).map(lambda seed: random_history(Random(seed), 250))
 
@@ -56,16 +57,17 @@ def test_ticks_change_nothing(log):
     assert judged(ticked) == judged(log)
 
 
-def test_the_quick_path_gives_what_a_full_evaluation_gives(monkeypatch):
+def test_the_short_ways_give_what_a_full_evaluation_gives(monkeypatch):
     logs = [random_history(Random(seed), 250) for seed in range(30)]
     quick = [judged(log) for log in logs]
     make_plan = Plan.__init__
 
-    def without_quiet_states(plan, *arguments):
+    def without_short_ways(plan, *arguments):
         make_plan(plan, *arguments)
-        plan.quiet = frozenset()
+        plan.quiet, plan.steady = frozenset(), {}
+        plan.after_report = dict.fromkeys(plan.after_report, plan.scope.order)
 
-    monkeypatch.setattr(Plan, "__init__", without_quiet_states)
+    monkeypatch.setattr(Plan, "__init__", without_short_ways)
     assert [judged(log) for log in logs] == quick
 
 
@@ -122,3 +124,34 @@ def test_the_hash_seed_changes_nothing():
     ]
     assert outputs[0] == outputs[1]
     assert b"takeover" in outputs[0]
+
+
+@pytest.mark.parametrize("hysteresis", ["{}", "{worsen: 3, recover: 2}", "{worsen: 2, recover: 4}"])
+def test_steady_reports_leave_the_very_state_that_the_long_way_leaves(hysteresis, monkeypatch):
+    criteria = "{healthy: value > 2, failed: value < 1, recovered: value > 3}"
+    body = f"states: {{x: {{criteria: {criteria}, hysteresis: {hysteresis}, ttl: 20s, schema: {{maximum: 4}}}}}}"
+    random, log = Random(7), [rules(body)]
+    for _ in range(3000):
+        now = log[-1].received + random.choice([0, 500, 1000] * 10 + [25_000])
+        fields = {
+            "state": "x",
+            "value": random.choice([0, 0, 1, 2, 3, 4, 4, 4, 5]),
+            "time": now - random.choice([0, 0, 700]),
+        }
+        log.append(
+            event(
+                now, fields | {"agent": random.choice("aaaaaaab"), "id": random.choice([None, random.randrange(9000)])}
+            )
+        )
+
+    def outcome():
+        store, records = Store(), []
+        partition = store.open()
+        for entry in log:
+            records += apply(partition, copy.copy(entry))
+            store.save(partition)
+        return records, store
+
+    short = outcome()
+    monkeypatch.setattr(steady, "absorb", lambda *arguments: False)
+    assert short == outcome()

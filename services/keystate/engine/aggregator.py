@@ -11,8 +11,10 @@ from keystate.rules.model import State
 def update(turn: Turn) -> None:
     """Brings states, stages and scores up to the instant."""
     run, scope, facts = turn.run, turn.plan.scope, RunFacts(turn)
+    order = scope.order if turn.only_report is None else turn.plan.after_report[turn.only_report]
+    turn.only_report = None
     while True:
-        for node in scope.order:
+        for node in order:
             if isinstance(node, State):
                 evaluator.refresh(turn, node)
             elif node is None:
@@ -23,11 +25,13 @@ def update(turn: Turn) -> None:
         # A stage that starts has slack and a score, and makes states due, so all is computed again.
         if not (scope.stages and stages.advance(turn)):
             break
+        order = scope.order
     run.risk = risk_of(scope, run.score)
     if run.score is not None and (run.lowest_score is None or run.score < run.lowest_score):
         run.lowest_score = run.score
-    unhealthy = [state for state, data in run.states.items() if data.status in UNHEALTHY]
-    run.causes = [state for state in unhealthy if not any(up in unhealthy for up in scope.states[state].upstream)]
+    run.causes = unhealthy = [state for state, data in run.states.items() if data.status in UNHEALTHY]
+    if len(unhealthy) > 1:
+        run.causes = [state for state in unhealthy if set(scope.states[state].upstream).isdisjoint(unhealthy)]
     _record_change(turn)
 
 
@@ -37,7 +41,7 @@ def rounded(score: float | None) -> float | None:
 
 def _record_change(turn: Turn) -> None:
     run = turn.run
-    scores = {stage: rounded(data.score) for stage, data in run.stages.items()}
+    scores = {stage: rounded(data.score) for stage, data in run.stages.items()} if run.stages else {}
     now = Shown(rounded(run.score), run.risk, run.causes, scores)
     if now != (run.shown or Shown(stages=dict.fromkeys(scores))):
         run.shown = now

@@ -1,6 +1,7 @@
 """What expressions see of a run, and the scores that are computed from it."""
 
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 from msgspec import Struct
@@ -129,7 +130,7 @@ def score_run(facts: RunFacts) -> float | None:
     plan = facts.turn.plan
     if plan.scope.score:
         return as_score(plan.scope.score.evaluate(facts))
-    return _lowest([*map(facts.stage_score, plan.scope.stages), *map(facts.state_score, plan.unstaged)])
+    return _lowest(chain(map(facts.stage_score, plan.scope.stages), map(facts.state_score, plan.unstaged)))
 
 
 def score_shown(data: StateData) -> float | None:

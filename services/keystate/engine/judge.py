@@ -89,6 +89,8 @@ def _hear_report(turn: Turn, event: e.StateEvent) -> None:
         if size_of(run) + size_of(event.value) > limit:
             raise Outgrown(f"its states hold more than {limit} bytes; report smaller values")
     if evaluator.report(turn, turn.plan.scope.states[event.state], data, event, time):
+        if not turn.records:  # Or else the run has only just started.
+            turn.only_report = event.state
         evaluate(turn)
 
 

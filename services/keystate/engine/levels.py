@@ -5,7 +5,7 @@ from typing import Any
 from keystate.engine.facts import RunFacts, as_score
 from keystate.engine.run import Level, Reading, StateData
 from keystate.engine.turn import Turn, shortened
-from keystate.rules.model import State
+from keystate.rules.model import Facts, State
 
 _DEFAULT_SCORES = {"healthy": 1.0, "degraded": 0.5, "failed": 0.0}
 
@@ -17,41 +17,48 @@ def schema_fault(spec: State, value: Any) -> str | None:
 
 
 def judge(turn: Turn, spec: State, data: StateData, value: Any, confidence: float | None, fault: str | None) -> Reading:
-    level: Level = "failed"
-    if fault is None:
-        facts = RunFacts(turn)
-        failed = spec.failed.evaluate(facts, value, confidence) if spec.failed else None
-        if failed is not True:
-            healthy = spec.healthy.evaluate(facts, value, confidence) is True
-            if healthy and spec.recovered and data.level in ("degraded", "failed"):
-                healthy = spec.recovered.evaluate(facts, value, confidence) is True
-            level = "healthy" if healthy else "degraded" if failed is False else "failed"
+    level = "failed" if fault else level_of(spec, data, RunFacts(turn), value, confidence)
     return Reading(level, value, confidence, fault)
+
+
+def level_of(spec: State, data: StateData, facts: Facts | None, value: Any, confidence: float | None) -> Level:
+    failed = spec.failed.evaluate(facts, value, confidence) if spec.failed else None
+    if failed is True:
+        return "failed"
+    healthy = spec.healthy.evaluate(facts, value, confidence) is True
+    if healthy and spec.recovered and data.level in ("degraded", "failed"):
+        healthy = spec.recovered.evaluate(facts, value, confidence) is True
+    return "healthy" if healthy else "degraded" if failed is False else "failed"
+
+
+def note(data: StateData, reading: Reading) -> None:
+    """Adds a reading to the streaks, and leaves the level alone."""
+    previous, level, healthy, failed = data.reading, reading.level, data.healthy_streak, data.failed_streak
+    data.reading = reading
+    if level == "healthy":
+        data.healthy_streak = healthy + 1 if healthy > 0 else 1
+    else:
+        data.healthy_streak = healthy - 1 if healthy < 0 else -1
+    if level == "failed":
+        data.failed_streak = failed + 1 if failed > 0 else 1
+    else:
+        data.failed_streak = failed - 1 if failed < 0 else -1
+    if level == data.level:
+        data.basis = data.last_degraded = None
+    elif previous is not None:
+        if previous.level == "degraded":
+            data.last_degraded = previous
+        if data.basis is None and data.level is not None:
+            data.basis = previous
 
 
 def take(turn: Turn, spec: State, data: StateData, reading: Reading) -> bool:
     """Takes a reading through hysteresis. Tells whether the level or its score moved."""
-    previous, data.reading = data.reading, reading
-    healthy, failed = data.healthy_streak, data.failed_streak
-    if reading.level == "healthy":
-        data.healthy_streak = healthy + 1 if healthy > 0 else 1
-    else:
-        data.healthy_streak = healthy - 1 if healthy < 0 else -1
-    if reading.level == "failed":
-        data.failed_streak = failed + 1 if failed > 0 else 1
-    else:
-        data.failed_streak = failed - 1 if failed < 0 else -1
-
+    note(data, reading)
     if reading.level == data.level:
-        data.basis = data.last_degraded = None
         return spec.score is not None and rescore(turn, spec, data)
-
-    if previous is not None and previous.level == "degraded":
-        data.last_degraded = previous
     level = _confirmed_level(spec, data)
     if level is None or level == data.level:
-        if data.basis is None and level is not None:
-            data.basis = previous
         return False
     _move(turn, spec, data, level, None if level == reading.level else data.last_degraded)
     return True

@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterable, Mapping, Sequence
 
-from keystate.engine import judge, lifecycle, revision
+from keystate.engine import judge, lifecycle, revision, steady
 from keystate.engine.admission import Refused, objection
 from keystate.engine.facts import RunFacts
 from keystate.engine.plan import Plan
@@ -12,7 +12,7 @@ from keystate.engine.sight import Watch
 from keystate.engine.snapshot import DELETED, RULES, RUN, Key
 from keystate.engine.timers import next_timer
 from keystate.engine.turn import Turn
-from keystate.messages.events import BaseEvent, Event
+from keystate.messages.events import BaseEvent, Event, StateEvent
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
 from keystate.messages.log import Entry, Gap, Rejection, RulesEntry
 from keystate.messages.records import Record, RejectedRecord
@@ -45,6 +45,8 @@ class Partition:
         self._wakes: list[tuple[int, str, str]] = []
         self._alarm = 0
         """Nothing is to be done for the clock's sake until it has passed this."""
+        self._seeing_until = 0
+        """Under a watch, no gap can be found until the clock has passed this."""
         self.live_runs = 0
         for book, slot in list(self._roster.slots()):
             self._file(book, slot)
@@ -74,6 +76,8 @@ class Partition:
 
     def apply(self, entry: Entry) -> Sequence[Record]:
         """Raises `Refused`, having changed nothing, for an event or rules that cannot be taken."""
+        if type(entry) is StateEvent and self._absorb(entry):
+            return ()
         if not isinstance(entry, BaseEvent):
             return self._apply_own(entry)
         book = self._books.get(entry.scope)
@@ -104,6 +108,23 @@ class Partition:
     def take_changes(self) -> list[tuple[Key, bytes | None]]:
         """What has to be stored with the records since the last call. A value of None deletes its key."""
         return self._roster.take_changes()
+
+    def _absorb(self, event: StateEvent) -> bool:
+        """Takes a steady report, if no timer and no gap can come before it."""
+        now, sight, book = event.received, self._sight, self._books.get(event.scope)
+        if book is None or not sight.clock <= now <= (self._alarm if self._watch is None else self._seeing_until):
+            return False
+        spec, slot = book.plan.steady.get(event.state), book.slots.get(event.run)
+        if spec is None or slot is None or slot.wake_at < now or (run := slot.run).phase != "live":
+            return False
+        if event.time is None or event.time > now:
+            event.time = now
+        if not steady.absorb(spec, run.states[event.state], slot.ledger, event, event.time, touched := [RUN]):
+            return False
+        sight.clock = run.heard_at = now
+        if self._roster.unsaved is not None:
+            self._roster.touch(event.scope, event.run, touched)
+        return True
 
     def _knows(self, book: Book, event: Event) -> bool:
         """A deleted scope lets its runs finish, and starts no more."""
@@ -167,8 +188,11 @@ class Partition:
 
     def _pass_time(self, entry: Entry) -> list[Record]:
         sight = self._sight
-        records = [] if self._watch is None else sight.follow(entry, self._watch)
-        horizon = sight.clock if self._watch is None else sight.horizon()
+        records: list[Record] = []
+        horizon = sight.clock
+        if self._watch is not None:
+            records, horizon = sight.follow(entry, self._watch), sight.horizon()
+            self._seeing_until = 0 if sight.in_gap else horizon + self._watch.gap
         if horizon > self._alarm or sight.blind_since is not None:
             self._advance(horizon, records)
         return records

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from graphlib import TopologicalSorter
 
 from keystate.messages.limits import Limits
-from keystate.rules.model import Expression, Policy, Scope, State
+from keystate.rules.model import Expression, Policy, Scope, Stage, State
 
 _READING_MEMBERS = ("value", "confidence", "forecast")
 
@@ -23,17 +23,36 @@ class Plan:
         self.quiet = frozenset(() if self.slack_read else (state.id for state in states if state.id not in watched))
         """The states of which a report needs no evaluation, as long as it leaves their status and score alone."""
         self.observed = frozenset(state.id for state in states if _is_observed(state))
+        self.steady = {
+            state.id: state
+            for state in states
+            if state.id in self.quiet - self.observed
+            and not (state.score or state.derive or any(criterion.reads for criterion in criteria(state)))
+        }
+        """The quiet states whose reports can be judged without looking at the rest of the run."""
         self.moving_scores = frozenset(state.id for state in states if state.score and state.score.reads)
         """The states whose score can change without a reading."""
         self.read_mode = tuple(
             state for state in states if any(("run", "mode") in criterion.reads for criterion in criteria(state))
         )
+        self.after_report = {
+            state.id: tuple(
+                node
+                for node in scope.order
+                if (isinstance(node, State) and node.id == state.id) or self._moves_by_itself(node)
+            )
+            for state in states
+        }
+        """The part of the scope's order that a report of each state can change."""
         self.unstaged = tuple(state.id for state in states if state.stage is None)
 
         ladder = TopologicalSorter({policy.id: policy.parents for policy in policies})
         self.parents_first: tuple[Policy, ...] = tuple(scope.policies[name] for name in ladder.static_order())
         self.by_precedence = tuple(sorted(policies, key=lambda policy: (-policy.tier, -policy.priority)))
         self.takes_snapshots = any(policy.tier == 3 for policy in policies)
+
+    def _moves_by_itself(self, node: State | Stage | None) -> bool:
+        return not isinstance(node, State) or bool(node.derive or node.combine) or node.id in self.moving_scores
 
 
 def criteria(state: State) -> list[Expression]:

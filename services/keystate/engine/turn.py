@@ -40,6 +40,8 @@ class Turn(Struct, gc=False):
     """Something got worse, which ends excuses."""
     reported: tuple[str, ...] = ()
     """The states that took a reading, of which observers have yet to hear."""
+    only_report: str | None = None
+    """A report of this state is all that has happened since the last evaluation."""
 
     def open_ledger(self) -> Ledger:
         if self.ledger is None:

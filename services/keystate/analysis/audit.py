@@ -35,7 +35,7 @@ def trail(records: Iterable[Json]) -> list[Entry]:
 
 
 def faults(records: Sequence[Json], latest: int | None = None, anchors: Iterable[str] = ()) -> list[str]:
-    """What is wrong with the chain. `latest` is the run's own count of its records; an anchor is a hash kept elsewhere."""
+    """What is wrong with the chain. `latest` is the run's own count of records; an anchor is a hash kept elsewhere."""
     found: list[str] = []
     lives = _lives(records)
     for number, life in enumerate(lives, 1):

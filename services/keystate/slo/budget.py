@@ -13,7 +13,7 @@ class OutOfReach(ValueError):
 
     def __init__(self, target: float, ceiling: float) -> None:
         super().__init__(
-            f"a target of {percent(target)} is out of reach: the fixed hops alone allow at most {percent(ceiling)}, "
+            f"A target of {percent(target)} is out of reach: the fixed hops alone allow at most {percent(ceiling)}, "
             "even if no other hop ever fails. Lower the target, or improve a fixed hop"
         )
         self.ceiling = ceiling

@@ -1,0 +1,1 @@
+"""Puts figures into sentences, tables and charts once, and shows those in a terminal or a page."""

@@ -1,0 +1,104 @@
+"""What a report is made of, whatever shows it. All text in these parts is plain."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from keystate.analysis.statistics import Rate, Spread
+from keystate.messages.times import MINUTE, SECOND, format_duration
+
+Tone = Literal["plain", "good", "warn", "bad"]
+NOTHING = "–"
+
+
+@dataclass(frozen=True, slots=True)
+class Remark:
+    text: str
+    tone: Tone = "plain"
+
+
+Cell = str | int | Rate | Remark
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    headers: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    title: str = ""
+    whole: bool = False
+    """It is never cut short."""
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    label: str
+    rate: Rate
+    expected: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RateChart:
+    """Rates with their intervals from left to right, and a dashed line of what was expected."""
+
+    title: str
+    axis: str
+    points: Sequence[Point]
+    expected: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class RunBars:
+    """One bar of runs for each label. Each rate counts the failed ones."""
+
+    title: str
+    points: Sequence[Point]
+
+
+@dataclass(frozen=True, slots=True)
+class Section:
+    title: str
+    remarks: Sequence[Remark | str] = ()
+    tables: Sequence[Table] = ()
+    chart: RateChart | RunBars | None = None
+    caution: str = ""
+
+
+def share(value: float | None) -> str:
+    """Whole percents, but finer near 0 and 100, which a share that is neither is never rounded to."""
+    if value is None:
+        return NOTHING
+    if value in (0, 1) or 0.1 <= value <= 0.9:
+        return f"{value:.0%}"
+    return ">99.9%" if value > 0.999 else "<0.1%" if value < 0.001 else f"{value:.1%}"
+
+
+def interval(rate: Rate) -> str:
+    return f"{share(rate.low).removesuffix('%')}–{share(rate.high)}"
+
+
+def of(rate: Rate, noun: str = "") -> str:
+    """For a sentence: `84 of 200 runs (42%; 35–49%)`."""
+    counts = f"{rate.count:,} of {rate.total:,} {noun}".rstrip()
+    return f"{counts} ({share(rate.rate)}; {interval(rate)})" if rate.total else counts
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def seconds(length: float | None) -> str:
+    if length is None:
+        return NOTHING
+    if length < 10:
+        return f"{length:.1f}s"
+    unit = SECOND if length < 3600 else MINUTE
+    return format_duration(round(length * SECOND / unit) * unit)
+
+
+def typical(lengths: Spread) -> str:
+    """The median, and the 90th percentile where there are enough to have one."""
+    return seconds(lengths.median) + (f" (90%: {seconds(lengths.p90)})" if lengths.count >= 10 else "")
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -1,0 +1,1 @@
+"""Proposes thresholds and hysteresis: searched on earlier runs, and judged by the engine on later ones."""

@@ -101,12 +101,11 @@ def test_a_full_disk_gives_503_and_loses_nothing_accepted(tmp_path):
             accepted |= {each["id"] for each in batch}
         assert (answer.status_code, answer.headers["retry-after"]) == (503, "1")
         assert "nothing can be stored" in answer.json()["error"]
-        # What little room is left would still take a heartbeat.
-        resource.prlimit(server.pid, resource.RLIMIT_FSIZE, (1, unlimited[1]))
-        eventually(lambda: server.http.get("/readyz").status_code == 503)
         assert server.standing("shop", "r0-0")["causes"] == ["quality"]
         stuck_at = time.time()
         time.sleep(0.6)
+        assert server.http.get("/readyz").status_code == 503, "a heartbeat would still fit, but events do not"
+        assert str(server.data / "keystate.db") in server.log()
 
         resource.prlimit(server.pid, resource.RLIMIT_FSIZE, unlimited)
         eventually(lambda: server.http.get("/readyz").status_code == 200)

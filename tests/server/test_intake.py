@@ -32,7 +32,7 @@ class Writer:
 @pytest.fixture
 async def backend(shop):
     commits = []
-    sink = GroupCommit(shop.committer, shop.store.path, commits.append, CommitMetrics(CollectorRegistry()), 10_000)
+    sink = GroupCommit(shop.committer, shop.store, commits.append, CommitMetrics(CollectorRegistry()), 10_000)
     sink.drain()
     return Backend(sink=sink, view=shop.view, waiters=Waiters()), commits
 

@@ -46,6 +46,13 @@ def test_records_come_in_pages(shared_server, run):
     assert shared_server.get(path, after=10_000) == {"records": [], "next": None}
 
 
+def test_a_page_of_large_records_is_cut_by_size(shared_server, run):
+    for _ in range(20):
+        shared_server.send(event(run, "verdict", judge="human", passed=True, note="x" * 500_000))
+    assert len(shared_server.get(f"{run_path('shop', run)}/records")["records"]) < 20
+    assert len(shared_server.records("shop", run)) == 20
+
+
 @pytest.mark.parametrize(
     ("path", "status", "says"),
     [

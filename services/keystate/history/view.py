@@ -1,5 +1,6 @@
 """The SQLite view of runs, records and rules, as the API and the commands read it."""
 
+import math
 import sqlite3
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -52,14 +53,20 @@ class View:
             return _standing(db, scope, run, now)
 
     def records(
-        self, scope: str, run: str, after: int, limit: int, kinds: Collection[str] = ()
+        self, scope: str, run: str, after: int, limit: int, kinds: Collection[str] = (), most_bytes: float = math.inf
     ) -> list[tuple[int, Raw]]:
-        """The records of the run's latest life, each with its `seq`."""
+        """The records of the run's latest life, each with its `seq`. It stops once they are past `most_bytes`."""
         of_kind = f"AND kind IN ({','.join(f'?{5 + index}' for index in range(len(kinds)))})" if kinds else ""
         query = f"""SELECT seq, body FROM records INDEXED BY records_of_run
                     WHERE {_OF_LIFE} AND seq > ?3 {of_kind} ORDER BY seq LIMIT ?4"""
         with self._reading() as db:
-            return [(seq, Raw(body)) for seq, body in db.execute(query, (scope, run, after, limit, *kinds))]
+            rows = db.execute(query, (scope, run, after, limit, *kinds))
+            found, size = [], 0
+            while size <= most_bytes and (row := rows.fetchone()):
+                found.append((row[0], Raw(row[1])))
+                size += len(row[1])
+            rows.close()
+        return found
 
     def actions(self, scope: str, run: str, after: int, target: str | None, limit: int) -> list[ActionRecord]:
         """With a target, the actions that reach that agent; else all that are not dry runs."""

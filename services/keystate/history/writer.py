@@ -38,7 +38,8 @@ _PUT_EFFECT = """
         name = coalesce(?4, name), status = ?5, since = ?6, reason = ?7, intent_hash = coalesce(?9, intent_hash),
         planned_by = iif(?10 IS NULL, planned_by, ?8), intent = coalesce(?10, intent)"""
 _ADD_DECISION = """
-    INSERT INTO decisions VALUES (?1, ?2, ?3, (SELECT name FROM effects WHERE scope = ?3 AND run = ?4 AND effect = ?5))"""
+    INSERT INTO decisions
+    VALUES (?1, ?2, ?3, (SELECT name FROM effects WHERE scope = ?3 AND run = ?4 AND effect = ?5))"""
 
 
 class ViewWriter:

@@ -12,6 +12,7 @@ from keystate.api.guard import MayFollow
 from keystate.api.openapi import answers
 from keystate.api.paths import RUN_PATH
 from keystate.api.ports import Backend
+from keystate.messages.limits import MIB
 from keystate.messages.standing import RunStanding
 from keystate.messages.times import MINUTE, SECOND, parse_duration
 
@@ -19,6 +20,7 @@ router = APIRouter(tags=["A run"])
 
 LONGEST_WAIT = 5 * MINUTE
 PAGE = 1000
+PAGE_BYTES = 8 * MIB
 
 After = Annotated[int, Query(ge=0, le=2**53, description="Only what has a higher `seq`.")]
 
@@ -59,11 +61,12 @@ def list_records(
 ) -> Response:
     """The run's records, in order."""
     view = access.backend.view
-    found = view.records(scope, run, after, limit + 1, kind)
+    found = view.records(scope, run, after, limit + 1, kind, PAGE_BYTES)
     if not found and not view.records(scope, run, 0, 1):
         raise _no_run(access.backend, scope, run)
     page = found[:limit]
-    return answer({"records": [body for _, body in page], "next": page[-1][0] if len(found) > limit else None})
+    more = len(found) > limit or sum(len(body) for _, body in page) > PAGE_BYTES
+    return answer({"records": [body for _, body in page], "next": page[-1][0] if more else None})
 
 
 @router.get(RUN_PATH + "/deliveries", responses=answers(Deliveries, 404))

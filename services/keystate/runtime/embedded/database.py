@@ -23,6 +23,7 @@ CREATE TABLE outbox (id INTEGER PRIMARY KEY AUTOINCREMENT, record BLOB NOT NULL)
 CREATE TABLE parked (key TEXT PRIMARY KEY, value BLOB NOT NULL);
 CREATE TABLE objective_counts (key TEXT PRIMARY KEY, value BLOB NOT NULL);
 CREATE TABLE cursors (name TEXT PRIMARY KEY, position INTEGER NOT NULL);
+CREATE TABLE probe (filler BLOB);
 
 -- History whose records are gone, and whose entries are still being taken out of the log.
 CREATE TABLE expired (scope TEXT NOT NULL, run TEXT NOT NULL, first INTEGER NOT NULL, last INTEGER NOT NULL);
@@ -107,7 +108,10 @@ def open_to_write(folder: Path) -> sqlite3.Connection:
         # A connection that can write would fold the WAL into the file on closing, even after refusing it.
         open_to_read(folder).close()
         db = sqlite3.connect(path, isolation_level=None, timeout=1)
-        db.execute("PRAGMA journal_mode = WAL")
+        if db.execute("PRAGMA journal_mode").fetchone() != ("wal",):
+            # The switch must leave no journal file: after a crash, the check above could not read past one.
+            db.execute("PRAGMA journal_mode = MEMORY")
+            db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = FULL")
         db.execute("PRAGMA fullfsync = ON")
         db.execute("PRAGMA cache_size = -32768")

@@ -1,8 +1,10 @@
 """Follows the rule files, and hands each change to the commit step."""
 
 import logging
+import os
 from collections.abc import Callable, Iterable
 from itertools import groupby
+from pathlib import Path
 
 from keystate.api.clock import now
 from keystate.history.rows import RefusedEdit
@@ -10,6 +12,7 @@ from keystate.messages.times import format_time
 from keystate.registry.watch import FileWatch
 from keystate.rules import Problem
 from keystate.runtime.embedded.committer import Rules
+from keystate.runtime.embedded.database import DATABASE
 from keystate.runtime.embedded.settings import EmbeddedSettings
 
 log = logging.getLogger(__name__)
@@ -20,8 +23,8 @@ def watch_rules(settings: EmbeddedSettings) -> FileWatch:
 
     A refused edit must not keep a server down that happens to restart while the edit is on disk.
     """
-
-    return FileWatch(settings.rules)
+    ran_before = os.path.lexists(settings.data / DATABASE)
+    return FileWatch(settings.rules, strict=not (ran_before and all(map(os.path.lexists, settings.rules))))
 
 
 async def follow_rules(watch: FileWatch, load: Callable[[Rules], None]) -> None:
@@ -34,7 +37,8 @@ def rules_of(watch: FileWatch) -> Rules:
     time = format_time(now())
     by_file = groupby(sorted(watch.problems, key=lambda problem: problem.path), lambda problem: problem.path)
     refused = [
-        RefusedEdit(source=path, scope=None, time=time, errors=list(map(str, problems))) for path, problems in by_file
+        RefusedEdit(source=path, scope=watch.scope_of(Path(path)), time=time, errors=list(map(str, problems)))
+        for path, problems in by_file
     ]
     return Rules(dict(watch.scopes), refused)
 

@@ -82,7 +82,7 @@ class EmbeddedServer:
         self._metrics = CommitMetrics(registry)
         self._committer = Committer(store, now, limits=settings.limits, gap=settings.gap, grace=settings.grace)
         self._metrics.live_runs.set_function(lambda: self._committer.partition.live_runs)
-        self._sink = GroupCommit(self._committer, store.path, self._publish, self._metrics, settings.gap)
+        self._sink = GroupCommit(self._committer, store, self._publish, self._metrics, settings.gap)
         self._executor = executor.Executor(
             routes, save=self._save_progress, stored=store.parked(), metrics=executor.DeliveryMetrics(registry)
         )

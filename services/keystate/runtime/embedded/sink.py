@@ -9,7 +9,6 @@ import logging
 import sqlite3
 import time
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 
 from keystate.api.clock import now
 from keystate.api.ports import Batch, Health, Unavailable
@@ -19,7 +18,7 @@ from keystate.rules.model import Scope
 from keystate.runtime.embedded.committer import Committer, Rules
 from keystate.runtime.embedded.database import explain
 from keystate.runtime.embedded.metrics import CommitMetrics
-from keystate.runtime.embedded.store import Commit
+from keystate.runtime.embedded.store import Commit, Store
 
 log = logging.getLogger(__name__)
 
@@ -30,10 +29,10 @@ SHORTEST_PAUSE = 0.25
 
 class GroupCommit:
     def __init__(
-        self, committer: Committer, path: Path, publish: Callable[[Commit], None], metrics: CommitMetrics, gap: int
+        self, committer: Committer, store: Store, publish: Callable[[Commit], None], metrics: CommitMetrics, gap: int
     ) -> None:
         self._committer = committer
-        self._path = path
+        self._store = store
         self._publish = publish
         self._metrics = metrics
         self._heartbeat = min(SECOND, gap // 4) / SECOND
@@ -45,6 +44,7 @@ class GroupCommit:
         self._paused_until = 0.0
         self._problem: str | None = None
         self._draining = False
+        self._set_back = False
         # These two are as of the last commit. After a failed one, the engine's own are ahead of what was saved.
         self.clock = committer.partition.clock
         self.scopes: Mapping[str, Scope] = committer.partition.scopes
@@ -94,31 +94,42 @@ class GroupCommit:
         if beat := started >= self._next_beat:
             self._next_beat = started + self._heartbeat
         try:
+            if self._problem:
+                # A heartbeat can fit on a disk that has no room for events. If it went through, timers would fire
+                # on agents who cannot be heard.
+                self._store.probe()
             commit, caused = self._committer.commit(batches, self._rules, objectives=beat)
         except Exception as error:  # noqa: BLE001 - whatever it was, senders must hear that nothing was stored.
             self._note_failure(error)
-            # Each further try restores the engine first, which must not take up all of the loop's time.
+            # A further try may restore the engine first, which must not take up all of the loop's time.
             self._paused_until = time.monotonic() + max(SHORTEST_PAUSE, time.monotonic() - started)
             return None
         self._metrics.seconds.observe(time.monotonic() - started)
-        if self._rules or self._problem:
-            self.scopes = self._committer.partition.scopes
-        self._rules, self.clock = None, commit.received
-        if self._problem:
-            self._problem = None
-            log.info("commits succeed again")
+        self._note_success(commit)
         try:
             self._publish(commit)
         except Exception:
             log.exception("could not publish a commit; its actions stay in the outbox")
         return caused
 
+    def _note_success(self, commit: Commit) -> None:
+        if self._rules or self._problem:
+            self.scopes = self._committer.partition.scopes
+        self._rules, self.clock = None, commit.received
+        if self._problem:
+            self._problem = None
+            log.info("commits succeed again")
+        set_back = self.clock > now() + SECOND
+        if set_back and not self._set_back:
+            log.warning("the system clock went back; timers wait for it", extra={"until": format_time(self.clock)})
+        self._set_back = set_back
+
     def _note_failure(self, error: Exception) -> None:
         self._metrics.failures.inc()
         ours = not isinstance(error, sqlite3.Error)
         problem = "nothing can be stored: " + ("see the server's log" if ours else str(error))
         if problem != self._problem:
-            cause = explain(self._path, error) if isinstance(error, sqlite3.Error) else repr(error)
+            cause = explain(self._store.path, error) if isinstance(error, sqlite3.Error) else repr(error)
             log.error("a commit failed; events get 503 until one succeeds", extra={"cause": cause}, exc_info=ours)
         self._problem = problem
 

@@ -12,11 +12,13 @@ from keystate.engine import Key
 from keystate.executor import Progress, encode_result
 from keystate.history.rows import RefusedEdit
 from keystate.history.writer import Change, ViewWriter
+from keystate.messages.limits import MIB
 from keystate.messages.log import Entry, RulesEntry
 from keystate.messages.records import Record, decode_record, encode_record
 from keystate.runtime.embedded.database import DATABASE, open_to_write
 
 POSITIONS_A_MILLISECOND = 1000
+PROBE_BYTES = 4 * MIB
 
 _encode_lines = msgspec.json.Encoder().encode_lines
 
@@ -96,6 +98,13 @@ class Store:
     def save_cursor(self, name: str, position: int) -> None:
         with self.transaction(durable=False) as db:
             db.execute("INSERT OR REPLACE INTO cursors VALUES (?, ?)", (name, position))
+
+    def probe(self) -> None:
+        """Raises unless a commit of some size can be made."""
+        with self.transaction(durable=True) as db:
+            db.execute("INSERT INTO probe VALUES (randomblob(?))", (PROBE_BYTES,))
+        with self.transaction(durable=False) as db:
+            db.execute("DELETE FROM probe")
 
     @contextmanager
     def transaction(self, *, durable: bool) -> Iterator[sqlite3.Connection]:

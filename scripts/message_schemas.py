@@ -78,7 +78,7 @@ def event_schema() -> Schema:
     return {
         "$schema": DIALECT,
         "title": "keystate event",
-        "description": "What a sender tells keystate about a run. `type` defaults to state; unknown fields are ignored.",
+        "description": "What a sender tells of a run. `type` defaults to state; unknown fields are ignored.",
         "anyOf": derived["anyOf"],
         "$defs": definitions | FORMS,
     }

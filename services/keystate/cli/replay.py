@@ -1,6 +1,7 @@
 """`keystate replay`: judges files of events."""
 
 import gc
+import os
 import sys
 from collections.abc import Callable, Iterator
 from enum import StrEnum
@@ -17,12 +18,12 @@ from keystate.cli.spreadsheet import csv_header, csv_rows
 from keystate.cli.terminal import printable, write
 from keystate.cli.timeline import Timeline
 from keystate.engine import Watch
+from keystate.messages.limits import DEFAULT_LIMITS, Limits
 from keystate.messages.records import Record, RejectedRecord
 from keystate.messages.times import parse_duration, parse_time
 from keystate.registry.files import load_scopes
 from keystate.rules import RulesError
 from keystate.runtime.replay import CannotReplay, replay
-from keystate.runtime.settings import Settings, SettingsError
 
 app = typer.Typer(add_completion=False)
 
@@ -58,18 +59,15 @@ def main(
     Exits 1 if an event was rejected, and 2 if it could not run.
     """
     instant, linger = _until(until)
+    limits, watch = _settings()
     try:
-        settings = Settings.read()
         scopes = load_scopes(rules) if rules else None
         # A replay makes millions of objects and no cycles, so frequent collections would find nothing.
         gc.set_threshold(100_000)
         with reading() as bar:
-            watch = Watch(gap=settings.gap, grace=settings.grace)
-            records = replay(
-                files, scopes, until=instant, linger=linger, watch=watch, limits=settings.limits, progress=bar
-            )
+            records = replay(files, scopes, until=instant, linger=linger, watch=watch, limits=limits, progress=bar)
             shown, rejected = _show(filter(_wanted(scope, run), records) if scope or run else records, form, bar)
-    except (CannotReplay, RulesError, SettingsError) as error:
+    except (CannotReplay, RulesError) as error:
         raise CannotRun("\n".join(map(printable, str(error).split("\n")))) from None
     if not shown:
         limited = " that pass --scope, --run and --until" if scope or run or instant is not None else ""
@@ -79,6 +77,19 @@ def main(
             first = printable(f"{rejected[1].where}: {rejected[1].reason}")
             print(f"{rejected[0]:,} rejected. The first is {first}", file=sys.stderr)
         raise typer.Exit(1)
+
+
+def _settings() -> tuple[Limits, Watch]:
+    """The server's own variables, so that a replay can judge as it did. Reading them takes a while, so only if set."""
+    if not any(name.upper().startswith(("KEYSTATE_MAX_", "KEYSTATE_GAP", "KEYSTATE_GRACE")) for name in os.environ):
+        return DEFAULT_LIMITS, Watch()
+    from keystate.runtime.settings import Settings, SettingsError
+
+    try:
+        settings = Settings.read()
+    except SettingsError as error:
+        raise CannotRun(str(error)) from None
+    return settings.limits, Watch(gap=settings.gap, grace=settings.grace)
 
 
 def _until(given: str | None) -> tuple[int | None, int | None]:
@@ -107,6 +118,7 @@ def _show(records: Iterator[Record], form: Format, bar: Bar) -> tuple[int, tuple
         if sys.stdout.isatty():
             bar.clear()
         if form is Format.TIMELINE:
+            timeline.make_room(batch)
             write("".join(f"{line}\n" for record in batch for line in timeline.lines(record)))
         elif form is Format.JSONL:
             sys.stdout.buffer.write(encode_lines(batch))

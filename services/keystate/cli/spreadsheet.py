@@ -40,6 +40,7 @@ def csv_rows(records: Iterable[Record]) -> bytes:
 
 def _row(record: Record) -> list[str | float]:
     data = msgspec.to_builtins(record)
+    data.pop("hash", None)  # It can be checked only against the record as JSON.
     fields = dict(zip(("name", "status"), _NAME_AND_STATUS.get(data["kind"], ("policy", "status")), strict=True))
     cells = [data.pop(fields.get(column, column), None) for column in COLUMNS[:-1]]
     return [_cell(value) for value in (*cells, data or None)]

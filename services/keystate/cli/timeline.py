@@ -4,6 +4,7 @@ import shutil
 import sys
 import textwrap
 from collections import Counter
+from collections.abc import Sequence
 
 from keystate.cli.terminal import columns, paint, printable, wants_color
 from keystate.cli.wording import Wording, counted, wording
@@ -37,10 +38,16 @@ class Timeline:
         self._actions: Counter[str] = Counter()
         self._troubles: Counter[str] = Counter()
 
+    def make_room(self, coming: Sequence[Record]) -> None:
+        """Widens the column of runs ahead of time, so that it does not jump."""
+        scope = self._scope or next((record.scope for record in coming if record.seq is not None), None)
+        widest = max((columns(_run(record, scope)) for record in coming), default=0)
+        self._run_width = max(self._run_width, min(widest, _WIDEST_RUN))
+
     def lines(self, record: Record) -> list[str]:
         self._count(record)
         lines = self._heading(record)
-        run = self._run(record)
+        run = _run(record, self._scope)
         self._run_width = max(self._run_width, min(columns(run), _WIDEST_RUN))
         clock = record.time[11:23].replace(".000", "    ")
         margin = f"{clock}  {run}{' ' * (self._run_width - columns(run))}  "
@@ -77,12 +84,6 @@ class Timeline:
             self._scope = record.scope
         return [*gap, paint(f"{day} UTC" + (f" · {printable(self._scope)}" if self._scope else ""), "bold", self.color)]
 
-    def _run(self, record: Record) -> str:
-        """The heading names the first scope, so only runs of others need theirs."""
-        if record.scope in (None, self._scope):
-            return printable(record.run or "")
-        return printable(f"{record.scope}/{record.run or ''}")
-
     def _body(self, said: Wording, indent: int) -> list[str]:
         headline, detail = printable(said.headline), printable(said.detail)
         first = paint(f"{said.mark} {headline}", said.style, self.color)
@@ -112,3 +113,10 @@ class Timeline:
                 self._troubles["gate refusal"] += 1
             case RejectedRecord():
                 self._troubles["rejected event"] += 1
+
+
+def _run(record: Record, first_scope: str | None) -> str:
+    """The heading names the first scope, so only runs of others need theirs."""
+    if record.scope in (None, first_scope):
+        return printable(record.run or "")
+    return printable(f"{record.scope}/{record.run or ''}")

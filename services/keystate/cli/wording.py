@@ -98,7 +98,7 @@ def _pinned(record: records.PinnedRecord) -> Wording:
 
 def _state(record: records.StateRecord) -> Wording:
     mark, style = _STATES.get(record.status, ("○", "dim"))
-    return Wording(mark, style, f"{record.state} {record.status}", record.reason)
+    return Wording(mark, style, f"{record.state} {record.status}", record.reason.removeprefix(f"{record.state} is "))
 
 
 def _stage(record: records.StageRecord) -> Wording:

@@ -72,7 +72,7 @@ class Fields:
         if given is None:
             return None
         if isinstance(given, bool) or not isinstance(given, int | float) or not 0 <= given <= most:
-            self.refuse(field, fix)
+            self.refuse(field, f"{fix}, without quotes" if _looks_numeric(given) else fix)
         return float(given)
 
     def count(self, field: str) -> int | None:
@@ -115,3 +115,7 @@ class Fields:
         """An object that the run will keep."""
         given = self.object(field)
         return None if given is None else dict(storable(given, field, self.limits))
+
+
+def _looks_numeric(given: object) -> bool:
+    return isinstance(given, str) and given.isascii() and given.replace(".", "", 1).isdigit()

@@ -6,8 +6,8 @@ from itertools import chain
 from pathlib import Path
 
 from keystate.collector.errors import UnreadableFile
-from keystate.collector.lines import FileReader, Line
-from keystate.collector.order import by_received, in_order, is_in_order
+from keystate.collector.lines import FileReader, Line, by_received
+from keystate.collector.order import in_order, is_in_order
 from keystate.collector.source import Progress, Source
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
 from keystate.messages.log import Entry

@@ -3,15 +3,16 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, count
+from operator import itemgetter
 
 from keystate.collector.body import spans_lines
 from keystate.collector.errors import Unreadable, UnreadableFile, size
 from keystate.collector.fields import Fields
 from keystate.collector.logged import decode_logged
 from keystate.collector.parse import rejection, salvage
-from keystate.collector.report import NOT_RECEIVED, quick_report
-from keystate.collector.scan import split_values
+from keystate.collector.report import NOT_RECEIVED, quick_reports
+from keystate.collector.scan import COMMENTS, after_comments, split_values
 from keystate.collector.source import Source, as_utf8, blocks
 from keystate.collector.table import Table, find_header
 from keystate.messages.limits import Limits
@@ -20,8 +21,11 @@ from keystate.messages.log import Entry, Rejection
 Line = tuple[int, Entry, bytes, str, int]
 """An entry's `received`, the entry, its own bytes, its file's name and its line. A plain tuple is the quickest."""
 
+by_received = itemgetter(0)
+
 _ARRAY = re.compile(rb"\s*\[\s*(?:[{\]]|$)")
 _BLANK = b" \t\r\n\x0b\x0c\x00\x1a"
+_SHORTEST_EVENT = 16
 _MOST_JUNK = 10_000
 _MOST_UNTIMED = 10_000
 
@@ -31,7 +35,8 @@ def is_json_lines(head: bytes) -> bool:
 
 
 def is_json_values(head: bytes) -> bool:
-    return bool(_ARRAY.match(head)) or (head.lstrip().startswith(b"{") and spans_lines(head.lstrip()))
+    start = after_comments(head)
+    return bool(_ARRAY.match(start)) or (start.startswith(b"{") and spans_lines(start))
 
 
 class FileReader:
@@ -78,8 +83,16 @@ class FileReader:
             yield [(NOT_RECEIVED, self._rejection(b"", b"", error), b"", self.name, self.line)]
 
     def _expect_json(self, head: bytes) -> None:
-        named_csv = {".csv", ".tsv"} & {suffix.lower() for suffix in self.source.path.suffixes}
-        if named_csv and head.strip(_BLANK) and not head.lstrip().startswith(b"{"):
+        start = after_comments(head)
+        # The record of a state's change would else pass for a report of it.
+        if salvage(start.partition(b"\n")[0], self.limits).keys() >= {"kind", "seq", "hash"}:
+            raise UnreadableFile(f"{self.name}: these are records, not events. Export again without --records")
+        if start.startswith(b"{") or not start.strip(_BLANK):
+            return
+        suffixes = {suffix.lower() for suffix in self.source.path.suffixes}
+        if suffixes & {".yaml", ".yml"}:
+            raise UnreadableFile(f"{self.name}: this is YAML, not events. Give each scope file its own --rules")
+        if suffixes & {".csv", ".tsv"}:
             raise UnreadableFile(
                 f"{self.name}: no header in the first 100 lines. "
                 "Add a row that names the columns, such as: time,scope,run,state,value"
@@ -87,19 +100,16 @@ class FileReader:
 
     def json_lines(self, block: bytes) -> list[Line]:
         """The hot loop of a replay."""
-        name, limits, first = self.name, self.limits, self.line + 1
+        name, first = self.name, self.line + 1
         batch: list[Line] = []
-        add = batch.append
         raws = block.split(b"\n")
-        for number, raw in enumerate(raws, first):
-            entry: Entry | None = quick_report(raw, limits, True) if raw else None
-            if entry is None:
+        for number, raw, report in zip(count(first), raws, quick_reports(raws, self.limits, True)):
+            if report is not None:
+                batch.append((report.received, report, raw, name, number))
+            elif raw := raw.strip(_BLANK):
                 self.line = number
-                if not (raw := raw.strip(_BLANK)) or (entry := self._entry(raw, None)) is None:
-                    continue
-            elif self._junk:
-                self._junk = 0
-            add((entry.received, entry, raw, name, number))
+                if entry := self._entry(raw, None):
+                    batch.append((entry.received, entry, raw, name, number))
         self.line = first + len(raws) - 1
         return batch
 
@@ -118,19 +128,17 @@ class FileReader:
                     "Write one event a line, with a summary or a hash in place of its large fields"
                 )
             json = table.as_json(raw) if table else as_utf8(raw)
-            if not json:
+            if not json or raw.startswith(b"```" if table else COMMENTS):
                 return None
-            entry = quick_report(json, self.limits, True) or decode_logged(json, self.limits)
+            return decode_logged(json, self.limits)
         except Unreadable as error:
             return self._rejection(raw, json, error)
-        self._junk = 0
-        return entry
 
     def _rejection(self, raw: bytes, json: bytes, error: Unreadable) -> Rejection:
         where = f"{self.name}:{self.line}"
-        self._junk = self._junk + 1 if len(raw) < 32 or b"\0" in raw else 0
-        if self._junk > _MOST_JUNK:
-            raise UnreadableFile(f"{where}: {_MOST_JUNK:,} lines in a row are nothing like events. Is this the file?")
+        self._junk += len(raw) < _SHORTEST_EVENT or b"\0" in raw
+        if self._junk > max(_MOST_JUNK, self.line * 0.9):
+            raise UnreadableFile(f"{where}: over {_MOST_JUNK:,} lines are nothing like events. Is this the right file?")
         entry = rejection(json or raw, str(error), where=where, received=NOT_RECEIVED, limits=self.limits)
         entry.raw = as_utf8(raw[: self.limits.event_bytes]).decode(errors="backslashreplace")
         fields = Fields(salvage(json, self.limits), self.limits)
@@ -141,6 +149,8 @@ class FileReader:
 
 
 def _fill_times(batch: list[Line], clock: int) -> int:
+    if batch and NOT_RECEIVED not in map(by_received, batch):
+        return batch[-1][0]
     for index, line in enumerate(batch):
         if line[0] == NOT_RECEIVED:
             line[1].received = clock

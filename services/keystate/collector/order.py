@@ -7,20 +7,17 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from itertools import chain
-from operator import itemgetter
 from typing import IO, Any
 
 import msgspec
 from msgspec import Struct
 
 from keystate.collector.errors import Unreadable, UnreadableFile
-from keystate.collector.lines import FileReader, Line, is_json_lines
+from keystate.collector.lines import FileReader, Line, by_received, is_json_lines
 from keystate.collector.report import NOT_RECEIVED
 from keystate.collector.source import Source, blocks
 from keystate.messages.limits import KIB, MIB, Limits
 from keystate.messages.times import parse_time
-
-by_received = itemgetter(0)
 
 SORTED_IN_MEMORY = 24 * MIB
 _PAGE = 64 * KIB

@@ -12,7 +12,9 @@ from keystate.collector.errors import Unreadable, size
 _STRING = rb'"(?:[^"\\\n]++|\\[^\n]?)*+"?'
 _TO_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|' + _STRING + rb")*+")
 _SCALAR = re.compile(rb'(?:[^"\[\]{,\n]++|' + _STRING + rb")*+")
-_BETWEEN = re.compile(rb"[\s,]*+")
+COMMENTS = (b"#", b"//", b"```")
+"""What starts a line that is a remark, or the fence around a snippet that was copied from a page."""
+_BETWEEN = re.compile(rb"(?:[\s,]++|(?:%b)[^\n]*+\n)*+" % b"|".join(COMMENTS))
 _OPEN_OBJECT, _OPEN_LIST, _CLOSE_LIST = b"{[]"
 _DEEPEST = 10_000
 
@@ -40,6 +42,10 @@ def split_values(chunks: Iterable[bytes], longest: int) -> Iterator[tuple[int, b
         position = len(buffer) if end is None else end
         yield line, buffer[start:position].rstrip(b", \t\r\n")
         line += buffer.count(b"\n", start, position)
+
+
+def after_comments(text: bytes) -> bytes:
+    return text[_skip(_BETWEEN, text, 0) :]
 
 
 def _at_least(source: Iterator[bytes], wanted: int) -> bytes:

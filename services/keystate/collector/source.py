@@ -48,7 +48,7 @@ class Source:
 
     @property
     def rereadable(self) -> bool:
-        return str(self.path) != "-" and self.path.is_file()
+        return str(self.path) != "-" and os.path.isfile(self.path)  # noqa: PTH113 - it never raises.
 
     def open(self, doing: str = "Reading") -> tuple[bytes, Iterator[bytes]]:
         """The start of the text, to tell its format by, and the whole of it.

@@ -3,13 +3,13 @@
 import csv
 import re
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
 from keystate.collector.cells import Columns, column_name, decimal_mark
 from keystate.collector.errors import Unreadable, UnreadableFile
-from keystate.collector.source import as_utf8
+from keystate.collector.source import CHUNK, as_utf8
 from keystate.collector.values import check_event_size, encode_json
 from keystate.collector.wire import ALIASES
 from keystate.messages.limits import Limits
@@ -17,6 +17,7 @@ from keystate.messages.limits import Limits
 _DELIMITERS = (",", ";", "\t", "|")
 _KNOWN = frozenset({"scope", "run", "state", "value", "time", "received", "type", "agent"})
 _HEADER_WITHIN = 100
+_DAY_COUNT = re.compile(r"[45]\d{4}(?:[.,]\d+)?", re.ASCII)  # From 2009 to 2064.
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +52,14 @@ class Table:
         _check(name, header)
         self.header = header
         self.limits = limits
-        self.columns = Columns(header.names, header.delimiter, decimal_mark(self._sample(head)), limits)
+        times = list(self._sample(head, ("time", "timestamp")))
+        if times and all(map(_DAY_COUNT.fullmatch, times)):
+            raise UnreadableFile(
+                f"{name}: times such as {times[0]} look like a spreadsheet's count of days. "
+                "Format the column as yyyy-mm-dd hh:mm:ss, and save it again"
+            )
+        mark = decimal_mark(self._sample(head, ("value", "confidence", "cost")))
+        self.columns = Columns(header.names, header.delimiter, mark, limits)
         separator = re.escape(header.delimiter).encode()
         cell = rb'(?: *"(?:[^"]++|"")*+"|(?! *"))[^%b]*+' % separator
         self._closed = re.compile(rb"%b(?:%b%b)*+" % (cell, separator, cell)).fullmatch
@@ -91,12 +99,13 @@ class Table:
         data = self.columns.data(cells)
         return encode_json(data) if data else b""
 
-    def _sample(self, head: bytes) -> Iterator[str]:
-        numeric = [at for at, name in enumerate(self.header.names) if name in ("value", "confidence", "cost")]
-        for line in head.split(b"\n")[self.header.line : -1]:
+    def _sample(self, head: bytes, columns: Collection[str]) -> Iterator[str]:
+        """The cells of some columns in the first rows. The head's own end may cut a row short."""
+        places = [at for at, name in enumerate(self.header.names) if name in columns]
+        for line in head.split(b"\n")[self.header.line : -1 if len(head) > CHUNK // 2 else None]:
             with suppress(Unreadable):
                 cells = _cells(line, self.header.delimiter)
-                yield from (cells[at] for at in numeric if at < len(cells) and len(cells[at]) < 100)
+                yield from (cells[at].strip() for at in places if at < len(cells) and 0 < len(cells[at]) < 100)
 
 
 def _check(name: str, header: Header) -> None:

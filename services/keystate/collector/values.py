@@ -18,6 +18,7 @@ _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
 _BYTE = re.compile(r"\(byte (\d+)\)")
 _LONE_HALF = re.compile(rb"(?<!\\)\\ud[89ab][0-9a-f]{2}(?!\\ud[c-f])", re.IGNORECASE)
+_NOT_UTF8 = "the event is not UTF-8. Encode it as UTF-8"
 _NOT_FINITE = "JSON has no NaN or Infinity. Send a finite number, or null"
 _HALF_A_PAIR = "text holds half of a surrogate pair, as when a string is cut inside an emoji. Send whole characters"
 
@@ -28,7 +29,7 @@ def decode_json(raw: bytes, limits: Limits) -> Any:
     except RecursionError:
         raise _too_deep(limits) from None
     except UnicodeDecodeError:
-        raise Unreadable("the event is not UTF-8. Encode it as UTF-8") from None
+        raise Unreadable(_NOT_UTF8) from None
     except msgspec.DecodeError as error:
         raise Unreadable(_why_not_json(raw, str(error))) from None
     # Counting brackets is far cheaper than a walk, and clears nearly every event.
@@ -133,6 +134,8 @@ def _why_not_json(raw: bytes, error: str) -> str:
         return f"not JSON at byte {at}: {_NOT_FINITE}"
     if "surrogate" in error or _LONE_HALF.search(raw):
         return _HALF_A_PAIR
+    if "UTF-8" in error:
+        return _NOT_UTF8
     if "out of range" in error:
         return "a number is too large to read. Send it as text"
     if "truncated" in error:

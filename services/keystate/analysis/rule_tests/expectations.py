@@ -82,6 +82,8 @@ def _mistakes(node: Node, scope: Scope) -> Iterator[tuple[Node, str]]:
 
 def _item_mistakes(item: Node, form: Form) -> Iterator[tuple[Node, str]]:
     word: Node | None = item
+    if item.value == {}:
+        yield item, f"this is empty, so it would match anything. Give one of: {', '.join(form.fields)}"
     if isinstance(item.value, dict):
         yield from _unknown_keys(item, form.fields, "cannot expect")
         word = item.child(form.fields[0])

@@ -1,0 +1,44 @@
+import json
+from pathlib import Path
+
+import jsonschema_rs
+import msgspec
+import pytest
+
+from keystate.analysis.rule_tests import run_beside
+from scripts.message_schemas import FOLDER, schemas
+from tests.support.readers import EVENTS
+
+
+def validator(name):
+    return jsonschema_rs.validator_for(json.loads((FOLDER / name).read_text(encoding="utf-8")))
+
+
+@pytest.mark.parametrize("name", ["event.schema.json", "record.schema.json"])
+def test_the_published_schema_is_current(name):
+    published = json.loads((FOLDER / name).read_text(encoding="utf-8"))
+    assert published == json.loads(json.dumps(schemas()[name])), "Run: .venv/bin/python -m scripts.message_schemas"
+
+
+def test_the_event_schema_takes_what_senders_write():
+    run = {"scope": "s", "run_id": 7}
+    events = validator("event.schema.json")
+    for good in (*EVENTS, {**run, "state_id": "x", "value": None}, {**run, "type": "step", "name": "f", "error": "no"}):
+        events.validate(good)
+    for bad in (
+        {**run, "state": "x"},
+        {**run, "state": "x", "value": 1, "confidence": 2},
+        {**run, "type": "tick"},
+        {**run, "type": "ack", "status": "done"},
+        {**run, "type": "commitment", "commitment": "c", "status": "promised"},
+    ):
+        assert not events.is_valid(bad), bad
+
+
+def test_the_record_schema_takes_what_the_engine_writes():
+    records = [record for outcome in run_beside([Path(FOLDER.parent, "rules")]) for record in outcome.records]
+    assert len({type(record) for record in records}) >= 10
+    schema = validator("record.schema.json")
+    for record in records:
+        schema.validate(json.loads(msgspec.json.encode(record)))
+    assert not schema.is_valid({"kind": "stage", "stage": "a", "status": "done"})

@@ -1,6 +1,7 @@
 """`kill -9` of the agent, of keystate and of both, at every point between a payment's plan and its receipt."""
 
 import sys
+import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -54,6 +55,7 @@ class Payments:
 
     def approve(self, runs):
         """Gives the runs that are left waiting."""
+        time.sleep(0.1)  # This is polled, and must leave the processor to what it waits for.
         waiting = {row["run"]: row for row in self.remote.get("/v1/approvals")["effects"] if row["run"] in self.runs}
         for run in waiting.keys() & runs:
             decision = {"type": "approval", "effect": "p1", "decision": "approve", "agent": "finance"}
@@ -91,6 +93,7 @@ class Payments:
             assert leaves == ["sent", "not_committed"] * (len(approvals) - 1) + ["sent"], run
 
 
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize("runtime", [embedded, pytest.param(cluster, marks=pytest.mark.cluster)])
 def test_the_bank_is_paid_exactly_once_whoever_dies_wherever(runtime, tmp_path):
     with ExitStack() as stack:

@@ -57,7 +57,7 @@ def inert(text: str, longest: int = 200) -> str:
 
 def word(message: Message, console_url: str | None) -> Wording:
     action, tally = message.action, message.tally or Tally()
-    lines = [*_closing(message), *_count(action, tally), *_problem(action, tally), *_responsible(action)]
+    lines = [*_closing(message), *_count(action, tally), *_problem(message, tally), *_responsible(action)]
     body = "\n".join(f"{label}: {inert(text, 700)}" for label, text in lines)
     return Wording(_title(message, tally), body, link_to(action, console_url))
 
@@ -106,9 +106,10 @@ def _count(action: ActionRecord, tally: Tally) -> list[tuple[str, str]]:
     return [("Count", f"{tally.count:,} with this cause since {action.time}{still}"), *runs]
 
 
-def _problem(action: ActionRecord, tally: Tally) -> list[tuple[str, str]]:
-    first = tally.count > 1 and action.run is not None
-    lines = [(f"Why (in {inert(action.run or '', 60)}, the first)" if first else "Why", action.reason)]
+def _problem(message: Message, tally: Tally) -> list[tuple[str, str]]:
+    action = message.action
+    which = f" (in {inert(action.run, 60)}, the first)" if tally.count > 1 and action.run is not None else ""
+    lines = [(("Was" if message.kind == "resolve" else "Why") + which, action.reason)]
     states = action.snapshot.states if action.snapshot else {}
     for cause in action.causes[:LISTED]:
         reason = states[cause].reason if cause in states else None

@@ -13,7 +13,7 @@ with atheris.instrument_imports(include=["keystate.rules"]):
 
 SEEDS = [
     b"",
-    b"states:\n  a: &a {criteria: {healthy: value > 1}, window: 3, schema: {enum: [1]}}\n  b: {<<: *a, derive: a.value}",
+    b"states:\n  a: &a {criteria: {healthy: value > 1}, window: 3, schema: {}}\n  b: {<<: *a, derive: a.value}",
     b"stages: {s: {budget: 1m}, t: {after: [s]}}\nscore: >-\n  min(s.slack,\n  t.score)",
     b'policies:\n- {id: p, when: "run.errors > 1", action: {type: retry}, attempts: [{command: A}], then: nothing}',
     b"edges: {e: {contract_version: 2, deprecated: {1: 2026-09-01}, schema: {items: {$ref: '#'}}, checks: [true]}}",

@@ -87,6 +87,6 @@ def test_the_manual_has_every_key():
 @pytest.mark.parametrize("page", ["scope-file", "patterns"])
 def test_the_scopes_in_the_manual_load(page):
     blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
-    patterns = {"floor": block for block in blocks if block.startswith("# patterns/")}
+    patterns = {named[1]: block for block in blocks if (named := re.match(r"# patterns/(\w+)", block))}
     for block in set(blocks) - set(patterns.values()):
         assert check_scope(block if "version: 1\nscope" in block else HEAD + block, patterns=patterns).problems == ()

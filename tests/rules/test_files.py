@@ -25,6 +25,7 @@ SAVED = {
     "tabs between": CLEAN.replace(": ", ":\t").replace("\n", "\t\n\t\n").encode(),
     "tabs before comments": CLEAN.replace("\n", "\t# note\n\t# note\n").encode(),
     "tabs as indentation": CLEAN.replace("  ", "\t").encode(),
+    "no-break spaces": CLEAN.replace(": ", ":\xa0").encode(),
     "json": json.dumps(AS_DATA, separators=(",", ":")).encode(),
     "json with tabs": json.dumps({"$schema": "scope.schema.json", **AS_DATA}, indent="\t").encode(),
 }
@@ -69,6 +70,9 @@ REFUSED = {
         f"edges: {{e: {{schema: {json.dumps({'$defs': REFERENCES, '$ref': '#/$defs/d0'})}}}}}",
         "too large or too deep",
     ),
+    "circle": ("edges: {e: {schema: {allOf: [{$ref: '#'}]}}}", "leads back to itself"),
+    "bare null": ("edges: {e: {schema: {type: [string, null]}}}", "Put quotes around it"),
+    "markdown": ("```", "Markdown"),
     "many errors": ("".join(f"k{n}: 1\n" for n in range(300)), "more than 200 errors"),
 }
 
@@ -119,3 +123,13 @@ def test_the_errors_of_all_files_come_together(tmp_path):
 
 def test_an_empty_folder_is_an_error(tmp_path):
     assert "no scope file here" in str(check_files([tmp_path])[0].problems[0])
+
+
+def test_objections_to_a_deep_or_large_value_stay_cheap():
+    choices = [{"type": "array", "items": {"$ref": "#"}, "minItems": least} for least in (0, 1)]
+    tree = scope(f"edges: {{e: {{schema: {json.dumps({'anyOf': choices})}}}}}").edges["e"].schema
+    assert tree.objections(json.loads("[" * 60 + "]" * 60)) == []
+    assert "nested too deeply" in tree.objections(json.loads("[" * 60 + "1" + "]" * 60))[0]
+    texts = scope("edges: {e: {schema: {items: {type: string}}}}").edges["e"].schema
+    assert len(texts.objections([1] * 3)) == 3
+    assert texts.objections([1] * 100_000) == ['[0]: 1 is not of type "string"']

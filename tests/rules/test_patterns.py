@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from keystate.analysis.rule_tests import run_tests
 from keystate.registry.files import load_scopes
 from keystate.rules import RulesError, compile_scope
 from keystate.rules.use import built_in_patterns
@@ -89,3 +90,39 @@ def test_a_pattern_cannot_blow_up_a_scope():
     pattern = "parameters: {a: }\npolicies:\n  - " + "${a}" * 2000
     with pytest.raises(RulesError, match="too large"):
         scope(f"use: [{{pattern: mine, with: {{a: {'x' * 2000}}}}}]", patterns={"mine": pattern})
+
+
+TIMELINES = {
+    "loop_detection": """
+      - {at: 0s, type: step, name: search, input: q, repeat: 2, every: 1s}
+      - {at: 2m, expect: {actions: [loop_retry, loop_retry, loop_escalate], run: paused}}
+    """,
+    "empty_results": """
+      - {at: 0s, type: step, name: search, output: []}
+      - {at: 5s, type: step, name: search, output: [found]}
+      - {at: 2m, expect: {actions: [empty_retry], run: live}}
+    """,
+    "{pattern: consensus, with: {voters: [a, b, c]}}": """
+      - {at: 0s, state: consensus, agent: a, value: refund}
+      - {state: consensus, agent: b, value: deny}
+      - {state: consensus, agent: c, value: wait}
+      - {at: 5s, state: consensus, agent: c, value: deny}
+      - {at: 2m, expect: {actions: [consensus_retry], states: {consensus: healthy}}}
+    """,
+    "time_slack": """
+      - {at: 0s, type: start}
+      - {at: 11m, expect: {actions: [time_hurry, time_downgrade, time_escalate], mode: quick}}
+    """,
+    "{pattern: human_spot_check, with: {when: labels.sampled}}": """
+      - {at: 0s, type: start, labels: {sampled: true}}
+      - {at: 1m, state: spot_check, value: false}
+      - expect: {actions: [spot_check_request, spot_check_escalate], run: paused}
+    """,
+}
+
+
+@pytest.mark.parametrize("use", TIMELINES)
+def test_a_built_in_pattern_acts_as_described(tmp_path, use):
+    (file := tmp_path / "a.test.yaml").write_text(f"version: 1\ntests:\n  - name: acts\n    timeline:{TIMELINES[use]}")
+    [outcome] = run_tests(scope(f"deadline: 10m\nuse: [{use}]"), file)
+    assert outcome.failures == []

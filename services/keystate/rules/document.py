@@ -19,7 +19,7 @@ from keystate.rules.nodes import Node, Source
 from keystate.rules.problems import Place, Problems, quoted
 
 MOST_BYTES = 512 * 1024
-MOST_NODES = 100_000
+MOST_NODES = 50_000
 MOST_CHARACTERS = 1_000_000
 MOST_NESTING = 64
 TOO_LARGE = f"the file is larger than {MOST_BYTES // 1024} KiB. Split it, or shorten its schemas"
@@ -42,6 +42,7 @@ _ADVICE = {
     "end of stream": "Close the quote or bracket that is still open",
     "could not find expected ':'": "Write each entry as `key: value`, with a space after the colon",
     "expected <block end>": "Line it up with the entries beside it; a text that starts with a quote or [ needs quotes",
+    "character '`'": "Remove the ``` lines of Markdown, or put quotes around a text that starts with `",
     "cannot start any token": "Put quotes around a text that starts with this character",
     "escape": "Use single quotes around a text that contains a backslash",
 }
@@ -62,9 +63,9 @@ def read_document(text: str, problems: Problems, path: str) -> Node | None:
         try:
             return _Reader(source, source.text, problems).document()
         except _Unreadable:
-            if "\t" not in text:
+            if "\t" not in text and "\xa0" not in text:
                 raise
-            return _Reader(source, _without_tabs(source.text), problems).document()
+            return _Reader(source, _with_plain_spaces(source.text), problems).document()
     except _Unreadable as error:
         problems.error(source.place(error.index), error.message)
         return None
@@ -169,15 +170,15 @@ class _Reader:
             )
 
 
-def _without_tabs(text: str) -> str:
-    """Turns each tab outside quotes into a space, so that positions stay.
+def _with_plain_spaces(text: str) -> str:
+    """Turns each tab and no-break space outside quotes into a space, so that positions stay.
 
     Where some lines start with a tab and others with spaces, their order would depend on the width of a tab: there
     the indentation is kept, and refused.
     """
     mixed = re.search(r"^ +[^\s#]", text, re.MULTILINE)
     kept = _QUOTED + (r"|^[ \t]+(?=[^\s#])" if mixed else "")
-    return re.sub(f"({kept})|[ \t]+", lambda found: found[1] or " " * len(found[0]), text, flags=re.MULTILINE)
+    return re.sub(f"({kept})|[ \t\xa0]+", lambda found: found[1] or " " * len(found[0]), text, flags=re.MULTILINE)
 
 
 def _parse(text: str, source: Source) -> Iterator[Any]:

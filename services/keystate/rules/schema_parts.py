@@ -1,8 +1,10 @@
 """Finds the way around a JSON Schema: its subschemas, and what its references lead to."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 from urllib.parse import unquote
+
+from keystate.rules import graph
 
 MOST_PARTS = 20_000
 _DEEPEST = 128
@@ -19,6 +21,7 @@ _NESTED = (
     *("additionalProperties", "unevaluatedProperties", "propertyNames"),
     *("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "contentSchema"),
 )
+_IN_PLACE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas", "dependencies")
 KEYWORDS = (
     *("type", "enum", "const", "required", "pattern", "format", "multipleOf", "uniqueItems", "dependentRequired"),
     *("minContains", "maxContains", "contentEncoding", "contentMediaType"),
@@ -77,6 +80,25 @@ class References:
 
     def targets(self, schema: dict[str, Any]) -> list[Any]:
         return [self.target(schema[keyword]) for keyword in REFERENCES if keyword in schema]
+
+
+def goes_in_circles(root: Any) -> bool:
+    """Whether references lead back to a part without going into the value. Checking would try every path."""
+    return _has_cycle(root, _IN_PLACE)
+
+
+def is_recursive(root: Any) -> bool:
+    return _has_cycle(root, [keyword for keyword in KEYWORDS if keyword not in DEFINITIONS])
+
+
+def _has_cycle(root: Any, through: Collection[str]) -> bool:
+    references = References(root)
+    known = {id(part): part for _, part in parts(root)}
+    links = {}
+    for number, part in known.items():
+        inside = [child for steps, child in children(part) if steps[0] in through]
+        links[str(number)] = [str(id(other)) for other in [*inside, *references.targets(part)] if id(other) in known]
+    return bool(graph.sort(links)[1])
 
 
 def unfolded_size(root: Any) -> int:

@@ -271,10 +271,14 @@ class Use(Section):
     """Values for the pattern's parameters."""
 
 
+def _version(given: object) -> object:
+    return 1 if str(given) in ("1", "1.0") else str(given) if given is True else given
+
+
 class ScopeFile(Section):
     """One kind of task: its states, stages, policies, gates and objective."""
 
-    version: Annotated[Literal[1], BeforeValidator(lambda given: 1 if given in ("1", "1.0") else given)]
+    version: Annotated[Literal[1], BeforeValidator(_version)]
     """The version of the format."""
     scope: Name
     """The name that events give."""

@@ -18,6 +18,8 @@ from keystate.messages.times import format_time, parse_time
 
 app = typer.Typer(add_completion=False, no_args_is_help=True)
 
+_MOST_BEFORE_ANY = 100
+
 
 class Outcome(StrEnum):
     SUCCESS = "success"
@@ -67,6 +69,8 @@ def chat(
                 if imported.problem:
                     problems += 1
                     print(printable(f"{imported.where}: {imported.problem}"), file=sys.stderr)
+                    if problems >= _MOST_BEFORE_ANY and not runs:
+                        raise CannotRun(f"None of the first {problems} is a transcript. Is this the right file?")
                     continue
                 sys.stdout.buffer.write(b"".join(line + b"\n" for line in imported.lines))
                 runs, events, unended = runs + 1, events + len(imported.lines), unended + (not imported.ended)

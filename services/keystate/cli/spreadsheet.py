@@ -43,10 +43,10 @@ def _row(record: Record) -> list[str | float]:
     data.pop("hash", None)  # It can be checked only against the record as JSON.
     fields = dict(zip(("name", "status"), _NAME_AND_STATUS.get(data["kind"], ("policy", "status")), strict=True))
     cells = [data.pop(fields.get(column, column), None) for column in COLUMNS[:-1]]
-    return [_cell(value) for value in (*cells, data or None)]
+    return [safe_cell(value) for value in (*cells, data or None)]
 
 
-def _cell(value: Any) -> str | float:
+def safe_cell(value: Any) -> str | float:
     if value is None:
         return ""
     if isinstance(value, int | float) and not isinstance(value, bool):

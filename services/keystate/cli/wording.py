@@ -98,7 +98,8 @@ def _pinned(record: records.PinnedRecord) -> Wording:
 
 def _state(record: records.StateRecord) -> Wording:
     mark, style = _STATES.get(record.status, ("○", "dim"))
-    return Wording(mark, style, f"{record.state} {record.status}", record.reason.removeprefix(f"{record.state} is "))
+    reason = record.reason.removeprefix(f"{record.state} is ").removeprefix(f"{record.status}: ")
+    return Wording(mark, style, f"{record.state} {record.status}", reason)
 
 
 def _stage(record: records.StageRecord) -> Wording:
@@ -114,7 +115,9 @@ def _reliability(record: records.ReliabilityRecord) -> Wording:
 def _action(record: records.ActionRecord) -> Wording:
     name = record.policy or (record.command if record.command != record.type else None)
     to = record.target or (record.owner if record.type in ("alert", "takeover") else None)
-    headline = " ".join(filter(None, (record.type.upper(), name, to and f"→ {to}", record.dry_run and "(dry run)")))
+    headline = " ".join(
+        filter(None, (record.type.upper(), name, to and f"→ {to}", "(dry run)" if record.dry_run else ""))
+    )
     order = _joined(
         record.attempt > 1 and f"attempt {record.attempt}",
         record.policy and record.command,

@@ -17,6 +17,7 @@ COMMENTS = (b"#", b"//", b"```")
 _BETWEEN = re.compile(rb"(?:[\s,]++|(?:%b)[^\n]*+\n)*+" % b"|".join(COMMENTS))
 _OPEN_OBJECT, _OPEN_LIST, _CLOSE_LIST = b"{[]"
 _DEEPEST = 10_000
+_MOST_BRACKETS = 600_000
 
 
 def split_values(chunks: Iterable[bytes], longest: int) -> Iterator[tuple[int, bytes]]:
@@ -65,7 +66,9 @@ def _end_of_value(buffer: bytes, start: int, line: int) -> int | None:
         end = max(_skip(_SCALAR, buffer, start), start + 1)
         return end if end < len(buffer) else None
     opened, position = [buffer[start]], start + 1
-    while (at := _skip(_TO_BRACKET, buffer, position)) < len(buffer):
+    for _ in range(_MOST_BRACKETS):
+        if (at := _skip(_TO_BRACKET, buffer, position)) == len(buffer):
+            return None
         bracket = buffer[at]
         if bracket not in b"{[":
             if opened.pop() == _OPEN_OBJECT and bracket == _CLOSE_LIST and not opened:
@@ -79,7 +82,7 @@ def _end_of_value(buffer: bytes, start: int, line: int) -> int | None:
         else:
             opened.append(bracket)
         position = at + 1
-    return None
+    raise Unreadable(f"the value on line {line} has over {_MOST_BRACKETS:,} brackets. Split it into single events")
 
 
 def _skip(pattern: re.Pattern[bytes], buffer: bytes, position: int) -> int:

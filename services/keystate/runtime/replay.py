@@ -136,19 +136,20 @@ def _replay(
     watch: Watch | None,
     limits: Limits,
 ) -> Iterator[Record]:
-    first = _first_lines(lines)
-    marked = bool(first) and isinstance(first[-1][1], Mark)
-    runtime = Replay(scopes, limits=limits, watch=(watch or Watch()) if marked else None)
-    yield from runtime.judge(chain(first, lines), until)
+    watch, lines = watch_of(lines, watch)
+    runtime = Replay(scopes, limits=limits, watch=watch)
+    yield from runtime.judge(lines, until)
     yield from runtime.finish(until if linger is None else runtime.partition.clock + linger)
 
 
-def _first_lines(lines: Iterator[Line]) -> list[Line]:
-    """Up to the first mark, which tells a cluster's log from any other. Collectors write one each second."""
+def watch_of(lines: Iterator[Line], watch: Watch | None = None) -> tuple[Watch | None, Iterator[Line]]:
+    """The watch that a log needs, and the log again. Only a cluster's needs one, and that has a mark each second."""
     first, length = [], 0
     for line in lines:
         first.append(line)
         length += len(line[2])
-        if isinstance(line[1], Mark) or len(first) >= _LINES_TO_FIND_A_MARK or length > 8 * MIB:
+        if isinstance(line[1], Mark):
+            return watch or Watch(), chain(first, lines)
+        if len(first) >= _LINES_TO_FIND_A_MARK or length > 8 * MIB:
             break
-    return first
+    return None, chain(first, lines)

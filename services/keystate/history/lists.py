@@ -16,11 +16,7 @@ Scopes = Collection[str] | None
 
 RunOrder = Literal["risk", "recent"]
 
-_ORDERS = {
-    "risk": "ended IS NOT NULL, CASE risk WHEN 'critical' THEN 0 WHEN 'elevated' THEN 1 ELSE 2 END,"
-    " coalesce(score, 2), id DESC",
-    "recent": "id DESC",
-}
+_ORDERS = {"risk": "calm, id DESC", "recent": "id DESC"}
 _HAS_LABEL = """EXISTS (
     SELECT 1 FROM json_each(labels) WHERE key = ? AND iif(type IN ('true', 'false'), type, CAST(value AS TEXT)) = ?)"""
 # A `sent` effect is unsettled too, but only waits for its receipt: nobody has to look yet.
@@ -79,14 +75,16 @@ class _Where:
 def runs(db: sqlite3.Connection, wanted: RunFilter, order: RunOrder, limit: int, offset: int) -> RunPage:
     # The plus keeps SQLite off the index by name, which would visit a scope's rows in random order.
     where = _Where().among("+scope", wanted.scopes).add("outcome = ?", wanted.outcome).add("risk = ?", wanted.risk)
-    if wanted.status not in (None, "ended"):
-        where.add("ended IS NULL")
+    if wanted.status is not None:
+        where.add("calm >= 100" if wanted.status == "ended" else "calm < 100")
     if wanted.status != "open":
         where.add("status = ?", wanted.status)
     for name, value in wanted.labels:
         where.add(_HAS_LABEL, name, value)
     where.add("instr(lower(run || ' ' || labels || ' ' || causes), lower(?))", wanted.search or None)
-    rows, total = where.page(db, ", ".join(RunRow.__struct_fields__), "runs", _ORDERS[order], limit, offset)
+    # These have to look into every row, which is several times quicker in the table's own order.
+    source = "runs NOT INDEXED" if wanted.search or wanted.labels or wanted.outcome or wanted.risk else "runs"
+    rows, total = where.page(db, ", ".join(RunRow.__struct_fields__), source, _ORDERS[order], limit, offset)
     for row in rows:
         row["causes"], row["labels"] = json.decode(row["causes"]), json.decode(row["labels"])
         row["verified"] = None if row["verified"] is None else bool(row["verified"])
@@ -116,8 +114,8 @@ def rejected(db: sqlite3.Connection, scopes: Scopes, limit: int, offset: int) ->
 
 def counts(db: sqlite3.Connection) -> dict[str, Counts]:
     found: defaultdict[str, Counts] = defaultdict(Counts)
-    live = """SELECT scope, count(*), sum(status = 'paused'), sum(risk = 'elevated'), sum(risk = 'critical')
-              FROM runs WHERE ended IS NULL GROUP BY +scope"""
+    live = """SELECT scope, count(*), sum(status = 'paused'), sum(calm >= 10 AND calm < 20), sum(calm < 10)
+              FROM runs WHERE calm < 100 GROUP BY +scope"""
     for scope, count, paused, elevated, critical in db.execute(live):
         found[scope] = Counts(live=count, paused=paused, elevated=elevated, critical=critical)
     for scope, count in db.execute("SELECT scope, count(*) FROM runs GROUP BY scope"):

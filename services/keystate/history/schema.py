@@ -32,9 +32,14 @@ CREATE TABLE runs (
     outcome TEXT, verified INTEGER, waiting_since TEXT, claimed_by TEXT, reason TEXT,
     first_record INTEGER NOT NULL DEFAULT 0, last_record INTEGER, end_seq INTEGER,
     verdicts TEXT NOT NULL DEFAULT '{}', labels TEXT NOT NULL DEFAULT '{}',
+    -- Orders runs by risk and then score, with all that have ended at 100.
+    calm REAL AS (
+        CASE WHEN ended IS NOT NULL THEN 100
+        ELSE CASE risk WHEN 'critical' THEN 0 WHEN 'elevated' THEN 10 ELSE 20 END + coalesce(score, 2) END
+    ) STORED,
     UNIQUE (scope, run)
 );
-CREATE INDEX runs_by_end ON runs (ended);
+CREATE INDEX runs_by_risk ON runs (calm, id DESC, scope, status);
 CREATE INDEX runs_waiting ON runs (waiting_since) WHERE waiting_since IS NOT NULL;
 
 CREATE TABLE effects (

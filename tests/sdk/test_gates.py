@@ -2,12 +2,13 @@ import asyncio
 import json
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import pytest
 
-from keystate import Aborted, AlreadyConfirmed, Client, Refused, Unreachable, Unsettled
+from keystate import Aborted, AlreadyConfirmed, AsyncClient, Client, Refused, Unreachable, Unsettled
 from tests.support.embedded import eventually
 
 
@@ -207,6 +208,25 @@ async def test_a_cancelled_wait_never_asks_leave(sandbox):
     sandbox.review(run, "p1", "approve")
     await paying()
     assert [record.claim for record in sandbox.records("gate")] == ["planned", "approve", "sent", "confirmed"]
+
+
+async def test_leave_that_comes_after_a_cancellation_is_given_back(server, network, run_id):
+    asked, cancelled = threading.Event(), threading.Event()
+
+    def delay(body):
+        if b'"sent"' in body:
+            asked.set()
+            cancelled.wait(60)
+
+    network.fault = delay
+    async with AsyncClient(network.url, timeout=60) as client:
+        entering = asyncio.create_task(client.start("shop", run_id).effect("payment", "p1", {"amount": 5}).__aenter__())
+        await asyncio.to_thread(asked.wait, 60)
+        entering.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await entering
+        cancelled.set()
+        eventually(lambda: server.standing("shop", run_id)["effects"]["p1"]["status"] == "not_committed")
 
 
 def test_lost_replies_are_asked_for_again_under_the_same_id(client, network, run_id):

@@ -14,6 +14,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _LAST_INSTANT = 253_402_300_799_999  # The end of the year 9999.
 _LONGEST = 100 * 365 * DAY
+_LONGEST_TEXT = 100  # The patterns below take quadratic time on a long run of digits.
 _UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1}
 _PART = re.compile(r"(\d+(?:\.\d+)?) ?(ms|[dhms]) ?", re.ASCII)
 _NUMBER = re.compile(r"\d+(?:\.\d+)?(?:[eE]\+?\d{1,2})?", re.ASCII)
@@ -25,7 +26,7 @@ def parse_duration(given: object) -> int:
     length: float | None = None
     if isinstance(given, int | float) and not isinstance(given, bool):
         length = given * SECOND
-    elif isinstance(given, str):
+    elif isinstance(given, str) and len(given) <= _LONGEST_TEXT:
         text = given.strip()
         if _NUMBER.fullmatch(text):
             length = float(text) * SECOND
@@ -53,7 +54,7 @@ def parse_time(given: object) -> int:
     """Reads RFC 3339 (no zone means UTC) or an epoch number. A `ValueError` says how to write one."""
     instant: int | None = None
     if isinstance(given, str):
-        instant = _from_text(given.strip())
+        instant = _from_text(given.strip()) if len(given) <= _LONGEST_TEXT else None
     elif isinstance(given, datetime):
         instant = from_datetime(given)
     elif isinstance(given, int | float) and not isinstance(given, bool):
@@ -84,7 +85,7 @@ def _minute(minutes: int) -> str:
 
 
 def _from_text(text: str) -> int | None:
-    if _NUMBER.fullmatch(text) and len(text) < 40:
+    if _NUMBER.fullmatch(text):
         return _from_epoch(int(text) if text.isdigit() else float(text))
     try:
         return from_datetime(datetime.fromisoformat(text.upper().removesuffix("UTC").rstrip()))

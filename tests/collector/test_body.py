@@ -1,9 +1,11 @@
 import json
+from itertools import chain, repeat
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from keystate.collector import scan
 from keystate.collector.body import split_body
 from keystate.collector.errors import Unreadable
 from keystate.collector.scan import split_values
@@ -46,6 +48,14 @@ def test_a_broken_event_costs_only_itself(broken):
 def test_a_body_that_cannot_be_taken_at_all(body, said):
     with pytest.raises(Unreadable, match=said):
         split_body(body)
+
+
+def test_a_value_that_never_ends_is_given_up_on(monkeypatch):
+    with pytest.raises(Unreadable, match="longer than 1 KiB"):
+        list(split_values(chain([b'[{"a": "'], repeat(b"x" * 100)), 1024))
+    monkeypatch.setattr(scan, "_MOST_BRACKETS", 100)
+    with pytest.raises(Unreadable, match="over 100 brackets"):
+        list(split_values(chain([b'[{"a": ['], repeat(b"[],")), 1024))
 
 
 TEXT = st.text('"\\{}[],:#/\n é', max_size=6)

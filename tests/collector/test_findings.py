@@ -1,4 +1,4 @@
-"""Odd input, some of it found by fuzz/readers.py. No reader may crash on it or disagree with another."""
+"""Odd input, on which no reader may crash or disagree with another. Findings of fuzz/readers.py belong here."""
 
 import json
 
@@ -10,7 +10,7 @@ ODD = [
     *(None, True, "", " ", "\0", "é" * 513, "1e3", "9" * 5000, [], [[]], {}, {"": {}}, -1, -0.0, 0.5, 1e308, 2**64),
     *(10**400, "9999-12-31T23:59:59.999-23:59", "0001-01-01T00:00:00+23:59", "2026-03-01T24:00:00Z", "36500d"),
 ]
-FINDINGS = [
+ODD_FILES = [
     b'{"scope":"s","run":"r","state":"x","value":1,"time":1,"received":true}',
     b'{"type":"mark","source":0,"sources":99999999999999,"received":1}',
     b"scope,run,state,value\ns,r,x,1e99%\ns,r,x," + b"9" * 99 + b"%\ns,r,x,%\ns,r,x,1e999",
@@ -32,7 +32,7 @@ def odd_copies(data):
             yield copy
 
 
-@pytest.mark.parametrize("data", [*SEEDS, *FINDINGS], ids=lambda data: "")
+@pytest.mark.parametrize("data", [*SEEDS, *ODD_FILES], ids=lambda data: "")
 def test_known_input(data, tmp_path):
     check_readers(data, tmp_path / "input")
 

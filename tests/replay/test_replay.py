@@ -134,6 +134,9 @@ def test_an_export_carries_its_rules_gaps_and_clock(command):
     assert '"blind"' in stored
     assert command("replay", "log.jsonl", "--format", "jsonl").out == stored
 
+    within_the_gap = command("replay", "log.jsonl", "--format", "jsonl", "--until", TEN + 50_000)
+    assert statuses(within_the_gap) == [("00:00", "healthy")]
+
     Path("strict.yaml").write_text(RULES.replace("80", "10").replace("30s", "1h"))
     assert statuses(command("replay", "log.jsonl", "--rules", "strict.yaml", "--format", "jsonl")) == [
         ("00:00", "failed")

@@ -9,7 +9,7 @@ from keystate.collector.files import Line, Progress, UnreadableFile, read_lines
 from keystate.collector.source import as_utf8
 from keystate.engine import Partition, Refused, Watch, rules_entry
 from keystate.messages.limits import DEFAULT_LIMITS, MIB, Limits
-from keystate.messages.log import Entry, Mark, Rejection, RulesEntry, Tick
+from keystate.messages.log import Entry, Gap, Mark, Rejection, RulesEntry, Tick
 from keystate.messages.records import Record
 from keystate.rules.model import Scope
 
@@ -33,6 +33,7 @@ class Replay:
         self._scopes = scopes or {}
         self._watched = watch is not None
         self._begun = False
+        self._sighted_until = _NEVER
         self._has_rules = bool(scopes)
 
     def apply(self, entry: Entry) -> Sequence[Record]:
@@ -44,6 +45,8 @@ class Replay:
         apply = self.partition.apply
         for line in lines:
             if line[0] > last:
+                # A gap is logged at its end. Timers must not fire within it just because the replay stops there.
+                self._sighted_until = line[1].since if isinstance(line[1], Gap) else _NEVER
                 return
             if not self._begun:
                 yield from self._begin(line[0])
@@ -61,7 +64,7 @@ class Replay:
         """Lets the clock run on. A cluster's timers wait for its marks, so past its log that would be an outage."""
         if until is None or self._watched or not self._begun:
             return ()
-        return self.partition.apply(Tick(received=until))
+        return self.partition.apply(Tick(received=min(until, self._sighted_until)))
 
     def _begin(self, received: int) -> Iterator[Record]:
         self._begun = True

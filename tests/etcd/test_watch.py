@@ -125,6 +125,16 @@ async def test_watchers_at_different_points_note_each_edit_once(etcd):
     assert [(version.number, version.text) for version in history] == [(n, scope_text(n)) for n in (3, 2, 1)]
 
 
+async def test_a_command_that_is_overtaken_by_a_service_tells_the_services_status(etcd):
+    class Overtaken(RulesStore):
+        async def history(self, scope):
+            await RulesStore(etcd).survey()
+            return await super().history(scope)
+
+    await RulesStore(etcd).put(scope_text())
+    assert (await Overtaken(etcd).survey())[1]["content"].version == 1
+
+
 async def test_old_versions_go_but_never_the_one_in_force(etcd, monkeypatch):
     monkeypatch.setattr(store, "VERSIONS_KEPT", 2)
     for text in (scope_text(1), scope_text(2), "a", "b", "c"):

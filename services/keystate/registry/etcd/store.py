@@ -58,7 +58,8 @@ class RulesStore:
             if status is None or not seen:
                 status, changes = await self._next(name, judgement, listing, status)
                 with suppress(EtcdError):
-                    await self.etcd.commit({STATUS + name: item.revision if item else 0}, changes)
+                    if await self.etcd.commit({STATUS + name: item.revision if item else 0}, changes) is None:
+                        status = layout.decode(await self.etcd.get(STATUS + name), Status) or status
             statuses[name] = status
         return listing, statuses
 

@@ -2,7 +2,9 @@ import csv
 import gzip
 import io
 import json
+import re
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -189,3 +191,12 @@ def test_users_text_stays_text_in_every_format(tmp_path):
 def test_a_mistake_gets_a_message(tmp_path, flags, told):
     done = command("analyze", *Story().start().end().save(tmp_path, ""), *flags)
     assert (done.code, told in done.err) == (2, True), done.err
+
+
+def test_the_page_is_self_contained_leads_with_its_findings_and_draws_inside_its_charts(tmp_path):
+    page = command("analyze", *shop(120).save(tmp_path, SHOP), "--format", "html").out
+    assert not re.search(r'src=|url\(|@import|href="[^#]', page)
+    assert page.index("What stands out") < page.index("Objective of 90%: missed") < page.index("Success over time")
+    charts = [ElementTree.fromstring(svg) for svg in re.findall(r'<svg class="chart".*?</svg>', page, re.DOTALL)]
+    dots = [float(dot.get("cy")) for chart in charts for dot in chart.iter("circle")]
+    assert (len(charts), 14 <= min(dots) < max(dots) <= 214) == (3, True)

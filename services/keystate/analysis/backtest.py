@@ -82,7 +82,9 @@ def _note(done: _Done, kind: Kind, time: str, reason: str) -> None:
 
 
 def _note_action(done: _Done, action: ActionRecord) -> None:
-    name = action.policy or f"({action.command or 'operator'})"
+    if action.policy is None and action.type in ("pause", "resume", "abort"):
+        return  # An operator's doing, not the rules'.
+    name = action.policy or f"({action.command or action.type})"
     command = action.command if action.policy else None
     _note(done, Kind(name, action.type, action.target, command, action.dry_run), action.time, action.reason)
     if action.policy and action.type in ("retry", "downgrade") and len(done.orders) < _MAX_ORDERS:

@@ -170,6 +170,8 @@ def _state(trace: Trace, live: _Live, record: StateRecord) -> None:
 
 def _action(trace: Trace, live: _Live, record: ActionRecord) -> None:
     if record.policy is None:
+        if record.type == "abort":
+            _answer_page(trace, live, record.time)
         return
     if record.policy not in trace.fired:
         trace.fired += (record.policy,)

@@ -178,9 +178,11 @@ def _section(objective: Objective, targets: dict[str, float], *, alerts: bool) -
     ]
     tables = [
         Table(("hop", "target", "may fail, of 1,000 runs", "share", *["owner"] * owned), rows, whole=True),
-        Table(("over", "and over", "at a burn of", "or bad runs of"), pages, "The workflow pages"),
+        Table(("over", "and over", "at a burn of", "share of runs bad"), pages, "The workflow pages"),
     ]
     remarks = [f"Of 1,000 runs, {(1 - objective.target) * 1000:g} may end badly."]
+    if alerts and objective.alerts is None:
+        remarks.append("A page also needs more bad runs than luck would explain.")
     if any(target == 1 for name, target in targets.items() if objective.hops[name].fixed is None):
         remarks.append("The fixed hops use the whole budget, so the others may never fail.")
     return Section("", remarks, tables, caution="The hop targets multiply: this takes hops to fail independently.")

@@ -11,7 +11,7 @@ from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from keystate.analysis.display.parts import NOTHING, Cell, Remark, Section, Table, interval, share
+from keystate.analysis.display.parts import NOTHING, Cell, Remark, Section, Table, estimate, interval
 from keystate.analysis.statistics import Rate
 from keystate.cli.terminal import printable, write
 
@@ -81,7 +81,7 @@ def _text(cell: Cell) -> Text:
     if isinstance(cell, Rate):
         if not cell.total:
             return Text(NOTHING)
-        return Text.assemble(f"{cell.count:,}/{cell.total:,} {share(cell.rate)} ", (f"({interval(cell)})", "dim"))
+        return Text.assemble(f"{cell.count:,}/{cell.total:,} {estimate(cell)} ", (f"({interval(cell)})", "dim"))
     if isinstance(cell, Remark):
-        return Text(printable(cell.text), _STYLES[cell.tone])
+        return Text.assemble((printable(cell.text), _STYLES[cell.tone]), printable(f" {cell.detail}".rstrip()))
     return Text(f"{cell:,}" if isinstance(cell, int) else printable(cell))

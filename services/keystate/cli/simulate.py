@@ -101,7 +101,7 @@ def main(
 def _one(scopes: Mapping[str, Scope], name: str | None, flag: str) -> Scope:
     if name is None and len(scopes) == 1:
         return next(iter(scopes.values()))
-    if name not in scopes:
+    if name is None or name not in scopes:
         raise CannotRun(printable(f"{flag} has {listed(list(scopes))}. Choose a scope that it has with --scope"))
     return scopes[name]
 

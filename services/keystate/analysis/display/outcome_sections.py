@@ -1,6 +1,20 @@
 """The words of the report about how runs ended, and what was observed on the way."""
 
-from keystate.analysis.display.parts import Point, RateChart, Remark, RunBars, Section, Table, Tone, of, plural, share
+from collections.abc import Sequence
+
+from keystate.analysis.display.parts import (
+    Cell,
+    Point,
+    RateChart,
+    Remark,
+    RunBars,
+    Section,
+    Table,
+    Tone,
+    of,
+    plural,
+    share,
+)
 from keystate.analysis.report.faults import Clustering
 from keystate.analysis.report.scope import ScopeReport
 from keystate.analysis.report.steps import Band
@@ -48,9 +62,9 @@ def objective(report: ScopeReport) -> Section | None:
     whole = _standing(result.attained, result.target)
     remarks: list[Remark | str] = [
         Remark(
-            f"Against a target of {percent(result.target)}, {of(result.attained, 'runs')} "
-            f"{'were verified' if result.good == 'verified' else 'succeeded'}: {whole.text}.",
+            f"Objective of {percent(result.target)}: {whole.text}.",
             whole.tone,
+            f"{of(result.attained, 'runs')} {'were verified' if result.good == 'verified' else 'succeeded'}.",
         )
     ]
     if result.hops:
@@ -89,7 +103,9 @@ def steps(report: ScopeReport) -> Section | None:
             )
         )
         if (report.steps_overall.link, report.steps_within.link) == ("more failures", "no clear link"):
-            remarks.append(Remark(f"So the curve may mostly reflect how hard each {within.label} is.", "warn"))
+            remarks.append(
+                Remark(f"The fall of success with steps may mostly reflect how hard each {within.label} is.", "warn")
+            )
     else:
         caution += " Give runs a label such as task, and they are also compared within it."
     if report.per_step_success is not None:
@@ -117,7 +133,7 @@ def _band_name(band: Band) -> str:
 def _step_link(comparison: Comparison) -> str:
     if comparison.p is None:
         return _STEP_LINKS[comparison.link]
-    return f"{_STEP_LINKS[comparison.link]} ({'p < 0.001' if comparison.p < 0.001 else f'p = {comparison.p:.2g}'})"
+    return f"{_STEP_LINKS[comparison.link]} ({'p < 0.001' if comparison.p < 0.001 else f'p = {comparison.p:.3f}'})"
 
 
 def signs(report: ScopeReport) -> Section | None:
@@ -131,7 +147,7 @@ def signs(report: ScopeReport) -> Section | None:
         remarks.append(_clustering(faults.clustering))
     headers = ["runs with", "failed", "other runs failed", "over all runs"]
     headers += [f"within one {report.within.label}"] if report.within else []
-    rows = [
+    rows: list[Sequence[Cell]] = [
         (sign.when, sign.failed, sign.failed_without, *(_link(each) for each in (sign.overall, sign.within) if each))
         for sign in faults.signs
     ]
@@ -153,11 +169,10 @@ def _clustering(clustering: Clustering) -> Remark:
         return Remark("Too few runs have a faulty step to say whether faults cluster.")
     clusters = clustering.finding == "cluster"
     return Remark(
-        f"Faults {'cluster' if clusters else 'do not clearly cluster'}: {of(clustering.after_fault, 'steps')} after a "
-        f"faulty step were faulty too, against {of(clustering.after_clean)} after a clean one. Runs with several "
-        f"faults: {clustering.runs_with_several:,}, where independent steps would give "
-        f"{clustering.expected_with_several:,.0f}.",
+        "Faults cluster: a faulty step is likelier after another." if clusters else "Faults do not clearly cluster.",
         "warn" if clusters else "plain",
+        f"After a faulty step, {of(clustering.after_fault, 'steps')} were faulty; "
+        f"after a clean one, {of(clustering.after_clean)}.",
     )
 
 

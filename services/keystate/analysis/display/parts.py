@@ -15,6 +15,8 @@ NOTHING = "–"
 class Remark:
     text: str
     tone: Tone = "plain"
+    """A remark that is not plain is also listed at the top of a page."""
+    detail: str = ""
 
 
 Cell = str | int | Rate | Remark
@@ -45,6 +47,12 @@ class RateChart:
     points: Sequence[Point]
     expected: str = ""
 
+    @property
+    def floor(self) -> int:
+        """Where the axis starts, in percent. On a full scale, a workflow near 99% would be a flat line."""
+        lowest = min(min(point.rate.low or 0, 1 if point.expected is None else point.expected) for point in self.points)
+        return next(floor for floor in (96, 80, 60, 0) if lowest * 100 >= floor)
+
 
 @dataclass(frozen=True, slots=True)
 class RunBars:
@@ -63,23 +71,28 @@ class Section:
     caution: str = ""
 
 
-def share(value: float | None) -> str:
-    """Whole percents, but finer near 0 and 100, which a share that is neither is never rounded to."""
+def share(value: float | None, total: int = 1000) -> str:
+    """Whole percents, but finer near 0 and 100 if the `total` can bear it. Only all or none is written as such."""
     if value is None:
         return NOTHING
-    if value in (0, 1) or 0.1 <= value <= 0.9:
+    near = 0.1 if total >= 200 else 0.01
+    if value in (0, 1) or near <= value <= 1 - near:
         return f"{value:.0%}"
     return ">99.9%" if value > 0.999 else "<0.1%" if value < 0.001 else f"{value:.1%}"
 
 
+def estimate(rate: Rate) -> str:
+    return share(rate.rate, rate.total)
+
+
 def interval(rate: Rate) -> str:
-    return f"{share(rate.low).removesuffix('%')}–{share(rate.high)}"
+    return f"{share(rate.low, rate.total).removesuffix('%')}–{share(rate.high, rate.total)}"
 
 
 def of(rate: Rate, noun: str = "") -> str:
     """For a sentence: `84 of 200 runs (42%; 35–49%)`."""
     counts = f"{rate.count:,} of {rate.total:,} {noun}".rstrip()
-    return f"{counts} ({share(rate.rate)}; {interval(rate)})" if rate.total else counts
+    return f"{counts} ({estimate(rate)}; {interval(rate)})" if rate.total else counts
 
 
 def plural(count: int, noun: str) -> str:
@@ -97,7 +110,7 @@ def seconds(length: float | None) -> str:
 
 def typical(lengths: Spread) -> str:
     """The median, and the 90th percentile where there are enough to have one."""
-    return seconds(lengths.median) + (f" (90%: {seconds(lengths.p90)})" if lengths.count >= 10 else "")
+    return seconds(lengths.median) + (f" (p90 {seconds(lengths.p90)})" if lengths.count >= 10 else "")
 
 
 def listed(names: Sequence[str], most: int = 5) -> str:

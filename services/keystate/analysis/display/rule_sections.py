@@ -12,6 +12,7 @@ from keystate.analysis.display.parts import (
     listed,
     of,
     plural,
+    seconds,
     share,
     typical,
 )
@@ -93,7 +94,9 @@ def states(report: ScopeReport) -> Section | None:
     if silent.examples:
         remarks += [
             Remark(
-                f"{of(silent.of_bad_runs, 'bad runs')} were silent: no fault was observed, and no policy fired.", "warn"
+                f"{of(silent.of_bad_runs, 'bad runs')} were silent.",
+                "warn",
+                "No fault was observed, and no policy fired.",
             ),
             f"{of(silent.of_green_runs, 'green runs')} ended badly, such as {listed(silent.examples)}.",
         ]
@@ -135,7 +138,7 @@ def policies(report: ScopeReport) -> Section | None:
     return Section(
         "Policies",
         [f"Never fired: {listed(unused, 20)}."] if unused else [],
-        [Table(("policy", "action", "recovered after it", "excused", "its runs that ended well"), rows)],
+        [Table(("policy", "action", "recovered after it", "accepted or resumed", "its runs that ended well"), rows)],
         caution="A run that recovered after an action might have recovered without it. If these rules were not in "
         "force at the time, the agents never heard these actions."
         if rows
@@ -148,9 +151,9 @@ def people(report: ScopeReport) -> Section | None:
     verdicts = found.verdicts
     remarks: list[Remark | str] = []
     if (overruled := verdicts.human_rejected_machine_passed).total:
-        examples = f", such as {listed(verdicts.examples)}" if verdicts.examples else ""
-        text = f"People rejected {of(overruled, 'runs')} that a machine had passed{examples}."
-        remarks.append(Remark(text, "warn" if overruled.count else "plain"))
+        examples = f"For example: {listed(verdicts.examples)}." if verdicts.examples else ""
+        text = f"People rejected {of(overruled, 'runs')} that a machine had passed."
+        remarks.append(Remark(text, "warn" if overruled.count else "plain", examples))
     if verdicts.human_passed_machine_rejected.total:
         remarks.append(f"People passed {of(verdicts.human_passed_machine_rejected, 'runs')} that a machine rejected.")
     for judge, passed in (("Machines", verdicts.machine_passed), ("People", verdicts.human_passed)):
@@ -160,9 +163,10 @@ def people(report: ScopeReport) -> Section | None:
         remarks.append(f"Reviewers disagreed on {of(found.disagreement, 'cases')} that two or more of them judged.")
     remarks += [
         Remark(
-            f"{reviewer.reviewer} may be a rubber stamp: approved {of(reviewer.approved, reviewer.reviews)}, "
-            f"typically in {typical(reviewer.seconds)}.",
+            f"{reviewer.reviewer} may be a rubber stamp.",
             "bad",
+            f"They approved {of(reviewer.approved, reviewer.reviews)}, "
+            f"in a median of {seconds(reviewer.seconds.median)}.",
         )
         for reviewer in found.reviewers
         if reviewer.rubber_stamp
@@ -193,9 +197,10 @@ def checks(report: ScopeReport) -> Section | None:
     if best.finding in ("pays", "clear excess"):
         remarks.append(
             Remark(
-                f"The strongest case is {best.place}: about {best.excess:,.0f} more bad runs than comparable runs had. "
-                f"A check there pays if a failure costs more than {plural(max(1, round(best.break_even)), 'check')}.",
+                f"The strongest case for one more check is at {best.place}.",
                 "good",
+                f"It has about {best.excess:,.0f} more bad runs than comparable runs had, so a check that stops them "
+                f"pays if a failure costs more than {plural(max(1, round(best.break_even)), 'check')}.",
             )
         )
     else:
@@ -205,7 +210,7 @@ def checks(report: ScopeReport) -> Section | None:
     else:
         remarks.append(f"A check costs {found.costs.check:g}, and a failure {found.costs.failure:g}.")
     headers = ["place", "among", "ended badly", "excess", "break-even (checks)", *["net"] * bool(found.costs), ""]
-    rows = [
+    rows: list[Sequence[Cell]] = [
         (
             check.place,
             check.basis,

@@ -41,9 +41,6 @@ class Clustering(Struct, frozen=True):
 
     after_fault: Rate
     after_clean: Rate
-    runs_with_several: int
-    expected_with_several: float
-    """If every step had the same chance of a fault."""
     finding: Literal["cluster", "no clear clustering", "too few faults"]
 
 
@@ -90,13 +87,8 @@ def _clustering(traces: Sequence[Trace]) -> Clustering:
         faulty - after_fault.count - sum(trace.first_step_faulty for trace in traces),
         steps - after_fault.total - sum(trace.steps > 0 for trace in traces),
     )
-    chance = faulty / steps if steps else 0.0
-    expected = sum(
-        1 - (1 - chance) ** n - n * chance * (1 - chance) ** (n - 1) for trace in traces if (n := trace.steps) > 1
-    )
-    several = sum(trace.faulty_steps > 1 for trace in traces)
     # Steps of one run are not independent, so one run in a long loop must not carry the claim.
     if sum(trace.after_fault > 0 for trace in traces) < ENOUGH:
-        return Clustering(after_fault, after_clean, several, expected, "too few faults")
+        return Clustering(after_fault, after_clean, "too few faults")
     clusters = clearly_above(after_fault, after_clean) and sum(trace.fault_after_fault > 0 for trace in traces) >= 5
-    return Clustering(after_fault, after_clean, several, expected, "cluster" if clusters else "no clear clustering")
+    return Clustering(after_fault, after_clean, "cluster" if clusters else "no clear clustering")

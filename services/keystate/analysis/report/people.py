@@ -51,7 +51,7 @@ class People(Struct, frozen=True):
 
 def people(traces: Sequence[Trace]) -> People:
     decisions: dict[tuple[str, bool], list[tuple[Decision, bool | None]]] = defaultdict(list)
-    splits = []
+    splits: list[bool] = []
     for trace in traces:
         panels: dict[str | None, dict[str, bool]] = defaultdict(dict)
         for decision in trace.decisions:

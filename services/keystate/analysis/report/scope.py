@@ -5,17 +5,19 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from keystate.analysis.report import steps, warnings, within
+from keystate.analysis.report import warnings
 from keystate.analysis.report.checks import Checks, Costs, checks
 from keystate.analysis.report.edges import EdgeReport, edges
 from keystate.analysis.report.faults import Faults, faults
 from keystate.analysis.report.objective import ObjectiveResult, objective
 from keystate.analysis.report.people import People, people
+from keystate.analysis.report.steps import Band, StepRow, bands, by_steps, per_step_success
+from keystate.analysis.report.within import Comparison, Grouping, choose_label, compare, grouping, groups_by
 from keystate.analysis.statistics import Rate, rate_of
 from keystate.analysis.traces import ScopeTraces, Trace
 from keystate.messages.times import format_time
 
-_PERIODS = 12
+_PERIODS = 10
 _RUNS_A_PERIOD = 25
 
 
@@ -42,11 +44,11 @@ class ScopeReport(Struct, kw_only=True, frozen=True):
     objective: ObjectiveResult | None
     steps: int
     per_step_success: float | None
-    by_steps: list[steps.StepRow]
-    bands: list[steps.Band]
-    steps_overall: within.Comparison
-    within: within.Grouping | None
-    steps_within: within.Comparison | None
+    by_steps: list[StepRow]
+    bands: list[Band]
+    steps_overall: Comparison
+    within: Grouping | None
+    steps_within: Comparison | None
     faults: Faults
     edges: list[EdgeReport]
     silent: warnings.Silent
@@ -58,10 +60,10 @@ class ScopeReport(Struct, kw_only=True, frozen=True):
 
 def scope_report(history: ScopeTraces, label: str | None, costs: Costs | None, catch: float) -> ScopeReport:
     traces = history.ended
-    label = label or within.choose_label(traces)
-    groups = (within.groups_by(traces, label) or None) if label else None
-    per_step = steps.per_step_success(traces)
-    rows = steps.by_steps(traces, per_step)
+    label = label or choose_label(traces)
+    groups = (groups_by(traces, label) or None) if label else None
+    per_step = per_step_success(traces)
+    rows = by_steps(traces, per_step)
     success = rate_of(trace.succeeded for trace in traces)
     return ScopeReport(
         rules=history.scope.revision,
@@ -79,10 +81,10 @@ def scope_report(history: ScopeTraces, label: str | None, costs: Costs | None, c
         steps=sum(trace.steps for trace in traces),
         per_step_success=per_step,
         by_steps=rows,
-        bands=steps.bands(rows),
-        steps_overall=within.compare([traces], lambda trace: trace.steps),
-        within=within.grouping(label, groups) if label and groups else None,
-        steps_within=within.compare(groups, lambda trace: trace.steps) if groups else None,
+        bands=bands(rows),
+        steps_overall=compare([traces], lambda trace: trace.steps),
+        within=grouping(label, groups) if label and groups else None,
+        steps_within=compare(groups, lambda trace: trace.steps) if groups else None,
         faults=faults(traces, groups),
         edges=edges(history),
         silent=warnings.silent(traces),

@@ -44,8 +44,10 @@ class PolicyReport(Struct, frozen=True):
     type: str
     dry_run: bool
     recovered: Rate
-    """Of the stretches in which it fired, those that ended because its reasons lapsed."""
-    excused: int
+    """Of the stretches in which it fired, those that ended because its reasons lapsed. Empty for a takeover or an
+    abort, which never end that way."""
+    excused: Rate
+    """Those that ended with a downgrade's `ack`, or a takeover's `resume`."""
     ended_well: Rate
     """Of the runs in which it fired."""
 
@@ -94,5 +96,7 @@ def policies(scope: Scope, traces: Sequence[Trace]) -> list[PolicyReport]:
 
 def _policy(policy: Policy, traces: Sequence[Trace]) -> PolicyReport:
     reasons = Counter(reason for trace in traces for name, reason in trace.episodes if name == policy.id)
-    recovered, ended_well = rate(reasons["recovered"], reasons.total()), rate_of(not trace.bad for trace in traces)
-    return PolicyReport(policy.id, policy.type, policy.dry_run, recovered, reasons["excused"], ended_well)
+    recovered = rate(0, 0) if policy.tier == 3 else rate(reasons["recovered"], reasons.total())
+    excused = rate(reasons["excused"], reasons.total()) if policy.type in ("downgrade", "takeover") else rate(0, 0)
+    ended_well = rate_of(not trace.bad for trace in traces)
+    return PolicyReport(policy.id, policy.type, policy.dry_run, recovered, excused, ended_well)

@@ -52,7 +52,7 @@ class Crew:
             stage = task.state.stage if task.state else None
             if self._ended or stage in self._skipped:
                 continue
-            if stage and stage not in stages and self._unresolved():
+            if stage and stage not in stages and (self._waived or self._unresolved()):
                 self._send(StageEvent, stage=stage, status="started")
             stages.add(stage)
             self._wait(self._world.pace)

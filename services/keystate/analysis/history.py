@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Protocol
 
 from keystate.collector.files import Line
 from keystate.engine import Partition, Watch
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
-from keystate.messages.log import Entry, Mark, RulesEntry
+from keystate.messages.log import Entry, RulesEntry
 from keystate.messages.records import Record, RejectedRecord
-from keystate.runtime.replay import CannotReplay, Replay, Scopes, _first_lines
+from keystate.runtime.replay import CannotReplay, Replay, Scopes, watch_of
 
 
 class Follower(Protocol):
@@ -50,11 +49,9 @@ class History:
     limits: Limits = DEFAULT_LIMITS
 
     def judge(self, *judgings: Judging) -> None:
-        lines = self.lines()
-        first = _first_lines(lines)
-        watch = (self.watch or Watch()) if first and isinstance(first[-1][1], Mark) else None
+        watch, lines = watch_of(self.lines(), self.watch)
         replays = [(judging, Replay(judging.scopes, limits=self.limits, watch=watch)) for judging in judgings]
-        for line in chain(first, lines):
+        for line in lines:
             if self.until is not None and line[0] > self.until:
                 break
             for judging, replay in replays:

@@ -31,7 +31,7 @@ from keystate.cli.history_options import (
 )
 from keystate.cli.report_text import show, show_json, warn
 from keystate.cli.shares import read_share
-from keystate.cli.spreadsheet import _cell as safe_cell
+from keystate.cli.spreadsheet import safe_cell
 from keystate.messages.times import SECOND, format_time
 from keystate.registry.files import load_scopes
 

@@ -42,6 +42,7 @@ from keystate.runtime.kafka.connection import PASSING, Place, connect
 from keystate.runtime.kafka.parcels import partition_of
 from keystate.runtime.kafka.reader import read_to_end
 from keystate.runtime.kafka.settings import KafkaSettings
+from keystate.runtime.kafka.tasks import end
 from keystate.runtime.kafka.topics import SINGLE, plans
 from keystate.runtime.kafka.writer import empty_mail, writing
 from tests.support.embedded import clean_environment, eventually
@@ -82,12 +83,13 @@ class Cluster:
         self.services = []
         self.url = self.http = None
         self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._stack, self._connection = AsyncExitStack(), None
         for each in rules:
             self.push(each)
 
     def __enter__(self):
-        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        self._thread.start()
         return self
 
     def __exit__(self, failure, *_):
@@ -99,7 +101,10 @@ class Cluster:
             self.http.close()
         with suppress(*PASSING):
             self._await(self._close())
+        self._await(_end_other_tasks())
         self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
         if not failure:
             for service in self.services:
                 assert "Traceback" not in service.log.read_text(), service.log.read_text()[-3000:]
@@ -221,7 +226,7 @@ class Cluster:
                 service.stop()
         positions = {m.partition: m.value for m in self.messages("state") if m.key == b"position"}
         ends = {number: json.loads(value)["offset"] for number, value in positions.items()}
-        replayed = by_run(record for number, end in ends.items() for record in self._replay(number, end))
+        replayed = by_run(record for number, last in ends.items() for record in self._replay(number, last))
         stored = by_run(self.topic("records"))
         assert stored.keys() == replayed.keys()
         for run, records in stored.items():
@@ -238,9 +243,9 @@ class Cluster:
 
         eventually(judged, within=120)
 
-    def _replay(self, number, end):
+    def _replay(self, number, last):
         partition = Partition(self.settings.limits, Watch(self.settings.gap, self.settings.grace))
-        for entry in export.partition_entries(self.settings, number, end):
+        for entry in export.partition_entries(self.settings, number, last):
             try:
                 records = partition.apply(entry)
             except Refused:
@@ -259,6 +264,10 @@ class Cluster:
             await admin.delete_topics([self.settings.named(name) for name in plans(self.settings)])
         finally:
             await admin.close()
+
+
+async def _end_other_tasks():
+    await end(asyncio.all_tasks() - {asyncio.current_task()})
 
 
 def by_run(records):

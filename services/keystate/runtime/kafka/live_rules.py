@@ -2,13 +2,16 @@
 
 import asyncio
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from prometheus_client import CollectorRegistry
 
-from keystate.registry.etcd import Etcd, EtcdSettings, RulesWatch
+from keystate.registry.etcd import Etcd, EtcdError, EtcdSettings, RulesWatch
 from keystate.rules.model import Scope
 from keystate.runtime.settings import Settings
+
+_WATCH_WITHIN = 2.0
 
 
 class _Settings(Settings, EtcdSettings):
@@ -25,6 +28,18 @@ class LiveRules:
         self.changed: asyncio.Future[None] = asyncio.Future()
         """Done at the next change. Take it before looking at the rules, and none can slip by."""
         self._watch = RulesWatch(self.etcd, metrics)
+
+    async def catch_up(self, scope: str) -> None:
+        """Waits a moment for an edit of the scope that etcd has taken and the watch has not brought yet."""
+        with suppress(EtcdError, TimeoutError):
+            async with asyncio.timeout(_WATCH_WITHIN):
+                item = await self.etcd.get(f"rules/{scope}") if self.etcd.connected else None
+                while item and scope not in self.refused and not self._has(scope, item.value):
+                    await asyncio.wait([self.changed])
+
+    def _has(self, name: str, text: bytes) -> bool:
+        scope = (self.scopes or {}).get(name)
+        return scope is not None and scope.text.split() == text.decode("utf-8-sig", "replace").split()
 
     async def follow(self) -> None:
         try:

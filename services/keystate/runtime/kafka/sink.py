@@ -20,7 +20,8 @@ from keystate.runtime.kafka.feed import Feed
 from keystate.runtime.kafka.parcels import Origin, Parcel, kept_origin, pack, partition_of, portions
 from keystate.runtime.kafka.process import Process, now
 
-_RULES_WITHIN = 2.0
+_RULES_WITHIN = 3.0
+_MOST_SCOPES_ASKED = 3
 _STORED_WITHIN = 8.0
 
 
@@ -66,10 +67,14 @@ class KafkaSink:
         """Puts rejections in the place of what the rules refuse, and gives the indexes for each partition."""
         rules, indexes = self._feed.rules, defaultdict(list)
         deadline = time.monotonic() + _RULES_WITHIN
+        asked: set[str] = set()
         for index, entry in enumerate(batch.entries):
             number = partition_of(entry.scope or "", entry.run or "", self._partitions)
             if not isinstance(entry, Rejection):
                 while reason := objection(self._rules_of(entry, number), entry):
+                    if entry.scope not in asked and len(asked) < _MOST_SCOPES_ASKED:
+                        asked.add(entry.scope)
+                        await self._process.rules.catch_up(entry.scope)
                     if not await self._rules_are_coming(entry, number, deadline):
                         batch.entries[index] = batch.rejection(index, reason, entry)
                         break

@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+SEEDS ?= 20000
+FUZZ_SECONDS ?= 60
 
-.PHONY: demo test lint format cluster-up cluster-down
+.PHONY: demo test lint simulate fuzz format cluster-up cluster-down
 
 demo: $(INSTALLED)
 	$(BIN)/keystate demo
@@ -22,6 +24,16 @@ cluster-up: $(INSTALLED)
 
 cluster-down: $(INSTALLED)
 	$(BIN)/python -m scripts.cluster down
+
+simulate: $(INSTALLED)
+	$(BIN)/python -m tests.simulation --seeds $(SEEDS)
+
+fuzz: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[fuzz]'
+	mkdir -p .cache/fuzz
+	for target in fuzz/*.py; do \
+		$(BIN)/python $$target -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=.cache/fuzz/ || exit 1; \
+	done
 
 format: $(INSTALLED)
 	$(BIN)/ruff check --fix .

@@ -19,7 +19,7 @@ from keystate.rules.use import built_in_patterns
 
 
 def pull(
-    scopes: Annotated[list[str] | None, typer.Argument(metavar="[SCOPE]...", help="By default, all.")] = None,
+    scopes: Annotated[list[str] | None, typer.Argument(metavar="SCOPE", help="By default, all.")] = None,
     to: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")] = Path("rules"),
     version: Annotated[int | None, typer.Option(help="An earlier version of one scope.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace files that have edits of their own.")] = False,

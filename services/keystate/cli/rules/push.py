@@ -30,7 +30,7 @@ ATTEMPTS = 5
 
 
 def push(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Scope files, or folders of them.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH", help="Scope files, or folders of them.")],
     force: Annotated[
         bool, typer.Option("--force", help="Replace an edit that you have not pulled. It stays in the history.")
     ] = False,

@@ -94,7 +94,7 @@ def _texts(scope: str, version: Version | None) -> dict[str, str]:
 
 
 def diff(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Scope files, or folders of them.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH", help="Scope files, or folders of them.")],
     etcd: EtcdOption = None,
 ) -> None:
     """Show what a push would change. Exits with 1 if that is anything."""

@@ -7,6 +7,7 @@ import pytest
 
 from keystate.history.rows import RefusedEdit
 from keystate.messages.times import DAY, HOUR, SECOND, format_time
+from keystate.runtime.embedded.committer import Committer
 from tests.server.shop import RULES, assert_replays, end, event, of_kind, refund, report
 
 OTHER = "version: 1\nscope: other\n"
@@ -46,6 +47,19 @@ def test_a_failed_commit_leaves_nothing_behind_in_memory(shop):
     assert [(record["state"], record["status"]) for record in of_kind(third, "state")] == [("steady", "failed")]
     assert {record["run"] for record in assert_replays(shop.data)} == {"a"}
     assert shop.committer.tracker.report(shop.committer.partition.scopes["shop"], shop.now).runs == 0
+
+
+def test_a_start_reads_no_history(shop):
+    def note(action, table, *_):
+        if action == sqlite3.SQLITE_READ:
+            tables.add(table)
+        return sqlite3.SQLITE_OK
+
+    shop.send(report("a", 0.5), end("b"))
+    tables = set()
+    shop.store.db.set_authorizer(note)
+    assert Committer(shop.store, lambda: shop.now).partition.live_runs == 1
+    assert tables == {"state", "objective_counts"}
 
 
 def test_rules_are_logged_only_when_they_change(shop):

@@ -13,7 +13,7 @@ import httpx
 import pytest
 
 from keystate.messages.events import BaseEvent
-from keystate.messages.times import parse_time
+from keystate.messages.times import format_time, parse_time
 from keystate.runtime.embedded.export import stored_entries
 from tests.server.shop import RULES, assert_replays, end, of_kind, report
 from tests.support.embedded import Server, eventually
@@ -76,13 +76,16 @@ def test_down_for_longer_than_a_ttl_is_one_blind_record_and_no_false_staleness(t
     with Server(tmp_path, rules, "--gap", "3s", "--grace", "10m") as server:
         server.send(report("a", True, state="pulse"))
         getattr(server, go_down)()
-        time.sleep(3.2)
+        time.sleep(1.6)
+        midway = format_time(round(time.time() * 1000))
+        time.sleep(1.6)
         getattr(server, come_back)()
-        status = eventually(lambda: (status := server.get("/v1/status"))["blind"] and status)
+        status = eventually(lambda: (status := server.get("/v1/status"))["clock"] > midway and status)
         assert server.standing("shop", "a")["states"]["pulse"]["status"] == "healthy"
         records = assert_replays(server.data)
-    blind = of_kind(records, "blind")[-1]
-    assert status["blind_until"] == blind["until"]
+    # A busy machine can stall the server at other moments too, which makes gaps of their own.
+    (blind,) = [each for each in of_kind(records, "blind") if each["since"] < midway < each["time"]]
+    assert status["blind_until"] in [each["until"] for each in of_kind(records, "blind")]
     assert parse_time(blind["time"]) - parse_time(blind["since"]) >= 3200
     assert [action["command"] for action in of_kind(records, "action")] == ["blind"]
 

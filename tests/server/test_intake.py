@@ -75,6 +75,18 @@ async def test_the_verdict_of_a_check_is_logged_with_its_event(backend, shop):
     assert of_kind(assert_replays(shop.data), "gate") == gates
 
 
+async def test_an_action_wakes_only_the_polls_of_its_run(shop):
+    waiters = Waiters()
+    mine, other = (asyncio.create_task(waiters.wait("shop", run, 600)) for run in "ab")
+    await asyncio.sleep(0)
+    shop.send(report("a", 0.5))
+    waiters.wake(shop.store.outbox()[0])
+    await mine
+    assert (other.done(), len(waiters)) == (False, 1)
+    waiters.close()
+    await other
+
+
 async def test_requests_that_wait_together_share_a_commit_and_get_their_own_records(backend):
     backend, commits = backend
     async with client(backend) as http:

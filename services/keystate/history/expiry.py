@@ -60,12 +60,11 @@ def expire_notes(db: sqlite3.Connection, before: int) -> None:
 
 def _expire_life(db: sqlite3.Connection, cutoff: str, first: int, scope: str, run: str, started: str) -> Span | None:
     of_run = "scope = ?1 AND run = ?2"
-    (following,) = db.execute(
-        f"SELECT min(id) FROM records WHERE {of_run} AND seq = 1 AND id > ?3", (scope, run, first)
-    ).fetchone()
+    records = f"records INDEXED BY records_of_run WHERE {of_run}"
+    (following,) = db.execute(f"SELECT min(id) FROM {records} AND seq = 1 AND id > ?3", (scope, run, first)).fetchone()
     if following is None and db.execute(f"SELECT 1 FROM state WHERE {of_run}", (scope, run)).fetchone():
         return None
-    of_life = f"records INDEXED BY records_of_run WHERE {of_run} AND seq IS NOT NULL AND id >= ?3 AND id < ?4"
+    of_life = f"{records} AND seq IS NOT NULL AND id >= ?3 AND id < ?4"
     life = (scope, run, first, following or _NO_END)
     (last,) = db.execute(f"SELECT time FROM {of_life} ORDER BY seq DESC LIMIT 1", life).fetchone()
     if last >= cutoff:

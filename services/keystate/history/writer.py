@@ -26,7 +26,7 @@ Change = tuple[tuple[str, str, str], bytes | None]
 _ADD_RECORD = "INSERT INTO records (scope, run, seq, kind, time, body) VALUES (?, ?, ?, ?, ?, ?)"
 _PUT_STATE = "INSERT INTO state VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value"
 _DROP_STATE = "DELETE FROM state WHERE scope = ? AND run = ? AND part = ?"
-_LATEST_FIRST = "(SELECT max(id) FROM records WHERE scope = ?1 AND run = ?2 AND seq = 1)"
+_LATEST_FIRST = "(SELECT max(id) FROM records INDEXED BY records_of_run WHERE scope = ?1 AND run = ?2 AND seq = 1)"
 _START_RUN = f"""
     INSERT OR REPLACE INTO runs (scope, run, started, first_record) VALUES (?1, ?2, ?3, coalesce({_LATEST_FIRST}, 0))"""
 _SCORE_RUN = """

@@ -108,16 +108,20 @@ class EmbeddedServer:
             self._sink.drain()
             stop.set()
 
+        def begin() -> None:
+            # Only now can agents be heard, so this is where a gap ends and its grace begins.
+            self._sink.load(rules_of(watch))
+            ready(url_of(listener))
+
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, drain)
         log_refused(watch.problems)
-        self._sink.load(rules_of(watch))
         tasks = [asyncio.create_task(job) for job in self._jobs(watch)]
         for task in tasks:
             # A server whose delivery or reloads have died must not go on looking healthy.
             task.add_done_callback(lambda _: drain())
         try:
-            await serve_http(self._backend, listener, stop, ready=lambda: ready(url_of(listener)))
+            await serve_http(self._backend, listener, stop, ready=begin)
         finally:
             await self._finish(tasks)
 

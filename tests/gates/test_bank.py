@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections import Counter
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -45,9 +46,9 @@ def cluster(folder):
 class Payments:
     """One agent process, with one run for each point."""
 
-    def __init__(self, name, keystate, bank, folder, stack):
+    def __init__(self, name, keystate, bank, folder, stack, points=POINTS):
         self.bank, self.remote = bank, Remote(keystate.url)
-        self.runs = [f"{name}-{point}" for point in POINTS]
+        self.runs = [f"{name}-{point}" for point in points]
         self.wire = stack.enter_context(Wire(int(keystate.url.rpartition(":")[2]), bank.port))
         command = [sys.executable, str(Path(__file__).with_name("paying_agent.py")), self.wire.url, *self.runs]
         self.agent = stack.enter_context(Process(command, folder / f"{name}.log", "ready", clean_environment()))
@@ -121,3 +122,23 @@ def test_the_bank_is_paid_exactly_once_whoever_dies_wherever(runtime, tmp_path):
             payments.check()
         assert len(bank.transfers) == 3 * len(POINTS)
         assert alone.remote.get("/v1/effects", status="open")["total"] == 0
+
+
+def test_a_leave_that_arrives_after_its_receipt_was_due_is_not_written_off_by_its_own_agent(tmp_path):
+    rules = RULES.replace("within: 2s", "within: 100ms").replace("wait: 1s", "wait: 100ms")
+    with Server(tmp_path, rules) as keystate, Bank() as bank, ExitStack() as stack:
+        late = Payments("late", keystate, bank, tmp_path, stack, ["sent-reply"])
+        (run,) = late.runs
+
+        def asked_often_or_written_off():
+            late.approve([run] if not late.wire.held else [])
+            records = late.records(run) if late.wire.held else []
+            told = Counter(record.get("type") or record.get("status") for record in records)
+            return told["reconcile"] > 10 or told["not_committed"]
+
+        eventually(asked_often_or_written_off, PATIENCE)
+        assert keystate.standing("payments", run)["effects"]["p1"]["status"] == "reconciling"
+        late.before = {run: late.records(run)}
+        late.wire.release(spare=["sent"])
+        eventually(late.finished, PATIENCE)
+        late.check()

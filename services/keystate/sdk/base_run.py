@@ -209,7 +209,8 @@ class BaseRun(ABC):
         def wants(action: Action) -> bool:
             # While the call is still on its way, the other side would truthfully say that it has not happened.
             about = action.parameters
-            return action.type == "reconcile" and about.get("name") == name and about["effect"] not in channel.acting
+            acting = list(channel.acting.values())
+            return action.type == "reconcile" and about.get("name") == name and about["effect"] not in acting
 
         def register(handler: OnEffect) -> OnEffect:
             find_out = self._blocking(handler)

@@ -20,7 +20,7 @@ class Channel:
         self.lock = threading.RLock()
         """Guards the mirror."""
         self.stages_entered = 0
-        self.acting: set[str] = set()
+        self.acting: dict[object, str] = {}
         """The effects that this process is carrying out right now."""
         self._caught_up = False
         self._repeats_read = 0

@@ -62,10 +62,8 @@ class Ledger:
         seq = self._plan(review, stop)
         while True:
             self._await_turn(seq, deadline, stop)
-            # The id is new each time. Were it derived from the effect, a restart would be told the old leave again.
-            gate = self._ask({"status": "sent", "intent": self._intent}, stop)
+            gate = self._ask_leave(stop)
             if gate["allowed"]:
-                self._channel.acting.add(self.effect.id)
                 return self.effect
             seq = gate.get("seq") or 0
             if gate.get("status") != "authorized" or self._standing(seq, stop).get("status") != "paused":
@@ -77,11 +75,11 @@ class Ledger:
             why = describe(error) if error else "the block ended without a receipt"
             log.warning("What became of effect %r is unknown: %s", self.effect.id, why)
             self.effect._claim = {"status": "unknown", "note": why}
-            self._channel.acting.discard(self.effect.id)  # The reconciler is about to be asked.
+            self._channel.acting.pop(self, None)  # The reconciler is about to be asked.
         try:
             self._report()
         finally:
-            self._channel.acting.discard(self.effect.id)
+            self._channel.acting.pop(self, None)
 
     def abandon(self) -> None:
         """Gives back a leave that nobody used."""
@@ -96,6 +94,20 @@ class Ledger:
         # Meanwhile a person may have settled it and an agent sent it anew, of which the finding says nothing.
         if self.effect.receipt is not None or before == self._since():
             self._report()
+
+    def _ask_leave(self, stop: Stop) -> Json:
+        # It counts as acting from the asking on. A leave can arrive late, and if our own reconciler had meanwhile
+        # found that nothing happened, a second attempt could be allowed beside this one.
+        self._channel.acting[self] = self.effect.id
+        allowed = False
+        try:
+            # The id is new each time. Were it derived from the effect, a restart would be told the old leave again.
+            gate = self._ask({"status": "sent", "intent": self._intent}, stop)
+            allowed = gate["allowed"]
+            return gate
+        finally:
+            if not allowed:
+                self._channel.acting.pop(self, None)
 
     def _since(self) -> str | None:
         """Since when it has been reconciling, if it still is."""

@@ -107,5 +107,15 @@ def test_a_file_is_read_however_it_was_saved(desk, records, tmp_path):
     for content in (*forms, json.dumps(records, indent=2).encode(), json.dumps({"records": records}).encode()):
         (tmp_path / "saved").write_bytes(content)
         assert "is intact" in desk.command("audit", "refunds", desk.run, "--verify", "--file", tmp_path / "saved")[1]
+    (tmp_path / "saved").write_text(lines[:-5], encoding="utf-8")
+    code, said = desk.command("audit", "refunds", desk.run, "--verify", "--file", tmp_path / "saved")
+    assert (code, f"saved:{len(records)} cannot be read" in said) == (1, True)
     assert desk.command("audit", "refunds", "another", "--file", tmp_path / "saved")[0] == 2
     assert "no such file" in desk.command("audit", "refunds", desk.run, "--file", tmp_path / "absent")[1]
+
+
+def test_each_run_that_had_the_id_is_checked_by_itself(records, verify):
+    later = {key: value for key, value in records[0].items() if key != "hash"} | {"time": "2030-01-01T00:00:00.000Z"}
+    later["hash"] = link(b"", later).hex()
+    assert verify([*records, later]) == []
+    assert verify([*records[:5], later]) == ["in run 1 of 2 under this id, the records stop before its end"]

@@ -52,7 +52,7 @@ def from_file(path: Path, scope: str, run: str) -> Found:
     found, source = Found(), Source(path)
     for line, value in _values(source):
         for record in value["records"] if _is_page(value) else [value]:
-            if not isinstance(record, dict):
+            if not isinstance(record, dict) or (record.get("seq") is not None and not is_record(record)):
                 found.unreadable.append(f"{source.name}:{line}")
             elif is_record(record) and (record.get("scope"), record.get("run")) == (scope, run):
                 found.records.append(record)

@@ -44,12 +44,15 @@ def audit(
         hint = " A file must hold records, as `keystate export --records` writes them." if file else ""
         raise CannotRun(f"There is no record of run {run!r} in scope {scope!r}.{hint}")
     anchors = [each.strip().lower() for each in anchor or ()]
-    faults = trails.faults(found.records, found.latest, anchors) if verify or anchors else None
+    faults = None
+    if verify or anchors:
+        # What cannot be read could be this run's last record, whose loss the chain would not show.
+        faults = trails.faults(found.records, found.latest, anchors) + _unread(found)
     entries = trails.trail(found.records)
     if form is ledger.Format.JSON:
         told = {"scope": scope, "run": run, "trail": [asdict(entry) for entry in entries]}
         last = found.records[-1].get("hash") if found.records else None
-        ledger.say_json(told | {"hash": last, "faults": faults, "unreadable": found.unreadable})
+        ledger.say_json(told | {"hash": last, "faults": faults})
     else:
         ledger.say([f"Run {run} in {scope}", *_lines(entries), *_verdict(found, faults, anchored=bool(anchors))])
     if faults:
@@ -82,10 +85,15 @@ def _lines(entries: list[trails.Entry]) -> Iterator[str]:
         yield from ledger.labelled(entry.details, indent=8, as_json=("intent", "receipt"))
 
 
+def _unread(found: Found) -> list[str]:
+    more = len(found.unreadable) - 1
+    others = f", nor can {more} more" if more else ""
+    return [f"{place} cannot be read as a record{others}" for place in found.unreadable[:1]]
+
+
 def _verdict(found: Found, faults: list[str] | None, *, anchored: bool) -> Iterator[str]:
-    if found.unreadable:
-        yield f"Skipped, as not records: {', '.join(found.unreadable[:5])}{', …' * (len(found.unreadable) > 5)}"
     if faults is None:
+        yield from _unread(found)
         return
     yield ""
     if faults:

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from keystate.cli.errors import CannotRun
+from keystate.cli.terminal import printable, write
 from keystate.executor import Settings, SettingsError, load_settings
 from keystate.executor.settings import Route
 from keystate.executor.trial import trial_action, try_channels
@@ -29,14 +30,14 @@ def check(notify: File = None, webhook: Webhook = None) -> None:
     """Validate the settings and list their routes. Nothing is sent."""
     settings = _load(notify, webhook)
     for route in settings.routes:
-        print(f"{_pages_of(route)} -> {', '.join(route.to) or 'nobody'}{', and on' if route.go_on else ''}")
+        _say(f"{_pages_of(route)} -> {', '.join(route.to) or 'nobody'}{', and on' if route.go_on else ''}")
     for agent in settings.agents:
-        print(f"instructions for {agent.target} in {', '.join(agent.scopes)} -> {agent.to}")
+        _say(f"instructions for {agent.target} in {', '.join(agent.scopes)} -> {agent.to}")
     for channel in settings.channels.values():
         if channel.fallback:
-            print(f"pages that {channel.name} cannot take -> {channel.fallback}")
+            _say(f"pages that {channel.name} cannot take -> {channel.fallback}")
     if not any(route.to and not _filters(route) for route in settings.routes):
-        print("Warning: no route takes every page, so some may reach nobody. End the routes with `- to: CHANNEL`.")
+        _say("Warning: no route takes every page, so some may reach nobody. End the routes with `- to: CHANNEL`.")
 
 
 @app.command("test")
@@ -61,14 +62,18 @@ def try_route(
         if each not in settings.channels:
             raise CannotRun(f"No channel is named {each!r}. Use one of: {', '.join(settings.channels)}.")
     if not names:
-        print(f"No channel takes a tier {tier} page of scope {scope!r} and owner {owner!r}, so nobody would be told.")
+        _say(f"No channel takes a tier {tier} page of scope {scope!r} and owner {owner!r}, so nobody would be told.")
         raise typer.Exit(1)
     answers = asyncio.run(try_channels(settings, names, action))
     for message, answer in answers:
         outcome = "delivered" if answer.status == "taken" else f"NOT delivered: {answer.detail}"
-        print(f"{message.channel}: {message.kind} {outcome}")
+        _say(f"{message.channel}: {message.kind} {outcome}")
     if any(answer.status != "taken" for _, answer in answers):
         raise typer.Exit(1)
+
+
+def _say(line: str) -> None:
+    write(f"{printable(line)}\n")
 
 
 def _load(path: Path | None, webhook: str | None) -> Settings:

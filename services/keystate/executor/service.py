@@ -6,6 +6,9 @@ import time
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 
+import anyio
+import anyio.lowlevel
+
 from keystate.executor.channels import Sender, open_sender
 from keystate.executor.lanes import Answer
 from keystate.executor.metrics import DeliveryMetrics
@@ -61,6 +64,8 @@ class Executor:
         """Sends and saves until `stop`. Cancelling it is as safe as a crash, and saves nothing more."""
         self._started = self._sending = True
         try:
+            # httpx imports anyio's backend at first use, which the first page would have to wait for.
+            await anyio.lowlevel.checkpoint()
             self._pump()
             while self._drain is None:
                 await self._changed.wait()

@@ -12,6 +12,7 @@ from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from functools import partial
 from http import HTTPStatus
 from urllib.request import getproxies, proxy_bypass
 
@@ -35,22 +36,25 @@ class Poster:
         if url.userinfo:
             self._headers["authorization"] = "Basic " + b64encode(f"{url.username}:{url.password}".encode()).decode()
         self._headers.update(channel.headers)
-        size = channel.concurrency
-        self._transport = httpx.AsyncHTTPTransport(
-            verify=ssl.create_default_context(cafile=channel.ca_file) if channel.ca_file else True,
-            limits=httpx.Limits(
-                max_connections=size, max_keepalive_connections=size, keepalive_expiry=KEEP_ALIVE_SECONDS
-            ),
+        self._connect = partial(
+            httpx.AsyncHTTPTransport,
+            verify=ssl.create_default_context(cafile=channel.ca_file)
+            if channel.ca_file
+            else httpx.create_ssl_context(),
+            limits=httpx.Limits(max_connections=1, keepalive_expiry=KEEP_ALIVE_SECONDS),
             proxy=_proxy(url),
         )
+        # One connection each: a pool of many polls all of its sockets several times for every request.
+        self._idle = [self._connect()]
 
     async def post(self, body: bytes, headers: Mapping[str, str] | None = None) -> Answer:
         request = httpx.Request("POST", self._url, content=body, headers=self._headers)
         request.headers.update(headers)
         response = None
+        transport = self._idle.pop() if self._idle else self._connect()
         try:
             async with asyncio.timeout(self._timeout / SECOND):
-                response = await self._transport.handle_async_request(request)
+                response = await transport.handle_async_request(request)
                 await _drain(response)
         except (TimeoutError, httpx.HTTPError, OSError) as error:
             # Once the status has come it stands, whatever happens to the rest of the reply.
@@ -59,10 +63,12 @@ class Poster:
         finally:
             if response is not None:
                 await response.aclose()
+            self._idle.append(transport)
         return _answer(response)
 
     async def close(self) -> None:
-        await self._transport.aclose()
+        for transport in self._idle:
+            await transport.aclose()
 
     def _failure(self, error: Exception) -> Answer:
         """In our own words, as a library's can quote the URL or a header."""

@@ -24,7 +24,6 @@ from keystate.cli.history_options import (
     DataOption,
     FilesArgument,
     KafkaOption,
-    UntilOption,
     no_runs,
     open_history,
     rejections,
@@ -32,6 +31,7 @@ from keystate.cli.history_options import (
 from keystate.cli.report_text import show, show_json, warn
 from keystate.cli.shares import read_share
 from keystate.cli.spreadsheet import safe_cell
+from keystate.cli.until import UntilOption
 from keystate.messages.times import SECOND, format_time
 from keystate.registry.files import load_scopes
 

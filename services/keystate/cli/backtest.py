@@ -12,12 +12,12 @@ from keystate.cli.history_options import (
     DataOption,
     FilesArgument,
     KafkaOption,
-    UntilOption,
     no_runs,
     open_history,
     rejections,
 )
 from keystate.cli.report_text import Format, show, show_json, warn
+from keystate.cli.until import UntilOption
 from keystate.registry.files import load_scopes
 
 app = typer.Typer(add_completion=False)

@@ -16,10 +16,10 @@ from keystate.cli.errors import CannotRun
 from keystate.cli.kafka_flags import cluster_settings
 from keystate.cli.progress import reading
 from keystate.cli.terminal import printable
+from keystate.cli.until import read_until
 from keystate.collector.files import Line, UnreadableFile, read_lines
 from keystate.engine import Watch
 from keystate.messages.log import Entry
-from keystate.messages.times import parse_duration, parse_time
 from keystate.rules import RulesError
 from keystate.runtime.embedded.database import StorageError
 from keystate.runtime.embedded.export import stored_entries
@@ -41,10 +41,6 @@ KafkaOption = Annotated[
     str | None,
     typer.Option(metavar="HOST:PORT", help="Read a cluster's log. Its other settings come from KEYSTATE_ variables."),
 ]
-UntilOption = Annotated[
-    str | None,
-    typer.Option(metavar="TIME", help="Stop the clock at this time, or this long after the last event, as in +1h."),
-]
 
 
 @contextmanager
@@ -62,7 +58,7 @@ def open_history(
     """With `twice`, a pipe is first copied to a temporary file."""
     if sum(map(bool, (files, data, kafka))) != 1:
         raise CannotRun("Give one history: files of events (- is standard input), --data DIR or --kafka HOST:PORT.")
-    instant, linger = _until(until)
+    instant, linger = read_until(until)
     with _explained(), reading() as bar, ExitStack() as stack:
         settings = Settings.read()
         paths = [_rereadable(path, stack) if twice else path for path in files or ()]
@@ -106,12 +102,3 @@ def _rereadable(path: Path, stack: ExitStack) -> Path:
     except OSError as error:
         raise UnreadableFile(f"{path}: cannot be copied for a second reading: {error.strerror}. Name a file") from None
     return copy
-
-
-def _until(given: str | None) -> tuple[int | None, int | None]:
-    if given is None:
-        return None, None
-    try:
-        return (None, parse_duration(given[1:])) if given.startswith("+") else (parse_time(given), None)
-    except ValueError as error:
-        raise CannotRun(f"--until: {error}. For a time after the last event, write a duration like +1h") from None

@@ -17,10 +17,10 @@ from keystate.cli.progress import Bar, reading
 from keystate.cli.spreadsheet import csv_header, csv_rows
 from keystate.cli.terminal import printable, write
 from keystate.cli.timeline import Timeline
+from keystate.cli.until import UntilOption, read_until
 from keystate.engine import Watch
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
 from keystate.messages.records import Record, RejectedRecord
-from keystate.messages.times import parse_duration, parse_time
 from keystate.registry.files import load_scopes
 from keystate.rules import RulesError
 from keystate.runtime.replay import CannotReplay, replay
@@ -47,10 +47,7 @@ def main(
         typer.Option(metavar="PATH", help="A scope file or a folder of them. An export needs none."),
     ] = None,
     form: Annotated[Format, typer.Option("--format", help="A timeline for people, or the records.")] = Format.TIMELINE,
-    until: Annotated[
-        str | None,
-        typer.Option(metavar="TIME", help="Stop the clock at this time, or this long after the last event, as in +1h."),
-    ] = None,
+    until: UntilOption = None,
     scope: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Show only this scope.")] = None,
     run: Annotated[list[str] | None, typer.Option(metavar="ID", help="Show only this run.")] = None,
 ) -> None:
@@ -58,7 +55,7 @@ def main(
 
     Exits 1 if an event was rejected, and 2 if it could not run.
     """
-    instant, linger = _until(until)
+    instant, linger = read_until(until)
     limits, watch = _settings()
     try:
         scopes = load_scopes(rules) if rules else None
@@ -90,15 +87,6 @@ def _settings() -> tuple[Limits, Watch]:
     except SettingsError as error:
         raise CannotRun(str(error)) from None
     return settings.limits, Watch(gap=settings.gap, grace=settings.grace)
-
-
-def _until(given: str | None) -> tuple[int | None, int | None]:
-    if given is None:
-        return None, None
-    try:
-        return (None, parse_duration(given[1:])) if given.startswith("+") else (parse_time(given), None)
-    except ValueError as error:
-        raise CannotRun(f"--until: {error}. For a time after the last event, write a duration like +1h") from None
 
 
 def _wanted(scopes: list[str] | None, runs: list[str] | None) -> Callable[[Record], bool]:

@@ -15,6 +15,7 @@ from keystate.cli.errors import CannotRun
 from keystate.cli.history_options import DataOption, FilesArgument, KafkaOption, UntilOption, open_history, rejections
 from keystate.cli.report_text import show, show_json, warn
 from keystate.cli.shares import read_share
+from keystate.cli.until import UntilOption
 from keystate.registry.files import check_files
 from keystate.rules import RulesError
 

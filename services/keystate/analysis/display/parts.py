@@ -51,7 +51,7 @@ class RateChart:
     def floor(self) -> int:
         """Where the axis starts, in percent. On a full scale, a workflow near 99% would be a flat line."""
         lowest = min(min(point.rate.low or 0, 1 if point.expected is None else point.expected) for point in self.points)
-        return next(floor for floor in (96, 80, 60, 0) if lowest * 100 >= floor)
+        return next(floor for floor in (96, 92, 80, 60, 0) if lowest * 100 >= floor)
 
 
 @dataclass(frozen=True, slots=True)

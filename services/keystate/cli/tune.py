@@ -12,7 +12,7 @@ from keystate.analysis.display.parts import Remark, Section, Table, plural
 from keystate.analysis.tuning.patch import written
 from keystate.analysis.tuning.tune import Tuning, tune
 from keystate.cli.errors import CannotRun
-from keystate.cli.history_options import DataOption, FilesArgument, KafkaOption, UntilOption, open_history, rejections
+from keystate.cli.history_options import DataOption, FilesArgument, KafkaOption, open_history, rejections
 from keystate.cli.report_text import show, show_json, warn
 from keystate.cli.shares import read_share
 from keystate.cli.until import UntilOption

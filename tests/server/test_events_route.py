@@ -52,6 +52,7 @@ def test_good_events_are_taken_beside_bad_ones_which_are_kept_whole(shared_serve
     [
         (b"", "empty"),
         (b"[]", "empty"),
+        pytest.param(b"shop,a-17,quality,0.65,2026-03-01T10:04:00Z\n" * 2000, "none of the body's 2,000", id="csv"),
         (b"\xff\x00nonsense", "no event could be taken"),
         ({"scope": "nowhere", "run": "r", "state": "s", "value": 1}, "nowhere"),
         ({"scope": "shop", "run": "r", "type": "rules", "text": ""}, "type"),

@@ -13,9 +13,11 @@ from keystate.api.openapi import body_of, either, failures
 from keystate.collector.body import split_body
 from keystate.collector.parse import Unreadable
 from keystate.messages.events import Event
+from keystate.messages.limits import Limits
 
 router = APIRouter(tags=["Events"])
 
+_MOST_STRAY_LINES = 1000
 _WAIT = {"true": True, "1": True, "false": False, "0": False}
 _EVENT = {
     "type": "object",
@@ -68,13 +70,21 @@ async def send_events(request: Request, access: MaySend) -> Response:
     if wait is None:
         raise ApiError(400, "'wait' must be true or false")
     try:
-        parts = split_body(await read_body(request, backend.limits.request_bytes), backend.limits)
+        parts = _split(await read_body(request, backend.limits.request_bytes), backend.limits)
     except Unreadable as error:
         return answer(Receipt(accepted=0, rejected=[], error=str(error)), 400)
-    if not parts:
-        return answer(Receipt(accepted=0, rejected=[], error="the array is empty. Send at least one event"), 400)
     receipt = await take(backend, access.caller, read_batch(parts, "POST /v1/events", backend.limits), wait=wait)
     if not receipt.accepted:
         receipt.error = f"no event could be taken: {receipt.rejected[0].reason}"
         return answer(receipt, 400)
     return answer(receipt, 200 if wait else 202)
+
+
+def _split(body: bytes, limits: Limits) -> list[bytes]:
+    parts = split_body(body, limits)
+    if not parts:
+        raise Unreadable("the array is empty. Send at least one event")
+    # The wrong file was posted. A rejection for each of its lines would hold up every other sender for seconds.
+    if len(parts) > _MOST_STRAY_LINES and not any(part.startswith(b"{") for part in parts):
+        raise Unreadable(f"none of the body's {len(parts):,} parts is a JSON object. Send events as JSON Lines")
+    return parts

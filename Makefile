@@ -4,7 +4,10 @@ INSTALLED := .venv/installed
 SEEDS ?= 20000
 FUZZ_SECONDS ?= 60
 
-.PHONY: demo test lint simulate fuzz format cluster-up cluster-down
+# Tests and benchmarks start many processes, and each would compile the whole package again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint bench simulate fuzz format cluster-up cluster-down
 
 demo: $(INSTALLED)
 	$(BIN)/keystate demo
@@ -24,6 +27,10 @@ cluster-up: $(INSTALLED)
 
 cluster-down: $(INSTALLED)
 	$(BIN)/python -m scripts.cluster down
+
+bench: $(INSTALLED)
+	$(BIN)/python -m scripts.install bench
+	$(BIN)/python -m benchmarks
 
 simulate: $(INSTALLED)
 	$(BIN)/python -m tests.simulation --seeds $(SEEDS)

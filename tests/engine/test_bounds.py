@@ -1,10 +1,10 @@
 """Nothing that one run does can grow without end, or stop its neighbours."""
 
-from keystate.engine import Partition, Watch, steps
+from keystate.engine import Partition, Watch, describe, steps
 from keystate.messages.limits import Limits
 from keystate.messages.log import Mark, Tick
 from tests.support.restoring import Store
-from tests.support.transcripts import ZERO, brief, event, rules
+from tests.support.transcripts import RUN, SCOPE, ZERO, brief, event, rules
 
 STATES = "states: {a: {criteria: {healthy: known(value)}}, b: {criteria: {healthy: known(value)}}}\nedges: {e: {}}\n"
 
@@ -106,3 +106,10 @@ def test_a_watched_timer_waits_for_every_mark_and_a_silent_collector_is_a_gap():
     assert partition.blind
     later = [line for second in range(30, 40) for line in beat(second, [0, 1])]
     assert later == ["0:35 cleared blind recovered", "0:35 state a stale", "0:35 reliability 0.00 critical a"]
+
+
+def test_an_integer_past_64_bits_survives_a_restart_exactly():
+    store, partition = Store(), started("effects: {pay: {}}", keep_changes=True)
+    told(partition, type="effect", effect="a", status="confirmed", receipt=2**70 + 1)
+    store.save(partition)
+    assert describe(partition.scopes[SCOPE], RUN, store.parts(SCOPE, RUN), ZERO).effects["a"].receipt == 2**70 + 1

@@ -22,7 +22,7 @@ MAX_AGENTS = 1000
 """How many agents a run, or one of its states, tells apart. Beyond that the longest known is forgotten."""
 
 
-class Stored(Struct, array_like=True, omit_defaults=True, gc=False):
+class Stored(Struct, array_like=True, gc=False):
     pass
 
 

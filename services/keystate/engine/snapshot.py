@@ -1,4 +1,7 @@
-"""The stored form of a partition: a map from keys to values, each value a format version and then JSON."""
+"""The stored form of a partition: a map from keys to values, each value a format version and then its data.
+
+The data is MessagePack, which is written twice as fast as JSON. What holds an integer past 64 bits is JSON.
+"""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeVar
@@ -18,8 +21,8 @@ CLOCK, RULES, DELETED = "clock", "rules", "deleted"
 RUN, ENDED = "run", "ended"
 
 _PREFIX = bytes([VERSION])
+_pack = msgspec.msgpack.Encoder().encode
 _encode = msgspec.json.Encoder().encode
-_decode_run = msgspec.json.Decoder(Run).decode
 T = TypeVar("T")
 
 
@@ -34,13 +37,18 @@ class SnapshotError(Exception):
 
 
 def dump(data: object) -> bytes:
-    return _PREFIX + _encode(data)
+    try:
+        return _PREFIX + _pack(data)
+    except OverflowError:
+        return _PREFIX + _encode(data)
 
 
 def load(value: bytes, shape: type[T]) -> T:
+    body = _body(value)
     try:
-        return msgspec.json.decode(_body(value), type=shape)
-    except msgspec.DecodeError as error:
+        # In MessagePack, an array or a map starts with a byte past ASCII.
+        return msgspec.json.decode(body, type=shape) if body[:1].isascii() else msgspec.msgpack.decode(body, type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise SnapshotError(f"the stored state is damaged ({error}). Restore it from a backup") from error
 
 
@@ -49,7 +57,7 @@ def size_of(data: object) -> int:
 
 
 def copy_of(run: Run) -> Run:
-    return _decode_run(_encode(run))
+    return load(dump(run), Run)
 
 
 def dump_part(ledger: Ledger, part: str) -> bytes | None:

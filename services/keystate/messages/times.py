@@ -15,6 +15,7 @@ _MILLISECOND = timedelta(milliseconds=1)
 _LAST_INSTANT = 253_402_300_799_999  # The end of the year 9999.
 _LONGEST = 100 * 365 * DAY
 _LONGEST_TEXT = 100  # The patterns below take quadratic time on a long run of digits.
+_MILLISECONDS = [f".{count:03d}Z" for count in range(SECOND)]
 _UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1}
 _PART = re.compile(r"(\d+(?:\.\d+)?) ?(ms|[dhms]) ?", re.ASCII)
 _NUMBER = re.compile(r"\d+(?:\.\d+)?(?:[eE]\+?\d{1,2})?", re.ASCII)
@@ -75,13 +76,12 @@ def from_datetime(moment: datetime) -> int:
 
 def format_time(instant: int) -> str:
     """Writes `2026-03-01T10:04:00.000Z`."""
-    minutes, rest = divmod(instant, MINUTE)
-    return f"{_minute(minutes)}{rest // SECOND:02d}.{rest % SECOND:03d}Z"
+    return _second(instant // SECOND) + _MILLISECONDS[instant % SECOND]
 
 
-@lru_cache(maxsize=256)
-def _minute(minutes: int) -> str:
-    return (_EPOCH + timedelta(milliseconds=min(minutes * MINUTE, _LAST_INSTANT))).strftime("%Y-%m-%dT%H:%M:")
+@lru_cache(maxsize=1024)
+def _second(seconds: int) -> str:
+    return (_EPOCH + timedelta(seconds=min(seconds, _LAST_INSTANT // SECOND))).isoformat()[:19]
 
 
 def _from_text(text: str) -> int | None:

@@ -200,3 +200,10 @@ def test_the_page_is_self_contained_leads_with_its_findings_and_draws_inside_its
     charts = [ElementTree.fromstring(svg) for svg in re.findall(r'<svg class="chart".*?</svg>', page, re.DOTALL)]
     dots = [float(dot.get("cy")) for chart in charts for dot in chart.iter("circle")]
     assert (len(charts), 14 <= min(dots) < max(dots) <= 214) == (3, True)
+
+
+def test_a_table_typed_with_full_width_digits_is_read_as_numbers(tmp_path):
+    _, rules, _ = Story().save(tmp_path, QUALITY)
+    table = "scope,run,time,type,state,value,outcome\ns,a,1772359200,state,q,０．７５,\ns,a,1772359201,end,,,success\n"
+    report = command("analyze", "--rules", rules, "-", "--format", "json", stdin=table.encode()).json
+    assert counts(report["scopes"]["s"]["verified"]) == (1, 1)

@@ -27,6 +27,7 @@ _NOT_NUMBERS = frozenset(
     {"nan", "inf", "-inf", "infinity", "-infinity", "#n/a", "#div/0!", "#value!", "#ref!", "#num!"}
 )
 _SPACES = " \u00a0\u202f\u2009'’"
+_PLAIN_FIGURES = str.maketrans("０１２３４５６７８９．，＋－％−", "0123456789.,+-%-")
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
 _NUMBERS = {
     mark: re.compile(
@@ -99,11 +100,12 @@ class Columns:
         if text[0] in '{["':
             with suppress(Unreadable):
                 return decode_json(text.encode(), self.limits)
-        number = self._number(name, text.removesuffix("%").rstrip().replace("−", "-"))
+        figures = text.translate(_PLAIN_FIGURES)
+        number = self._number(name, figures.removesuffix("%").rstrip())
         if number is None:
             return text
         # Dividing by 100 would not give the float that the same number written as a fraction does.
-        return float(f"{number:.15f}e-2") if text.endswith("%") else number
+        return float(f"{number:.15f}e-2") if figures.endswith("%") else number
 
     def _number(self, name: str, text: str) -> float | None:
         if len(text) > 100:

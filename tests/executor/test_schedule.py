@@ -193,6 +193,12 @@ def test_an_instruction_resolved_before_delivery_is_dropped_but_a_page_and_an_ab
     assert world.heard("chat") == [("page", "t"), ("resolve", "t")]
 
 
+@pytest.mark.parametrize(("change", "heard"), [({"mode": "brief"}, True), ({"skip": ("review",)}, True), ({}, False)])
+def test_a_downgrade_that_changed_the_run_is_delivered_though_it_resolved_itself(change, heard):
+    world = World(routed(hook("chat"))).give(retry("d", type="downgrade", tier=2, **change), resolved("d")).run()
+    assert world.statuses("writer") == ["delivered" if heard else "dropped"]
+
+
 @pytest.mark.parametrize(("answer", "status"), [(TAKEN, "delivered"), (BUSY, "dropped")])
 def test_an_instruction_resolved_in_flight_is_not_tried_again(answer, status):
     schedule = Schedule(routed(hook("chat")), (), 0)

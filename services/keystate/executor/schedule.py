@@ -17,6 +17,11 @@ def concerns(record: Record) -> bool:
     return isinstance(record, ActionRecord | ResolvedRecord | ClearedRecord) and not record.dry_run
 
 
+def _has_changed_the_run(action: ActionRecord) -> bool:
+    """Ending a run, setting its mode or skipping a stage often resolves the action at once. Agents must still hear."""
+    return action.type == "abort" or action.mode is not None or bool(action.skip)
+
+
 class Schedule:
     """Every `now` is epoch milliseconds. Each message from `take_due` must come back through `finish`, once."""
 
@@ -85,8 +90,7 @@ class Schedule:
     def _close(self, closing: Closing, now: int) -> None:
         for action in closing.actions:
             for waiting in self._outbox.about(action):
-                # An abort ends its run, which resolves it at once. Its agents must still clean up.
-                if waiting.message.kind == "instruction" and waiting.message.action.type != "abort":
+                if waiting.message.kind == "instruction" and not _has_changed_the_run(waiting.message.action):
                     self._outbox.drop(waiting, f"resolved before it was delivered: {closing.reason}", now)
         self._pages.close(closing, now)
 

@@ -22,23 +22,25 @@ invariants: [ceiling]
 effects:
   payment:
     checks: [intent.amount <= invariants.ceiling]
-    approval: {approvers: [finance]}
+    validators: [{function: within_ceiling, timeout: 60s}]
+    approval: {approvers: [finance], max_per_hour: 1000}
     receipt_within: 2s
     reconcile: {target: payer, attempts: 500, wait: 1s}
 """
 POINTS = (*Wire.POINTS, "approval")
 PATIENCE = 150
+INSTALLED = {"PYTHONPATH": str(Path(__file__).with_name("shop"))}
 
 
 @contextmanager
 def embedded(folder):
-    with Server(folder, RULES, "--grace", "1s") as server:
+    with Server(folder, RULES, "--grace", "1s", env=INSTALLED) as server:
         yield server
 
 
 @contextmanager
 def cluster(folder):
-    with Cluster(folder, RULES, grace="1s", session="3s") as services:
+    with Cluster(folder, RULES, grace="1s", session="3s", env=INSTALLED) as services:
         yield services.start("all")
         services.assert_replays()
 
@@ -126,7 +128,7 @@ def test_the_bank_is_paid_exactly_once_whoever_dies_wherever(runtime, tmp_path):
 
 def test_a_leave_that_arrives_after_its_receipt_was_due_is_not_written_off_by_its_own_agent(tmp_path):
     rules = RULES.replace("within: 2s", "within: 100ms").replace("wait: 1s", "wait: 100ms")
-    with Server(tmp_path, rules) as keystate, Bank() as bank, ExitStack() as stack:
+    with Server(tmp_path, rules, env=INSTALLED) as keystate, Bank() as bank, ExitStack() as stack:
         late = Payments("late", keystate, bank, tmp_path, stack, ["sent-reply"])
         (run,) = late.runs
 

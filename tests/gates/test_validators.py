@@ -17,6 +17,7 @@ edges:
   moody: {validators: [{function: moody, timeout: 30s}]}
   moody_async: {validators: [{function: moody_async, timeout: 30s}]}
   hasty: {validators: [{function: moody, timeout: 100ms}, {function: moody_async, timeout: 100ms}]}
+  stuck: {validators: [{function: stuck, timeout: 10ms}]}
   broken: {validators: [{function: absent}, {function: unimportable, timeout: 30s}, {function: order, timeout: 30s}]}
   allow: {validators: [{opa: shop/allow, timeout: 30s}]}
   deny: {validators: [{opa: shop.deny, timeout: 30s}]}
@@ -116,6 +117,11 @@ def test_one_that_blocks_times_out_and_holds_up_nothing_else(ask):
         f"function:{name} refused: it gave no answer within 100ms" for name in ("moody", "moody_async")
     ]
     assert ask("moody", True)["allowed"]
+
+
+def test_one_that_keeps_hanging_gets_no_more_threads(ask):
+    reasons = [ask("stuck", "hang")["reasons"][0] for _ in range(33)]
+    assert ["still hanging" in reason for reason in reasons] == [False] * 32 + [True]
 
 
 def test_one_that_is_absent_or_broken_refuses(ask):

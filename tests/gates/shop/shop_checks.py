@@ -25,6 +25,10 @@ def in_stock(request):
     return Path(item).exists() or f"{Path(item).name} is sold out"
 
 
+def within_ceiling(request):
+    return request["intent"]["amount"] <= request["invariants"]["ceiling"]
+
+
 def moody(request):
     match request["payload"]:
         case "hang":

@@ -7,14 +7,14 @@ FUZZ_SECONDS ?= 60
 # Tests and benchmarks start many processes, and each would compile the whole package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench simulate fuzz format cluster-up cluster-down
+.PHONY: demo test lint bench chaos simulate fuzz format cluster-up cluster-down
 
 demo: $(INSTALLED)
 	$(BIN)/keystate demo
 
 test: lint
 	$(BIN)/python -m scripts.install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -31,6 +31,10 @@ cluster-down: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/python -m scripts.install bench
 	$(BIN)/python -m benchmarks
+
+chaos: $(INSTALLED)
+	$(BIN)/python -m scripts.install cluster
+	$(BIN)/python -m tests.cluster.chaos
 
 simulate: $(INSTALLED)
 	$(BIN)/python -m tests.simulation --seeds $(SEEDS)

@@ -1,5 +1,7 @@
 """Nothing that one run does can grow without end, or stop its neighbours."""
 
+import pytest
+
 from keystate.engine import Partition, Watch, describe, steps
 from keystate.messages.limits import Limits
 from keystate.messages.log import Mark, Tick
@@ -113,3 +115,25 @@ def test_an_integer_past_64_bits_survives_a_restart_exactly():
     told(partition, type="effect", effect="a", status="confirmed", receipt=2**70 + 1)
     store.save(partition)
     assert describe(partition.scopes[SCOPE], RUN, store.parts(SCOPE, RUN), ZERO).effects["a"].receipt == 2**70 + 1
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        lambda name: {"type": "step", "name": "x", "agent": name},
+        lambda name: {"state": "a", "value": 1, "agent": name},
+        lambda name: {"state": "mean", "value": 1},
+        lambda name: {"type": "commitment", "commitment": name, "status": "promised", "due": "1h"},
+        lambda name: {"type": "handoff", "edge": "e", "agent": name},
+    ],
+    ids=["steps", "reporters", "window", "commitments", "handoffs"],
+)
+def test_many_small_events_cannot_grow_a_run_past_its_limit(fields):
+    body = STATES.replace("states: {", "states: {mean: {criteria: {healthy: true}, window: 1d}, ")
+    store, partition, lines = Store(), started(body, limits=Limits(run_bytes=10_000), keep_changes=True), []
+    for number in range(600):
+        lines.append(told(partition, number, **fields(f"{number:0100}")))
+        store.save(partition)
+        assert len(store.parts(SCOPE, RUN)["run"]) < 20_000
+    (last,) = (line for line in lines if "action alert quarantined" in line)
+    assert ("gate refused" in last) == (fields("x").get("type") == "handoff")

@@ -42,6 +42,15 @@ def answer(turn: Turn, event: GateEvent) -> None:
             turn.touched.append(f"answer/{dropped}")
 
 
+def refuse(turn: Turn, event: GateEvent, reason: str) -> None:
+    """Answers without looking at anything that could fail."""
+    record = _record(turn, event, [reason])
+    if isinstance(event, HandoffEvent):
+        record.edge = event.edge
+    else:
+        record.effect = event.effect
+
+
 def _answer_anew(turn: Turn, event: GateEvent) -> GateRecord:
     match event:
         case HandoffEvent():

@@ -20,6 +20,8 @@ from keystate.messages.records import IgnoredRecord, VerdictRecord
 
 _MOST_FIRINGS = 1000
 _SMALL_VALUE = 2048
+_WEIGH_EVERY = 32
+_NEVER_IGNORED = (e.VerdictEvent, e.HandoffEvent, e.EffectEvent, e.ApprovalEvent)
 
 
 def hear(turn: Turn, event: e.Event) -> None:
@@ -36,6 +38,8 @@ def hear(turn: Turn, event: e.Event) -> None:
         _hear_report(turn, event)
         return
     run.heard_at = turn.now
+    if isinstance(event, e.StepEvent | e.CommitmentEvent | e.HandoffEvent):
+        _note_growth(turn)
     _dispatch(turn, event)
     evaluate(turn)
 
@@ -84,10 +88,10 @@ def _hear_report(turn: Turn, event: e.StateEvent) -> None:
         turn.records.append(IgnoredRecord(reason="out_of_order", detail=detail))
         return
     run.heard_at = turn.now
-    if type(event.value) is not float and _is_large(event.value):
-        limit = turn.plan.limits.run_bytes
-        if size_of(run) + size_of(event.value) > limit:
-            raise Outgrown(f"its states hold more than {limit} bytes; report smaller values")
+    if isinstance(event.value, str | list | dict) and (size := size_of(event.value)) > _SMALL_VALUE:
+        _weigh(turn, size)
+    elif event.agent != data.agent or event.state in turn.plan.observed:
+        _note_growth(turn)
     if evaluator.report(turn, turn.plan.scope.states[event.state], data, event, time):
         if not turn.records:  # Or else the run has only just started.
             turn.only_report = event.state
@@ -149,8 +153,14 @@ def _is_duplicate(turn: Turn, event: e.Event) -> bool:
     return False
 
 
-def _is_large(value: object) -> bool:
-    return isinstance(value, str | list | dict) and size_of(value) > _SMALL_VALUE
+def _note_growth(turn: Turn) -> None:
+    """For an event that can add an agent, a vote, a part of a window or a commitment."""
+    turn.run.unweighed += 1
+    if turn.run.unweighed >= _WEIGH_EVERY:
+        _weigh(turn, 0)
 
 
-_NEVER_IGNORED = (e.VerdictEvent, e.HandoffEvent, e.EffectEvent, e.ApprovalEvent)
+def _weigh(turn: Turn, coming: int) -> None:
+    turn.run.unweighed, limit = 0, turn.plan.limits.run_bytes
+    if size_of(turn.run) + coming > limit:
+        raise Outgrown(f"it holds more than {limit} bytes of values, agents and commitments")

@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterable, Mapping, Sequence
 
-from keystate.engine import judge, lifecycle, revision, steady
+from keystate.engine import gates, judge, lifecycle, revision, steady
 from keystate.engine.admission import Refused, objection
 from keystate.engine.facts import RunFacts
 from keystate.engine.plan import Plan
@@ -12,7 +12,7 @@ from keystate.engine.sight import Watch
 from keystate.engine.snapshot import DELETED, RULES, RUN, Key
 from keystate.engine.timers import next_timer
 from keystate.engine.turn import Turn
-from keystate.messages.events import BaseEvent, Event, StateEvent
+from keystate.messages.events import BaseEvent, Event, GateEvent, StateEvent
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
 from keystate.messages.log import Entry, Gap, Rejection, RulesEntry
 from keystate.messages.records import Record, RejectedRecord
@@ -232,7 +232,7 @@ class Partition:
             if turn.records:
                 turn.seal()
         except Exception as error:  # noqa: BLE001
-            _quarantine(turn, error)
+            _quarantine(turn, error, unanswered=event)
         return self._finish(book, slot, turn)
 
     def _fire(self, book: Book, slot: Slot, due: int) -> list[Record]:
@@ -288,8 +288,10 @@ class Partition:
             self._wakes[:] = sorted((s.wake_at, b.entry.scope, s.name) for b, s in self._roster.slots())
 
 
-def _quarantine(turn: Turn, error: Exception) -> None:
+def _quarantine(turn: Turn, error: Exception, unanswered: Event | None = None) -> None:
     """Whatever one run does, the partition goes on."""
     lifecycle.quarantine(turn, error)
+    if isinstance(unanswered, GateEvent):
+        gates.refuse(turn, unanswered, "the run is quarantined")
     turn.evaluated = True
     turn.seal()

@@ -179,6 +179,8 @@ class Run(Stored):
     deferred: bool = False
     """It was judged while keystate was blind, so its policies have yet to see that."""
     forget_at: int | None = None
+    unweighed: int = 0
+    """How many events may have made it larger since its size was last checked."""
 
     def age(self, instant: int) -> int:
         if self.paused_at is not None and instant > self.paused_at:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
+from msgspec.structs import replace
+
 from keystate.engine import approvals, snapshot
 from keystate.engine.evaluator import due_age
 from keystate.engine.facts import RunFacts
@@ -51,6 +53,8 @@ def describe(
     elif data.phase != "quarantined" and ended is not None and ended.summary is not None:
         _add_summary(scope, standing, ended, ended.summary)
     standing.verdicts.update(verdicts or {})
+    if standing.summary is not None:
+        standing.summary = replace(standing.summary, verdicts=standing.verdicts)
     return standing
 
 

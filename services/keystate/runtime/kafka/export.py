@@ -56,8 +56,6 @@ class _History:
         with asyncio.Runner() as runner:
             try:
                 yield _History(runner, stack, runner.run(stack.enter_async_context(connect(settings))))
-            except BrokenPipeError:
-                raise
             except PASSING as error:
                 raise Halt(f"Kafka stopped answering, so this history is not whole ({error!r}).") from None
             finally:

@@ -22,7 +22,7 @@ def split_body(body: bytes, limits: Limits = DEFAULT_LIMITS) -> list[bytes]:
     """
     if len(body) > limits.request_bytes:
         raise Unreadable(f"the body is over the limit of {size(limits.request_bytes)}. Send smaller batches")
-    body = _as_utf8(body).strip()
+    body = as_utf8(body).strip()
     if not body:
         raise Unreadable("the body is empty. Send one event, an array of events, or JSON Lines")
     parts = _parts(body, limits)
@@ -51,7 +51,7 @@ def spans_lines(start: bytes) -> bool:
     return first.strip() == b"{" or (first.rstrip().endswith((b",", b"{")) and rest.lstrip().startswith(b'"'))
 
 
-def _as_utf8(body: bytes) -> bytes:
+def as_utf8(body: bytes) -> bytes:
     if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         try:
             return body.decode("utf-16").encode()

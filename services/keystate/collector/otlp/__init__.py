@@ -1,0 +1,1 @@
+"""OpenTelemetry's traces and logs → steps, reports and the ends of runs."""

@@ -1,0 +1,113 @@
+"""Which spans become which events, and for which run."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any
+
+from keystate.collector.errors import shown
+from keystate.collector.otlp import conventions as c
+from keystate.collector.otlp.spans import Attributes, Broken, Span, SpanEvent
+from keystate.collector.otlp.steps import agent_of, has_failed, is_tool_call, step_of
+from keystate.collector.translation import Json, Translation, given
+from keystate.messages.limits import Limits
+
+_TRACE_ID = re.compile(r"(?!0+$)[0-9a-f]{32}")
+_SPAN_ID = re.compile(r"(?!0+$)[0-9a-f]{16}")
+_FLAGS = {"true": True, "1": True, "false": False, "0": False}
+_NO_SCOPE = f"it names no scope. Set the attribute '{c.SCOPE}' on it or its resource, or give 'scope' with the request"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reading:
+    """How one request's spans are to be read."""
+
+    limits: Limits
+    scope: str | None = None
+    """For spans that name none."""
+    root_ends_run: bool = False
+    may_name: Callable[[str], bool] = lambda _: True
+    """Whether the sender may speak for an agent. If not, a framework's name for it is dropped, and the step is not."""
+
+
+def translate_spans(spans: Sequence[Span | Broken], reading: Reading) -> list[Translation]:
+    """In order of time, and the ends of runs last: an exporter groups spans by library, and a child can outlast all."""
+    found = [each for place, span in enumerate(spans) for each in _translate(place, span, reading)]
+    return sorted(found, key=lambda each: (each.event.get("type") == "end", each.event.get("time", 0)))
+
+
+def _translate(place: int, span: Span | Broken, reading: Reading) -> Iterator[Translation]:
+    if isinstance(span, Broken):
+        yield Translation(place, given(scope=reading.scope), span.problem, span.original)
+        return
+    own_id, time = f"{span.trace_id}-{span.span_id}", span.end or None
+    for event in span.events:
+        if event.name == c.EVALUATION_EVENT:
+            yield _evaluation(place, span, event, reading)
+    if is_tool_call(span):
+        agent = agent_of(span)
+        step = given(id=own_id, time=time, agent=agent if agent and reading.may_name(agent) else None)
+        yield _addressed(place, span, step | step_of(span, reading.limits), {}, reading, _bad_id(span))
+    if _ends_run(span, reading):
+        end = given(type="end", id=f"{own_id}-end", time=time, outcome="failure" if has_failed(span) else "success")
+        yield _addressed(place, span, end, {}, reading, _bad_id(span))
+
+
+def _evaluation(place: int, span: Span, event: SpanEvent, reading: Reading) -> Translation:
+    said = event.attributes
+    state = said.get(c.STATE) or said.get(c.EVALUATION_NAME)
+    score = next((said[key] for key in c.SCORES if said.get(key) is not None), None)
+    report = given(type="state", state=state, value=score, time=event.time or span.end or None)
+    if event.time or span.span_id:
+        # The same whether it came with its span or as a log record.
+        digest = sha256(repr((state, score, event.time, said.get(c.AGENT))).encode()).hexdigest()[:16]
+        report["id"] = f"{span.trace_id}-{span.span_id}-{digest}"
+    problem = None
+    if state is None:
+        problem = f"the evaluation has no '{c.EVALUATION_NAME}'. Give the id of the state that it reports"
+    elif score is None:
+        failure = f" (it failed with {shown(said[c.ERROR_TYPE])})" if c.ERROR_TYPE in said else ""
+        problem = f"the evaluation {shown(state)} has no score{failure}. Give '{c.SCORES[0]}' or '{c.SCORES[1]}'"
+    return _addressed(place, span, report, said, reading, problem)
+
+
+def _addressed(
+    place: int, span: Span, event: Json, nearest: Attributes, reading: Reading, problem: str | None
+) -> Translation:
+    def named(key: str) -> Any:
+        values = (attributes.get(key) for attributes in (nearest, span.attributes, span.resource))
+        return next((value for value in values if value not in (None, "")), None)
+
+    scope, run = named(c.SCOPE) or reading.scope, named(c.RUN)
+    if run is None and _TRACE_ID.fullmatch(span.trace_id):
+        run = span.trace_id
+    what = f"the span {shown(span.name)}" if span.name else "the span or log record"
+    if scope is None:
+        problem = problem or f"{what} cannot be placed: {_NO_SCOPE}"
+    if run is None:
+        problem = problem or f"{what} names no run, and is in no trace. Set the attribute '{c.RUN}'"
+    return Translation(place, given(scope=scope, run=run) | event | given(agent=named(c.AGENT)), problem)
+
+
+def _ends_run(span: Span, reading: Reading) -> bool:
+    if (said := _flag(span.attributes)) is not None:
+        return said
+    if not span.is_root:
+        return False
+    if (said := _flag(span.resource)) is not None:
+        return said
+    # The setting is the whole server's, which also hears traces that were never meant as runs.
+    return reading.root_ends_run and bool(reading.scope or c.SCOPE in span.attributes or c.SCOPE in span.resource)
+
+
+def _flag(attributes: Attributes) -> bool | None:
+    """Attributes from OTEL_RESOURCE_ATTRIBUTES are always text."""
+    return _FLAGS.get(str(attributes[c.END]).lower()) if c.END in attributes else None
+
+
+def _bad_id(span: Span) -> str | None:
+    for name, written, form, digits in (("trace", span.trace_id, _TRACE_ID, 32), ("span", span.span_id, _SPAN_ID, 16)):
+        if not form.fullmatch(written):
+            return f"the {name} id is {shown(written)}. It must be {digits} hex digits, and not all 0"
+    return None

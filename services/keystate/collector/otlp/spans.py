@@ -1,0 +1,52 @@
+"""What keystate needs of a span or a log record, whichever encoding it came in."""
+
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from keystate.collector.translation import TooMany
+from keystate.messages.limits import Limits
+
+Attributes = dict[str, Any]
+
+OK, ERROR = 1, 2
+_BYTES_A_SPAN = 128
+
+
+class SpanEvent(Struct, kw_only=True):
+    name: str
+    time: int
+    attributes: Attributes
+
+
+class Span(Struct, kw_only=True):
+    """Ids are lower-case hex, and times epoch nanoseconds. A log record is a span that has only its one event."""
+
+    trace_id: str
+    span_id: str
+    is_root: bool = False
+    name: str = ""
+    end: int = 0
+    status: int = 0
+    message: str = ""
+    attributes: Attributes
+    resource: Attributes
+    events: list[SpanEvent]
+
+
+class Broken(NamedTuple):
+    """A span that cannot be read, among others that can."""
+
+    original: bytes
+    problem: str
+
+
+def log_record(trace_id: str, span_id: str, event: SpanEvent, resource: Attributes) -> Span:
+    # Before log records had a field for it, an event's name was an attribute.
+    event.name = event.name or str(event.attributes.get("event.name", ""))
+    return Span(trace_id=trace_id, span_id=span_id, attributes={}, resource=resource, events=[event])
+
+
+def check_count(count: int, limits: Limits) -> None:
+    if count > (most := max(limits.request_bytes // _BYTES_A_SPAN, 1000)):
+        raise TooMany(f"the request has over {most:,} spans or log records. Send smaller batches")

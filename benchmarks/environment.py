@@ -1,0 +1,31 @@
+"""Where the measured programs run: their variables, and the baselines' own virtual environment."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks.workloads import ROOT
+
+KEYSTATE = [sys.executable, "-m", "keystate"]
+
+_BASELINES = ROOT / ".venv-bench"
+_REQUIREMENTS = Path(__file__).parent / "baselines" / "requirements.txt"
+_SKEWING = ("KEYSTATE_", "PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED", "PYTHONDEVMODE")
+
+
+def child_environment(**added: str) -> dict[str, str]:
+    """Python's defaults, with cached bytecode, as an installed program would have."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(_SKEWING)}
+    return kept | {"PYTHONPYCACHEPREFIX": str(ROOT / ".cache" / "bytecode"), "PYTHONPATH": str(ROOT)} | added
+
+
+def baseline_python() -> str:
+    """The interpreter that has Bytewax and Quix Streams. They are installed at first use."""
+    python, installed = _BASELINES / "bin" / "python", _BASELINES / "installed"
+    if not installed.exists() or installed.read_text() != _REQUIREMENTS.read_text():
+        print(f"    installing the baselines into {_BASELINES.name}", flush=True)
+        subprocess.run([sys.executable, "-m", "venv", _BASELINES], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", "--requirement", _REQUIREMENTS], check=True)
+        installed.write_text(_REQUIREMENTS.read_text())
+    return str(python)

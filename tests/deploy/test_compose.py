@@ -18,7 +18,6 @@ from keystate.runtime.kafka.settings import KafkaSettings
 from tests.support.servers import require
 
 ROOT = Path(__file__).parents[2]
-NOT_YET_READ = {"KEYSTATE_NO_SIGN_IN"}
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +46,7 @@ def parsed(arguments):
 
 def test_the_cli_accepts_every_command_and_variable(services, monkeypatch):
     kinds = (KafkaSettings, EtcdSettings, InfluxSettings)
-    settings = {f"KEYSTATE_{field.upper()}" for kind in kinds for field in kind.model_fields} | NOT_YET_READ
+    settings = {f"KEYSTATE_{field.upper()}" for kind in kinds for field in kind.model_fields}
     ours = [service for service in services.values() if "build" in service]
     assert {"collector", "engine", "executor", "recorder", "api"} <= {service["command"][-1] for service in ours}
     for service in ours:

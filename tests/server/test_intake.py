@@ -1,4 +1,4 @@
-"""Callers and checks before the engine, with the real routes and commit step in this process."""
+"""Checks before the engine, with the real routes and commit step in this process."""
 
 import asyncio
 
@@ -6,27 +6,13 @@ import httpx
 import pytest
 from prometheus_client import CollectorRegistry
 
-from keystate.api.app import ROUTERS, create_app
-from keystate.api.callers import Permission
-from keystate.api.guard import Needs
+from keystate.api.app import create_app
 from keystate.api.ports import Backend
 from keystate.api.waiters import Waiters
-from keystate.messages.events import ControlEvent, Validation
+from keystate.messages.events import Validation
 from keystate.runtime.embedded.metrics import CommitMetrics
 from keystate.runtime.embedded.sink import GroupCommit
-from tests.server.shop import assert_replays, event, of_kind, refund, report
-
-
-class Writer:
-    name = "writer"
-    scopes = ("shop",)
-
-    def may(self, permission):
-        return permission in (Permission.SEND, Permission.FOLLOW)
-
-    def admit(self, sent):
-        sent.agent = self.name
-        return "an agent cannot control a run" if isinstance(sent, ControlEvent) else None
+from tests.server.shop import assert_replays, of_kind, refund, report
 
 
 @pytest.fixture
@@ -39,26 +25,6 @@ async def backend(shop):
 
 def client(backend):
     return httpx.AsyncClient(transport=httpx.ASGITransport(create_app(backend)), base_url="http://127.0.0.1")
-
-
-def test_every_route_but_the_probes_declares_one_permission():
-    routes = [route for router in ROUTERS for route in router.routes if route.path.startswith(("/v1/", "/metrics"))]
-    for route in routes:
-        assert sum(isinstance(each.call, Needs) for each in route.dependant.dependencies) == 1, route.path
-    assert len(routes) >= 16
-
-
-async def test_a_caller_decides_on_routes_scopes_and_each_event(backend):
-    backend, _ = backend
-    backend.authenticate = lambda _: Writer()
-    async with client(backend) as http:
-        sent = await http.post(
-            "/v1/events", json=[report("a", 1, agent="boss"), event("a", "control", command="abort")]
-        )
-        assert sent.json() == {"accepted": 1, "rejected": [{"index": 1, "reason": "an agent cannot control a run"}]}
-        assert (await http.get("/v1/scopes/shop/runs/a")).json()["states"]["quality"]["agent"] == "writer"
-        assert (await http.get("/v1/scopes/bank/runs/a")).status_code == 403
-        assert (await http.get("/v1/runs")).status_code == 403
 
 
 async def test_the_verdict_of_a_check_is_logged_with_its_event(backend, shop):

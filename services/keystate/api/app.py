@@ -5,15 +5,27 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
+from keystate.api import console
+from keystate.api.access.sites import RefuseOtherSites
 from keystate.api.errors import handle_errors
 from keystate.api.metrics import ApiMetrics
 from keystate.api.openapi import describe_api
 from keystate.api.paths import RouteAsSent
 from keystate.api.ports import Backend
-from keystate.api.routes import events, health, lists, run, scopes
+from keystate.api.routes import a2a, events, health, lists, me, otlp, run, scopes
 
 # Routes are tried in order, so the busiest come first.
-ROUTERS = (events.router, run.router, lists.router, scopes.router, health.router)
+ROUTERS = (
+    events.router,
+    run.router,
+    otlp.router,
+    a2a.router,
+    lists.router,
+    scopes.router,
+    health.router,
+    me.router,
+    console.router,
+)
 
 
 def create_app(backend: Backend) -> FastAPI:
@@ -30,6 +42,7 @@ def create_app(backend: Backend) -> FastAPI:
     for router in ROUTERS:
         app.include_router(router)
     app.add_middleware(RouteAsSent)
+    app.add_middleware(RefuseOtherSites, backend.hosts, backend.sign_in)
     handle_errors(app)
     app.openapi = partial(describe_api, app)  # type: ignore[method-assign]
     backend.metrics.register(ApiMetrics(backend))

@@ -6,6 +6,7 @@ from fastapi import Request
 
 from keystate.api.errors import ApiError
 from keystate.collector.errors import size
+from keystate.messages.secrets import masked
 
 _GZIP = 16 + zlib.MAX_WBITS
 _MOST_MEMBERS = 100
@@ -26,7 +27,8 @@ async def read_body(request: Request, limit: int) -> bytes:
         chunks.append(chunk)
     body = b"".join(chunks)
     # No JSON starts with gzip's two bytes, so `curl --data-binary @events.jsonl.gz` needs no header.
-    return _unzipped(body, limit) if encoding.endswith("gzip") or body.startswith(b"\x1f\x8b") else body
+    zipped = encoding.endswith("gzip") or body.startswith(b"\x1f\x8b")
+    return masked(_unzipped(body, limit) if zipped else body)
 
 
 def _unzipped(packed: bytes, limit: int) -> bytes:

@@ -1,6 +1,6 @@
 """Who is asking, and what they may do."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from enum import StrEnum
 from typing import Protocol
 
@@ -16,6 +16,15 @@ class Permission(StrEnum):
     """Read across runs: lists, rules, rejections and objectives."""
     MONITOR = "monitor"
     """Read the metrics."""
+    REPORT = "report"
+    """Send an agent's events."""
+    CONTROL = "control"
+    """Claim, pause, resume and abort runs."""
+    SETTLE = "settle"
+    """Say what became of an effect, even in human review."""
+    APPROVE = "approve"
+    JUDGE = "judge"
+    """Give human verdicts."""
 
 
 class Caller(Protocol):
@@ -27,6 +36,8 @@ class Caller(Protocol):
         """The scopes that it may see; None for all."""
 
     def may(self, permission: Permission) -> bool: ...
+
+    def why_not(self, permission: Permission) -> str | None: ...
 
     def admit(self, event: Event) -> str | None:
         """Why this caller may not send the event, if so. It may set the event's `agent`."""
@@ -41,15 +52,34 @@ class Anyone:
     def may(self, permission: Permission) -> bool:
         return True
 
+    def why_not(self, permission: Permission) -> str | None:
+        return None
+
     def admit(self, event: Event) -> str | None:
         return None
 
 
 ANYONE = Anyone()
 
-Authenticate = Callable[[str | None], Caller]
-"""From a request's `Authorization` header to its caller. It raises `ApiError` to turn the request away."""
+
+class SignIn(Protocol):
+    """Both methods raise `ApiError` to turn the request away."""
+
+    @property
+    def required(self) -> bool: ...
+
+    def authenticate(self, authorization: str | None, peer: str = "") -> Caller:
+        """From a request's `Authorization` header and its address to its caller. It counts as one request."""
+
+    def confirm(self, caller: Caller, events: int | None = None) -> None:
+        """That someone who was let in earlier still would be; with `events`, also that they may send so many now."""
 
 
-def admit_anyone(_authorization: str | None) -> Caller:
-    return ANYONE
+class NoSignIn:
+    required = False
+
+    def authenticate(self, authorization: str | None, peer: str = "") -> Caller:
+        return ANYONE
+
+    def confirm(self, caller: Caller, events: int | None = None) -> None:
+        return None

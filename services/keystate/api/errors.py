@@ -11,6 +11,7 @@ from starlette.requests import ClientDisconnect
 
 from keystate.api.answers import Failure, answer
 from keystate.api.ports import Unanswered, Unavailable
+from keystate.messages.secrets import masked_text
 
 log = logging.getLogger(__name__)
 
@@ -52,4 +53,4 @@ async def _admit_bug(_request: Request, _error: Exception) -> Response:
 
 
 def _failure(status: int, text: str, headers: Mapping[str, str] | None = None) -> Response:
-    return answer(Failure(error=text), status, headers)
+    return answer(Failure(error=masked_text(text)), status, headers)

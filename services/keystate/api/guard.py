@@ -30,18 +30,24 @@ class Access:
 
 
 class Needs:
-    def __init__(self, permission: Permission) -> None:
+    def __init__(self, permission: Permission | None) -> None:
         self.permission = permission
 
     async def __call__(self, request: Request) -> Access:
         backend: Backend = request.app.state.backend
-        access = Access(backend, backend.authenticate(request.headers.get("authorization")))
-        if not access.caller.may(self.permission):
-            raise ApiError(403, f"this token's role does not have the permission '{self.permission}'")
+        peer = request.scope.get("client")
+        caller = backend.authenticate(request.headers.get("authorization"), peer[0] if peer else "")
+        if self.permission and (reason := caller.why_not(self.permission)):
+            raise ApiError(403, reason)
+        if self.permission is Permission.SEND:
+            # A sender who is over its rate is told so before its body is read.
+            backend.sign_in.confirm(caller, events=0)
+        access = Access(backend, caller)
         access.scopes(request.path_params.get("scope"))
         return access
 
 
+SignedIn = Annotated[Access, Depends(Needs(None))]
 MaySend = Annotated[Access, Depends(Needs(Permission.SEND))]
 MayFollow = Annotated[Access, Depends(Needs(Permission.FOLLOW))]
 MayRead = Annotated[Access, Depends(Needs(Permission.READ))]

@@ -13,6 +13,7 @@ from keystate.messages.log import Rejection
 
 _GATES = (HandoffEvent, EffectEvent, ApprovalEvent)
 _CHECKED_AT_ONCE = 32
+_IF_CLOUDEVENT = "A CloudEvent needs the Content-Type application/cloudevents+json"
 
 
 def read_batch(parts: Sequence[bytes], where: str, limits: Limits) -> Batch:
@@ -23,12 +24,15 @@ def read_batch(parts: Sequence[bytes], where: str, limits: Limits) -> Batch:
         try:
             add(decode_event(part, limits))
         except Unreadable as error:
-            add(rejection(part, str(error), where=f"{where}, index {index}", limits=limits))
+            reason = f"{error}. {_IF_CLOUDEVENT}" if b'"specversion"' in part else str(error)
+            add(rejection(part, reason, where=f"{where}, index {index}", limits=limits))
     return batch
 
 
 async def take(backend: Backend, caller: Caller, batch: Batch, *, wait: bool = False) -> Receipt:
-    """Returns once the batch is durable, rejections included. Raises `Unavailable` or `Unanswered`."""
+    """Returns once the batch is durable, rejections included. Raises `ApiError`, `Unavailable` or `Unanswered`."""
+    # A body can take a minute to arrive, and the token may have been revoked since its head did.
+    backend.sign_in.confirm(caller, events=len(batch.entries))
     if caller is not ANYONE:
         _authorise(caller, batch)
     if backend.checks:

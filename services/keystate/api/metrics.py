@@ -1,6 +1,7 @@
 """The metrics that both runtimes have: events taken, the clock, and objectives."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from copy import copy
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -35,6 +36,20 @@ class ApiMetrics(Collector):
         yield GaugeMetricFamily("keystate_api_clock_seconds", "The time up to which all has been judged.", clock)
         yield GaugeMetricFamily("keystate_api_long_polls", "Long polls that are open.", len(self._backend.waiters))
         yield from objective_metrics(self._backend.objectives())
+
+
+class OfScopes(Collector):
+    """All that is about these scopes, or about none."""
+
+    def __init__(self, metrics: Collector, scopes: Collection[str]) -> None:
+        self._metrics = metrics
+        self._scopes = {"", *scopes}
+
+    def collect(self) -> Iterator[Metric]:
+        for whole in self._metrics.collect():
+            part = copy(whole)
+            part.samples = [sample for sample in whole.samples if sample.labels.get("scope", "") in self._scopes]
+            yield part
 
 
 def objective_metrics(reports: Sequence[ObjectiveReport]) -> Iterator[Metric]:

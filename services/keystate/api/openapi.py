@@ -11,12 +11,16 @@ from keystate.api.answers import Failure
 _REFERENCE = "#/components/schemas/{name}"
 _FAILURES = {
     400: "A parameter or the body cannot be used.",
+    401: "A token is needed, or this one is unknown, revoked or expired.",
+    403: "The token's role or scopes do not allow it, or the request is from another site.",
     404: "There is no such scope or run.",
     413: "The body is over the limit.",
     415: "The Content-Encoding is not supported.",
+    429: "Over the rate limit, or too many failed sign-ins. Try again after Retry-After.",
     503: "The storage cannot be used just now. Try again, with the same ids.",
     504: "The answer did not come in time. Do not act: ask again with the same id.",
 }
+_BEARER = {"type": "http", "scheme": "bearer", "description": "From `keystate token create`, once any token exists."}
 _described: set[type] = {Failure}
 
 Responses = dict[int | str, dict[str, Any]]
@@ -44,13 +48,18 @@ def answers(form: type, *statuses: int) -> Responses:
 def describe_api(app: FastAPI) -> dict[str, Any]:
     if app.openapi_schema is None:
         schema = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
-        for operations in schema["paths"].values():
+        for path, operations in schema["paths"].items():
             for operation in operations.values():
                 # FastAPI adds this by itself, but a bad parameter is answered with 400.
                 operation["responses"].pop("422", None)
+                if path.startswith(("/v1/", "/metrics")):
+                    operation["security"] = [{"token": []}, {}]
+                    for status, response in failures(401, 403, 429, 503).items():
+                        operation["responses"].setdefault(str(status), response)
         forms = sorted(_described, key=lambda form: form.__name__)
         _, components = msgspec.json.schema_components(forms, ref_template=_REFERENCE)
         schema.setdefault("components", {})["schemas"] = components
+        schema["components"]["securitySchemes"] = {"token": _BEARER}
         app.openapi_schema = schema
     return app.openapi_schema
 

@@ -7,7 +7,8 @@ from typing import Protocol
 from msgspec import Struct
 from prometheus_client import CollectorRegistry
 
-from keystate.api.callers import Authenticate, admit_anyone
+from keystate.api.access.hosts import Hosts
+from keystate.api.callers import Caller, NoSignIn, SignIn
 from keystate.api.waiters import Waiters
 from keystate.history.view import View
 from keystate.messages.events import Event, GateEvent
@@ -88,8 +89,14 @@ class Backend:
     objectives: Callable[[], Sequence[ObjectiveReport]] = tuple
     """The report of each scope that has an objective. It is called on the event loop, for the metrics too."""
     checks: Sequence[GateCheck] = ()
-    authenticate: Authenticate = admit_anyone
+    sign_in: SignIn = field(default_factory=NoSignIn)
+    hosts: Hosts = field(default_factory=Hosts)
     limits: Limits = DEFAULT_LIMITS
+    root_span_ends_run: bool = False
     metrics: CollectorRegistry = field(default_factory=CollectorRegistry)
     taken: dict[str, int] = field(default_factory=lambda: {"accepted": 0, "rejected": 0})
     """The API's own count of events, for the metrics."""
+
+    def authenticate(self, authorization: str | None, peer: str = "") -> Caller:
+        """Raises `ApiError`."""
+        return self.sign_in.authenticate(authorization, peer)

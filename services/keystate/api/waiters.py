@@ -43,10 +43,13 @@ class Waiters:
                 if type(record) is ActionRecord:
                     _release(self._by_run.get((record.scope, record.run), ()))
 
-    def close(self) -> None:
-        self.closed = True
+    def wake_all(self) -> None:
         for waiting in self._by_run.values():
             _release(waiting)
+
+    def close(self) -> None:
+        self.closed = True
+        self.wake_all()
 
 
 def _release(waiting: Iterable[asyncio.Future[None]]) -> None:

@@ -18,7 +18,7 @@ def backup(
     destination: Annotated[Path, typer.Argument(help="A new folder for the copy.")],
     data: Annotated[Path, typer.Option(envvar="KEYSTATE_DATA", metavar="DIR", help="The server's data folder.")],
 ) -> None:
-    """Copy the database as of one instant, and check the copy. The server may be running."""
+    """Copy the database as of one instant, with the tokens, and check the copy. The server may be running."""
     try:
         copy = back_up(data, destination)
     except StorageError as error:

@@ -10,6 +10,8 @@ import typer
 
 from keystate.cli.errors import CannotRun
 from keystate.cli.terminal import printable
+from keystate.messages.secrets import masked_text
+from keystate.sdk.http import trusting_context
 
 DEFAULT_URL = "http://127.0.0.1:8470"
 
@@ -39,9 +41,13 @@ class Remote:
             base = httpx.URL()
         if base.scheme not in ("http", "https") or not base.host or (base.port or 0) > 65535:
             raise CannotRun(f"--url (or KEYSTATE_URL) is not a server's address. Write it like {DEFAULT_URL}.")
-        self.url = str(base.copy_with(userinfo=b"")).rstrip("/")
+        self.url = masked_text(str(base.copy_with(userinfo=b"")).rstrip("/"))
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._http = httpx.Client(base_url=base, headers=headers, timeout=httpx.Timeout(30, connect=5))
+        try:
+            trust = trusting_context() if base.scheme == "https" else True
+        except ValueError as error:
+            raise CannotRun(f"{error}.") from None
+        self._http = httpx.Client(base_url=base, headers=headers, verify=trust, timeout=httpx.Timeout(30, connect=5))
 
     def get(self, path: str, **parameters: Any) -> dict[str, Any]:
         """A parameter that is None is left out."""
@@ -63,6 +69,11 @@ class Remote:
         try:
             response = self._http.request(method, path, **options)
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise CannotRun(
+                    f"The certificate of {self.url} is not trusted ({error}). "
+                    "For a private authority, set KEYSTATE_TLS_CA to its PEM file."
+                ) from None
             raise CannotRun(
                 f"No server answers at {self.url} ({error}). "
                 "Start one with `keystate serve`, or name it with --url or KEYSTATE_URL."

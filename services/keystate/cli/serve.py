@@ -6,6 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from keystate import executor
+from keystate.cli import access_flags as access
+from keystate.cli import inbound_flags as inbound
 from keystate.cli.errors import CannotRun
 from keystate.rules import RulesError
 from keystate.runtime.embedded.database import StorageError
@@ -29,6 +31,15 @@ def serve(
     host: Annotated[str | None, _flag(None, "HOST", "The address to listen on.", "127.0.0.1")] = None,
     port: Annotated[str | None, _flag(None, "PORT", "The port; 0 takes a free one.", "8470")] = None,
     opa_url: Annotated[str | None, _flag(None, "URL", "The OPA server that `opa` validators ask.")] = None,
+    grpc_port: inbound.GrpcPort = None,
+    root_span_ends_run: inbound.RootEndsRun = None,
+    no_sign_in: access.NoSignIn = None,
+    allowed_hosts: access.AllowedHosts = None,
+    tls_cert: access.Certificate = None,
+    tls_key: access.PrivateKey = None,
+    max_requests_per_second: access.RequestRate = None,
+    max_events_per_second: access.EventRate = None,
+    request_timeout: access.RequestTimeout = None,
     gap: Annotated[str | None, _flag("Time", "DURATION", "An outage longer than this is a blind gap.", "10s")] = None,
     grace: Annotated[str | None, _flag("Time", "DURATION", "How long timers wait after a gap.", "30s")] = None,
     retention: Annotated[str | None, _flag("Time", "DURATION", "How long ended runs are kept.", "30d")] = None,

@@ -7,6 +7,8 @@ from typing import Annotated
 import typer
 import uvloop
 
+from keystate.cli import access_flags as access
+from keystate.cli import inbound_flags as inbound
 from keystate.cli import kafka_flags as k
 from keystate.cli.kafka_flags import cluster_settings, flag
 from keystate.runtime.kafka.service import calm_logs, serve
@@ -55,6 +57,15 @@ def service(
     etcd_ca: Annotated[Path | None, flag("etcd", "FILE", "The certificates to trust; implies TLS.")] = None,
     etcd_cert: Annotated[Path | None, flag("etcd", "FILE", "A client certificate.")] = None,
     etcd_key: Annotated[Path | None, flag("etcd", "FILE", "Its key.")] = None,
+    grpc_port: inbound.GrpcPort = None,
+    root_span_ends_run: inbound.RootEndsRun = None,
+    no_sign_in: access.NoSignIn = None,
+    allowed_hosts: access.AllowedHosts = None,
+    tls_cert: access.Certificate = None,
+    tls_key: access.PrivateKey = None,
+    max_requests_per_second: access.RequestRate = None,
+    max_events_per_second: access.EventRate = None,
+    request_timeout: access.RequestTimeout = None,
     gap: Annotated[str | None, flag("Time", "DURATION", "An outage longer than this is a blind gap.", "10s")] = None,
     grace: Annotated[str | None, flag("Time", "DURATION", "How long timers wait after a gap.", "30s")] = None,
     session: Annotated[str | None, flag("Time", "DURATION", "A process silent this long is replaced.", "6s")] = None,

@@ -11,6 +11,7 @@ from keystate.api.app import create_app
 from keystate.api.ports import Backend, GateCheck
 from keystate.api.vetting import gate_checks
 from keystate.history.view import View
+from keystate.runtime.arrival import bounded_protocol
 from keystate.runtime.settings import Settings, SettingsError, revealed
 
 DRAIN_SECONDS = 10
@@ -27,11 +28,29 @@ def checks_for(settings: Settings, view: View) -> Sequence[GateCheck]:
 
 
 async def serve_http(
-    backend: Backend, listener: socket.socket, stop: asyncio.Event, ready: Callable[[], None] | None = None
+    backend: Backend,
+    settings: Settings,
+    listener: socket.socket,
+    stop: asyncio.Event,
+    ready: Callable[[], None] | None = None,
 ) -> None:
     """Once `stop` is set, long polls are answered, requests under way finish, and this returns."""
+    async with contextlib.AsyncExitStack() as beside:
+        if settings.grpc_port is not None:
+            from keystate.runtime.grpc_server import serving_grpc
+
+            await beside.enter_async_context(serving_grpc(backend, settings, listener, stop, DRAIN_SECONDS))
+        await _serve(backend, settings, listener, stop, ready)
+
+
+async def _serve(
+    backend: Backend, settings: Settings, listener: socket.socket, stop: asyncio.Event, ready: Callable[[], None] | None
+) -> None:
     config = uvicorn.Config(
         create_app(backend),
+        http=bounded_protocol(settings.request_timeout),
+        ssl_certfile=settings.tls_cert,
+        ssl_keyfile=settings.tls_key,
         lifespan="off",
         ws="none",
         log_config=None,

@@ -8,6 +8,7 @@ import logging
 import sys
 from typing import Any, Literal
 
+from keystate.messages.secrets import masked_text
 from keystate.messages.times import format_time
 
 LogFormat = Literal["auto", "json", "text"]
@@ -33,7 +34,7 @@ class _Json(logging.Formatter):
         line |= {"logger": record.name} | _fields(record)
         if record.exc_info:
             line["traceback"] = self.formatException(record.exc_info)
-        return json.dumps(line, default=str)
+        return masked_text(json.dumps(line, default=str))
 
 
 class _Text(logging.Formatter):
@@ -41,7 +42,7 @@ class _Text(logging.Formatter):
         fields = "".join(f" {name}={_word(value)}" for name, value in _fields(record).items())
         line = f"{_time(record)} {record.levelname.lower():7} {record.getMessage()}{fields}"
         line = "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
-        return f"{line}\n{self.formatException(record.exc_info)}" if record.exc_info else line
+        return masked_text(f"{line}\n{self.formatException(record.exc_info)}" if record.exc_info else line)
 
 
 def _time(record: logging.LogRecord) -> str:

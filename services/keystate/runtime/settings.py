@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, SecretStr, ValidationError
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import SettingsConfigDict
 
 from keystate.history.influx.settings import InfluxSettings
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
 from keystate.messages.times import SECOND, format_duration, parse_duration
 from keystate.runtime.logs import LogFormat, LogLevel
+from keystate.runtime.tls import check_pair
 
 Duration = Annotated[int, BeforeValidator(parse_duration)]
 """Written like `30s`, and held in milliseconds. Write its default as text too."""
@@ -26,6 +27,15 @@ def at_least(shortest: int) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _host_names(given: object) -> object:
+    if not isinstance(given, str):
+        return given
+    names = given.replace(",", " ").split()
+    if any(sign in name for name in names for sign in "/*@"):
+        raise ValueError("write whole names with commas between, like keystate.internal,keystate.example.com")
+    return names
+
+
 class SettingsError(Exception):
     """A flag or variable has a value that cannot be used. The text names it."""
 
@@ -39,6 +49,17 @@ class Settings(InfluxSettings):
     gap: Annotated[Duration, at_least(100)] = Field("10s")  # type: ignore[assignment]
     grace: Duration = Field("30s")  # type: ignore[assignment]
     retention: Annotated[Duration, at_least(SECOND)] = Field("30d")  # type: ignore[assignment]
+
+    grpc_port: int | None = Field(None, ge=0, le=65535)
+    root_span_ends_run: bool = False
+
+    no_sign_in: bool = False
+    allowed_hosts: Annotated[tuple[str, ...], BeforeValidator(_host_names)] = ()
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    max_requests_per_second: int = Field(5_000, ge=0, le=10**9)
+    max_events_per_second: int = Field(200_000, ge=0, le=10**9)
+    request_timeout: Annotated[Duration, at_least(100)] = Field("1m")  # type: ignore[assignment]
 
     webhook: SecretStr | None = None
     notify: Path | None = None
@@ -54,6 +75,11 @@ class Settings(InfluxSettings):
 
     log_level: LogLevel = "info"
     log_format: LogFormat = "auto"
+
+    @model_validator(mode="after")
+    def _check_tls(self) -> Self:
+        check_pair(self.tls_cert, self.tls_key)
+        return self
 
     @classmethod
     def read(cls, **flags: Any) -> Self:

@@ -1,6 +1,7 @@
 """keystate's routes, over the standard library's HTTP client, which imports far more quickly than any other."""
 
 import http.client
+import os
 import socket
 import ssl
 import time
@@ -18,6 +19,15 @@ _IDLE_CONNECTIONS = 16
 _LONGEST_RETRY_AFTER = 300.0
 
 
+def trusting_context() -> ssl.SSLContext:
+    """It trusts the authority in KEYSTATE_TLS_CA, or else the system's. Raises `ValueError`."""
+    authority = os.environ.get("KEYSTATE_TLS_CA") or None
+    try:
+        return ssl.create_default_context(cafile=authority)
+    except OSError as error:
+        raise ValueError(f"KEYSTATE_TLS_CA must be the path of a PEM file of certificates ({error.strerror})") from None
+
+
 class HttpLink:
     """Safe across threads: each request has a kept-alive connection to itself."""
 
@@ -32,7 +42,7 @@ class HttpLink:
         self._host = parts.hostname
         self._prefix = parts.path.rstrip("/")
         self._address = f"{parts.scheme}://{parts.netloc}"
-        self._tls = (tls or ssl.create_default_context()) if parts.scheme == "https" else None
+        self._tls = (tls or trusting_context()) if parts.scheme == "https" else None
         self._headers = {"Content-Type": "application/x-ndjson", "User-Agent": "keystate-sdk"}
         if token := (token or "").strip():
             if not (token.isascii() and token.isprintable()):

@@ -8,6 +8,7 @@ from prometheus_client import generate_latest
 
 from keystate.api.answers import ServerStatus, answer
 from keystate.api.guard import MayMonitor, MayRead
+from keystate.api.metrics import OfScopes
 from keystate.api.openapi import answers, body_of
 from keystate.api.ports import Backend, Health
 from keystate.history.rows import Counts
@@ -44,5 +45,7 @@ async def show_readiness(request: Request) -> Response:
 
 @router.get("/metrics", response_class=PlainTextResponse)
 async def show_metrics(access: MayMonitor) -> Response:
-    """In Prometheus's text format."""
-    return Response(generate_latest(access.backend.metrics), media_type="text/plain; version=0.0.4; charset=utf-8")
+    """In Prometheus's text format. A token that is for some scopes gets no figure of the others."""
+    metrics, scopes = access.backend.metrics, access.scopes()
+    text = generate_latest(metrics if scopes is None else OfScopes(metrics, scopes))
+    return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")

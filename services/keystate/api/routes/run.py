@@ -48,6 +48,7 @@ async def poll_actions(
         if actions or left <= 0 or backend.waiters.closed:
             return answer(Actions(actions=actions))
         await backend.waiters.wait(scope, run, left)
+        backend.sign_in.confirm(access.caller)
 
 
 @router.get(RUN_PATH + "/records", responses=answers(RecordPage, 404))

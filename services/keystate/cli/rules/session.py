@@ -29,9 +29,13 @@ AuthorOption = Annotated[
 
 
 def with_store(address: str | None, work: Callable[[RulesStore], Awaitable[Result]]) -> Result:
+    return with_etcd(address, lambda etcd: work(RulesStore(etcd)))
+
+
+def with_etcd(address: str | None, work: Callable[[Etcd], Awaitable[Result]]) -> Result:
     async def connected() -> Result:
         async with Etcd(settings) as etcd:
-            return await work(RulesStore(etcd))
+            return await work(etcd)
 
     settings = _settings(address)
     try:

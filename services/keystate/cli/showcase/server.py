@@ -49,8 +49,8 @@ def await_scope(url: str, token: str | None) -> None:
     """A cluster that is started together with the demo takes a while to answer, and to get its rules."""
     try:
         link = HttpLink(url, token, None)
-    except ValueError:
-        raise CannotRun("--url must look like http://127.0.0.1:8470, and KEYSTATE_TOKEN like a token") from None
+    except ValueError as error:
+        raise CannotRun(str(error).replace("`url` or KEYSTATE_URL", "--url").replace("`token` or ", "")) from None
     deadline, told = time.monotonic() + _STARTUP, False
     while True:
         try:

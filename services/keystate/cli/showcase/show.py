@@ -24,6 +24,10 @@ from keystate.sdk.http import HttpLink
 from keystate.sdk.link import LinkError
 
 _LONGEST_SCENE = 90
+_REJECTED = (
+    "The server rejected the demo's events. Does it have the rules of --print-rules? If it has tokens, "
+    "KEYSTATE_TOKEN must be one from: keystate token create demo --role agent --speaks-for '*'"
+)
 
 
 class Performance:
@@ -95,7 +99,7 @@ class Show:
             except LinkError as error:
                 problem = str(error)
             if self._client.stats.rejected:
-                raise CannotRun("The server rejected the demo's events. Does it have the rules of --print-rules?")
+                raise CannotRun(_REJECTED)
             if performance.failure or time.monotonic() > deadline:
                 raise CannotRun(f"The run {performance.run} did not go as scripted: {performance.failure or problem}")
         time.sleep(0.4)  # A breath between scenes, in which a run that called people may still end.

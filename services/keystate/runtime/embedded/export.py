@@ -9,6 +9,8 @@ import msgspec
 
 from keystate.engine import SnapshotError, read_clock
 from keystate.messages.log import Entry, Tick, decode_entry
+from keystate.registry.tokens.file import TokenFile
+from keystate.registry.tokens.model import TokenError
 from keystate.runtime.embedded.database import DATABASE, StorageError, damaged, explained, open_to_read, put_in_place
 from keystate.runtime.embedded.retention import Expired
 
@@ -40,7 +42,7 @@ def stored_clock(db: sqlite3.Connection) -> tuple[int, int | None, bool]:
 
 
 def back_up(folder: Path, destination: Path) -> Path:
-    """Makes `destination` a data folder with a checked copy of the database, and gives the copy's path."""
+    """Makes `destination` a data folder with the tokens and a checked copy of the database, whose path it gives."""
     copy, draft = destination / DATABASE, destination / f"{DATABASE}.new"
     with reading(folder) as db, explained(copy):
         if destination.is_file():
@@ -48,6 +50,8 @@ def back_up(folder: Path, destination: Path) -> Path:
         if any(destination.glob(f"{DATABASE}*")):
             raise StorageError(f"{destination} already holds a {DATABASE}. Name a new folder for the backup.")
         destination.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # The tokens go first: a database without them would be served with no sign-in.
+        _copy_tokens(folder, destination)
         try:
             with closing(sqlite3.connect(draft, isolation_level=None)) as target:
                 db.backup(target)
@@ -70,6 +74,14 @@ def reading(folder: Path) -> Iterator[sqlite3.Connection]:
             raise StorageError(damaged(path, str(error))) from None
         except SnapshotError as error:
             raise StorageError(f"{path}: {error}") from None
+
+
+def _copy_tokens(folder: Path, destination: Path) -> None:
+    try:
+        if tokens := TokenFile(folder).read():
+            TokenFile(destination).save(tokens)
+    except TokenError as error:
+        raise StorageError(str(error)) from None
 
 
 def _verdict(copy: sqlite3.Connection) -> str:

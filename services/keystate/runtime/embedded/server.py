@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import shlex
 import signal
 import socket
 import sqlite3
@@ -22,8 +23,11 @@ from keystate.history.influx import Health, InfluxWriter, report_health
 from keystate.history.view import View
 from keystate.messages.records import BlindRecord
 from keystate.messages.times import SECOND
+from keystate.registry.tokens.file import TokenFile
+from keystate.registry.tokens.model import TokenError
 from keystate.registry.watch import FileWatch
 from keystate.rules import RulesError
+from keystate.runtime.access import Door
 from keystate.runtime.embedded import influx
 from keystate.runtime.embedded.committer import Committer
 from keystate.runtime.embedded.database import StorageError, damaged, explained, locked
@@ -46,25 +50,38 @@ Job = Coroutine[None, None, None]
 def run_server(settings: EmbeddedSettings, ready: Callable[[str], None]) -> None:
     """Returns after SIGTERM or SIGINT. `ready` is given the server's address once it takes requests."""
     watch = watch_rules(settings)
+    door = _door(settings)
     with locked(settings.data), listen(settings) as listener:
         routes = executor.load_settings(
-            settings.notify, revealed(settings.webhook), settings.public_url or url_of(listener)
+            settings.notify, revealed(settings.webhook), settings.public_url or url_of(listener, settings)
         )
         with closing(Store(settings.data)) as store, closing(View(store.path)) as view:
 
             async def serve() -> None:
-                await _start(settings, store, view, routes).serve(watch, listener, ready)
+                await _start(settings, store, view, routes, door).serve(watch, listener, ready)
 
             uvloop.run(serve())
     log.info("stopped")
 
 
-def _start(settings: EmbeddedSettings, store: Store, view: View, routes: executor.Settings) -> "EmbeddedServer":
+def _door(settings: EmbeddedSettings) -> Door:
+    door = Door(settings, f"keystate token create NAME --role admin --data {shlex.quote(str(settings.data))}")
+    try:
+        door.load(TokenFile(settings.data).read())
+    except TokenError as error:
+        raise StorageError(str(error)) from None
+    door.check_address()
+    return door
+
+
+def _start(
+    settings: EmbeddedSettings, store: Store, view: View, routes: executor.Settings, door: Door
+) -> "EmbeddedServer":
     # Runs are many small objects that live long: searching them for cycles would only pause the loop.
     gc.set_threshold(50_000, 20, 100)
     try:
         with explained(store.path):
-            server = EmbeddedServer(settings, store, view, routes)
+            server = EmbeddedServer(settings, store, view, routes, door)
     except (SnapshotError, StoredCountsError, executor.StoredError) as error:
         raise StorageError(f"{store.path}: {error}") from None
     except msgspec.DecodeError as error:
@@ -74,11 +91,15 @@ def _start(settings: EmbeddedSettings, store: Store, view: View, routes: executo
 
 
 class EmbeddedServer:
-    def __init__(self, settings: EmbeddedSettings, store: Store, view: View, routes: executor.Settings) -> None:
+    def __init__(
+        self, settings: EmbeddedSettings, store: Store, view: View, routes: executor.Settings, door: Door
+    ) -> None:
+        self._door = door
         self._settings = settings
         self._store = store
         registry = CollectorRegistry()
         ProcessCollector(registry=registry)
+        registry.register(door.sign_in)
         self._metrics = CommitMetrics(registry)
         self._committer = Committer(store, now, limits=settings.limits, gap=settings.gap, grace=settings.grace)
         self._metrics.live_runs.set_function(lambda: self._committer.partition.live_runs)
@@ -95,7 +116,10 @@ class EmbeddedServer:
             waiters=Waiters(),
             objectives=self._objectives,
             checks=checks_for(settings, view),
+            sign_in=door.sign_in,
+            hosts=door.hosts,
             limits=settings.limits,
+            root_span_ends_run=settings.root_span_ends_run,
             metrics=registry,
         )
 
@@ -111,7 +135,7 @@ class EmbeddedServer:
         def begin() -> None:
             # Only now can agents be heard, so this is where a gap ends and its grace begins.
             self._sink.load(rules_of(watch))
-            ready(url_of(listener))
+            ready(url_of(listener, self._settings))
 
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, drain)
@@ -121,7 +145,7 @@ class EmbeddedServer:
             # A server whose delivery or reloads have died must not go on looking healthy.
             task.add_done_callback(lambda _: drain())
         try:
-            await serve_http(self._backend, listener, stop, ready=begin)
+            await serve_http(self._backend, self._settings, listener, stop, ready=begin)
         finally:
             await self._finish(tasks)
 
@@ -129,6 +153,8 @@ class EmbeddedServer:
         jobs = [
             self._executor.run(),
             follow_rules(watch, self._sink.load),
+            self._door.follow_file(TokenFile(self._settings.data)),
+            self._door.recheck_polls(self._backend.waiters),
             keep_checkpointing(self._store.path),
             keep_expiring(self._store, self._settings.retention, self._expirable),
         ]

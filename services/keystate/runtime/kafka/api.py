@@ -3,6 +3,8 @@
 import asyncio
 
 from keystate.api.ports import Backend
+from keystate.registry.tokens.etcd import EtcdTokens
+from keystate.runtime.access import Door
 from keystate.runtime.http import checks_for
 from keystate.runtime.kafka.cache import Cache, open_cache
 from keystate.runtime.kafka.feed import Feed
@@ -15,10 +17,28 @@ from keystate.runtime.kafka.vitals import Pulse, Vitals
 
 
 async def run(process: Process, vitals: Vitals) -> None:
+    door = Door(process.settings, "keystate token create NAME --role admin --etcd ADDRESS")
+    process.metrics.register(door.sign_in)
+    changes = EtcdTokens(process.rules.etcd).follow()
+
+    async def follow_tokens() -> None:
+        async for tokens, any_exists in changes:
+            door.load(tokens, required=any_exists)
+
+    # No route is served until etcd has said whether there are tokens. While it is away later, they stay as they were.
+    with vitals.pulse("the tokens") as pulse:
+        vitals.joined = True  # Every API reads everything, so there is no group.
+        pulse.problem = "waits for etcd"
+        tokens, any_exists = await anext(changes)
+    door.load(tokens, required=any_exists)
+    door.check_address()
+    await together(follow_tokens(), _serve(process, vitals, door))
+
+
+async def _serve(process: Process, vitals: Vitals, door: Door) -> None:
     async def check_count(_: Pulse) -> None:
         await is_open(process.kafka, 0)
 
-    vitals.joined = True  # Every API reads everything, so there is no group.
     await persist(vitals, "the log", check_count)
     with open_cache(process.settings.data) as cache:
         feed = Feed(process, cache, vitals)
@@ -28,11 +48,12 @@ async def run(process: Process, vitals: Vitals) -> None:
             *(persist(vitals, stream_of(place), appender.run) for place, appender in sink.appenders.items()),
             feed.rules.follow_refusals(),
             cache.prune(process.settings.retention),
-            _open_routes(process, feed, _backend(process, feed, sink, cache)),
+            door.recheck_polls(feed.waiters),
+            _open_routes(process, feed, _backend(process, feed, sink, cache, door)),
         )
 
 
-def _backend(process: Process, feed: Feed, sink: KafkaSink, cache: Cache) -> Backend:
+def _backend(process: Process, feed: Feed, sink: KafkaSink, cache: Cache, door: Door) -> Backend:
     settings = process.settings
     return Backend(
         sink=sink,
@@ -40,7 +61,10 @@ def _backend(process: Process, feed: Feed, sink: KafkaSink, cache: Cache) -> Bac
         waiters=feed.waiters,
         objectives=feed.objectives,
         checks=checks_for(settings, cache.view),
+        sign_in=door.sign_in,
+        hosts=door.hosts,
         limits=settings.limits,
+        root_span_ends_run=settings.root_span_ends_run,
         metrics=process.metrics,
     )
 

@@ -11,6 +11,7 @@ from typing import Any
 import uvicorn
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from keystate.runtime.arrival import bounded_protocol
 from keystate.runtime.kafka.process import Process
 from keystate.runtime.kafka.tasks import together
 
@@ -20,6 +21,9 @@ async def serve_probes(process: Process, listener: socket.socket, until: Awaitab
     config = uvicorn.Config(
         partial(_respond, process),
         interface="asgi3",
+        http=bounded_protocol(process.settings.request_timeout),
+        ssl_certfile=process.settings.tls_cert,
+        ssl_keyfile=process.settings.tls_key,
         lifespan="off",
         ws="none",
         log_config=None,
@@ -48,9 +52,10 @@ async def _respond(process: Process, request: Any, _receive: Any, send: Any) -> 
 
 
 def _answer(process: Process, path: str) -> tuple[int, str, bytes]:
-    if path == "/metrics":
-        return 200, CONTENT_TYPE_LATEST, generate_latest(process.metrics)
     has_api = any(vitals.service == "api" for vitals in process.services)
+    # The API's metrics may need a token, which cannot be checked yet.
+    if path == "/metrics" and not has_api:
+        return 200, CONTENT_TYPE_LATEST, generate_latest(process.metrics)
     problem = process.problem() or ("the API is starting" if has_api else None)
     data: dict[str, Any]
     if path == "/healthz":

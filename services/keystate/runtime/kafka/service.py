@@ -35,8 +35,10 @@ async def serve(names: Sequence[str], settings: KafkaSettings, etcd_flags: Mappi
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     with listen(settings) as listener:
-        _equip(process, names, etcd_flags, url_of(listener) if "api" in names else None)
-        log.info("starting", extra={"services": list(names), "url": url_of(listener), "kafka": settings.kafka})
+        _equip(process, names, etcd_flags, url_of(listener, settings) if "api" in names else None)
+        log.info(
+            "starting", extra={"services": list(names), "url": url_of(listener, settings), "kafka": settings.kafka}
+        )
         try:
             await together(_serve_port(process, listener, stop), _work(process), *_beside(process, names))
         except FORBIDDEN as error:
@@ -98,7 +100,7 @@ async def _serve_port(process: Process, listener: socket.socket, stop: asyncio.E
 
     await serve_probes(process, listener, together(stop.wait(), asyncio.shield(process.backend)))
     if not stop.is_set():
-        await serve_http(process.backend.result(), listener, stop)
+        await serve_http(process.backend.result(), process.settings, listener, stop)
 
 
 def calm_logs() -> None:

@@ -1,0 +1,69 @@
+// The server's HTTP API.
+
+import { setServerTime } from "./clock.js";
+import { parseJson } from "./json.js";
+import { token } from "./storage.js";
+
+const READ_WITHIN = 10_000;
+const SEND_WITHIN = 40_000;
+
+export class ApiError extends Error {
+  /** `status` is 0 when no answer came. */
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+
+  /** The request may or may not have been carried out. */
+  get unanswered() {
+    return this.status === 0 || this.status >= 500;
+  }
+}
+
+/** Fires `unauthorized` when the server turns the token away. */
+export const server = new EventTarget();
+
+export const scopePath = (scope) => `v1/scopes/${encodeURIComponent(scope)}`;
+export const runPath = (scope, run) => `${scopePath(scope)}/runs/${encodeURIComponent(run)}`;
+
+/** Leaves out what is empty, and repeats the name of a list. */
+export function queryText(parameters) {
+  const pairs = Object.entries(parameters).flatMap(([name, values]) => [values].flat().map((value) => [name, value]));
+  const text = new URLSearchParams(pairs.filter(([, value]) => (value ?? "") !== "")).toString();
+  return text && `?${text}`;
+}
+
+export function get(path, parameters = {}) {
+  return request(path + queryText(parameters), READ_WITHIN, {});
+}
+
+/** Gives the records that the event caused. */
+export async function send(event) {
+  const options = { method: "POST", body: JSON.stringify(event), headers: { "Content-Type": "application/json" } };
+  return (await request("v1/events?wait=true", SEND_WITHIN, options)).records;
+}
+
+async function request(url, within, options) {
+  const headers = { ...options.headers, ...(token.get() && { Authorization: `Bearer ${token.get()}` }) };
+  let response, text;
+  try {
+    response = await fetch(url, { ...options, headers, cache: "no-store", signal: AbortSignal.timeout(within) });
+    text = await response.text();
+  } catch {
+    throw new ApiError(0, "keystate does not answer");
+  }
+  setServerTime(Date.parse(response.headers.get("Date")));
+  const body = readBody(text, response.status);
+  if (response.ok) return body;
+  const error = new ApiError(response.status, body.rejected?.[0]?.reason ?? body.error ?? `error ${response.status}`);
+  if (error.status === 401) server.dispatchEvent(new CustomEvent("unauthorized", { detail: error }));
+  throw error;
+}
+
+function readBody(text, status) {
+  try {
+    return parseJson(text);
+  } catch {
+    throw new ApiError(0, `something other than keystate answered, with status ${status}`);
+  }
+}

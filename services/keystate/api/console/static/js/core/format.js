@@ -1,0 +1,34 @@
+// Numbers, durations and names, as people read them.
+
+const UNITS = [
+  ["d", 86_400],
+  ["h", 3600],
+  ["m", 60],
+  ["s", 1],
+];
+const DAY = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
+const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+
+export const NONE = "–";
+
+export const number = (value, places = 2) => value.toLocaleString("en", { maximumFractionDigits: places });
+export const score = (value) => (value == null ? NONE : value.toFixed(2));
+export const percent = (share, places = 0) => (share == null ? NONE : `${number(share * 100, places)}%`);
+export const count = (amount, noun) => `${number(amount)} ${noun}${amount === 1 ? "" : "s"}`;
+export const words = (name) => name.replaceAll("_", " ");
+export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const shortened = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+export const day = (time) => DAY.format(new Date(time));
+export const timeOfDay = (time) => TIME.format(new Date(time));
+
+/** `45s`, `12m` or `3h 20m`. */
+export function duration(milliseconds) {
+  const seconds = Math.max(0, Math.floor(milliseconds / 1000));
+  const index = UNITS.findIndex(([unit, size]) => seconds >= size || unit === "s");
+  const [unit, size] = UNITS[index];
+  const whole = `${Math.floor(seconds / size)}${unit}`;
+  if (size <= 60) return whole;
+  const [nextUnit, nextSize] = UNITS[index + 1];
+  const rest = Math.floor((seconds % size) / nextSize);
+  return rest ? `${whole} ${rest}${nextUnit}` : whole;
+}

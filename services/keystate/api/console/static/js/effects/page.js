@@ -1,0 +1,84 @@
+// One effect: exactly what it would do, the evidence, and the decision that it waits for.
+
+import { ApiError, get } from "../core/api.js";
+import { html, useState } from "../core/html.js";
+import { lookUp } from "../core/json.js";
+import { usePoll } from "../core/poll.js";
+import { runLink } from "../core/routes.js";
+import { Freshness, Notice, Pending, useTitle } from "../parts/layout.js";
+import { Id } from "../parts/value.js";
+import { useRun } from "../run/history.js";
+import { Timeline } from "../run/timeline.js";
+import { Evidence, Intent, Reviews } from "./evidence.js";
+import { Review } from "./review.js";
+import { Settle } from "./settle.js";
+import { EffectStatus, UNSETTLED } from "./statuses.js";
+
+const MOST_EFFECTS = 1000;
+
+export function EffectPage({ scope, run, effect }) {
+  const ofRun = useRun(scope, run);
+  const ofRow = usePoll(() => findRow(scope, run, effect), []);
+  const poll = { ...(ofRun.data ? ofRow : ofRun), error: ofRun.error ?? ofRow.error };
+  const refresh = () => Promise.all([ofRun.refresh(), ofRow.refresh()]);
+  // Once a run is forgotten, its row is all that is left of an effect.
+  const latest = poll.data && { ...ofRow.data, ...lookUp(ofRun.data.standing.effects, effect) };
+  useTitle(effect);
+  return html`
+    <header class="heading">
+      <p class="crumbs"><a href="#/approvals">Approvals</a><span>${scope}</span><a href=${runLink(scope, run)}><${Id} of=${run} /></a></p>
+      <h1>${latest?.name} <${Id} of=${effect} /></h1>
+      <div class="badges">${latest && html`<${EffectStatus} of=${latest.status} /><${Freshness} poll=${poll} />`}</div>
+    </header>
+    ${latest ? html`<${Effect} latest=${latest} ...${ofRun.data} refresh=${refresh} />` : html`<${Pending} poll=${poll} />`}
+  `;
+}
+
+async function findRow(scope, run, effect) {
+  for (let offset = 0; ; offset += MOST_EFFECTS) {
+    const { effects, total } = await get("v1/effects", { scope, run, offset, limit: MOST_EFFECTS });
+    const row = effects.find((each) => each.effect === effect);
+    if (row) return row;
+    if (offset + MOST_EFFECTS >= total) throw new ApiError(404, "the run has no such effect");
+  }
+}
+
+const formFor = ({ status }) => (status === "planned" ? Review : UNSETTLED.includes(status) ? Settle : null);
+const samePlan = (a, b) => a.intent_hash === b.intent_hash && a.evidence_hash === b.evidence_hash;
+
+/** The plan on the page is the one that the person began to read, until they ask for a newer one. */
+function Effect({ latest, standing, records, refresh }) {
+  const [opened, setOpened] = useState(latest);
+  const changed = !samePlan(opened, latest);
+  const shown = changed ? opened : latest;
+  // The form stays after the decision, to show its answer, and is never swapped for another under the pointer.
+  const Form = formFor(opened) ?? formFor(latest);
+  const overtaken = formFor(latest) && formFor(latest) !== Form;
+  const reopen = () => setOpened(latest);
+  const warning = changed && html`
+    <${Notice} tone="bad" title="This effect changed while you were looking"
+      lines=${["It was planned again, with another intent or other evidence. The page still shows the old plan."]}>
+      <button type="button" onClick=${reopen}>Show the new plan</button>
+    <//>
+  `;
+  const onward = !changed && overtaken && html`
+    <button type="button" onClick=${reopen}>${latest.status === "planned" ? "Review it again" : "Settle it"}</button>
+  `;
+  const history = records.filter((record) => record.effect === latest.effect);
+  return html`
+    <div class="split effect">
+      <div class="stack">
+        <${Intent} effect=${shown} outdated=${changed} />
+        <${Evidence} evidence=${shown.evidence} states=${standing.states} />
+        <${Reviews} effect=${shown} />
+      </div>
+      ${Form && html`
+        <${Form} key=${opened.since} effect=${shown} changed=${changed} refresh=${refresh}>
+          <div role="alert">${warning}</div>${onward}
+        <//>
+      `}
+      ${!Form && warning}
+    </div>
+    <${Timeline} title="History" records=${history} deliveries=${[]} />
+  `;
+}

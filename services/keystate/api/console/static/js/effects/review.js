@@ -1,0 +1,51 @@
+// Approves or rejects a planned effect. The decision carries the hashes of what is on the page.
+
+import { useAct, useDraft } from "../core/act.js";
+import { html, useState } from "../core/html.js";
+import { ActButton, Confirm, DecisionCard } from "../parts/decision.js";
+import { Notice } from "../parts/layout.js";
+import { Exact } from "../parts/value.js";
+
+const DECISIONS = {
+  approve: { label: "Approve", kind: "primary", effect: "The agent may then do exactly this, once:", done: "Your approval is recorded." },
+  reject: { label: "Reject", kind: "danger solid", effect: "The agent will be refused this:", done: "Your rejection is recorded." },
+};
+
+export function Review({ effect: shown, changed, refresh, children }) {
+  const { scope, run, effect, name, intent_hash, evidence_hash, status } = shown;
+  const [note, setNote] = useDraft("note", scope, run, effect);
+  const [decision, setDecision] = useState(null);
+  const { act, busy, outcome } = useAct(refresh);
+  const closed = changed || status !== "planned";
+  const asked = DECISIONS[decision];
+
+  async function decide() {
+    const event = { scope, run, type: "approval", effect, decision, intent_hash, evidence_hash };
+    if (await act({ ...event, note: note.trim() || undefined }, asked.done)) setNote("");
+  }
+
+  const buttons = html`
+    <${ActButton} icon="check" off=${busy || closed} onPress=${() => setDecision("approve")}>Approve<//>
+    <${ActButton} icon="cross" off=${busy || closed} onPress=${() => setDecision("reject")}>Reject<//>
+  `;
+  return html`
+    <${DecisionCard} title="Decide" needs="approve" ...${{ note, setNote, outcome, buttons }}>
+      ${children}
+      ${!changed && html`<p class="advice">${advice(shown)}</p>`}
+      ${asked && html`
+        <${Confirm} title="${asked.label} this ${name}?" label=${asked.label} kind=${asked.kind} off=${closed}
+          onConfirm=${decide} onClose=${() => setDecision(null)}>
+          <p>${asked.effect}</p>
+          <div class="intent"><${Exact} of=${shown.intent} /></div>
+          ${closed && html`<${Notice} tone="bad" title="This effect changed while you were looking" lines=${["Cancel, and look again."]} />`}
+        <//>
+      `}
+    <//>
+  `;
+}
+
+function advice({ status, reviews, reviews_needed }) {
+  if (status !== "planned") return "It waits for no decision any more.";
+  if (reviews_needed < 2) return "Your decision holds only for the intent and evidence on this page.";
+  return reviews.length ? "A second person must also approve it." : "Two people must approve it. One rejection denies it.";
+}

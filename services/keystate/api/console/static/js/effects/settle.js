@@ -1,0 +1,82 @@
+// Records what really became of an effect whose outcome is unknown.
+
+import { useAct, useDraft } from "../core/act.js";
+import { html, useRef, useState } from "../core/html.js";
+import { isObject, parseJson } from "../core/json.js";
+import { ActButton, Confirm, DecisionCard } from "../parts/decision.js";
+import { Notice } from "../parts/layout.js";
+import { Exact } from "../parts/value.js";
+import { UNSETTLED } from "./statuses.js";
+
+const CLAIMS = {
+  confirmed: { title: "Record that it happened?", label: "Record the receipt", kind: "primary", done: "Settled: it happened." },
+  not_committed: { title: "Record that it did not happen?", label: "Record that it did not", kind: "danger solid", done: "Settled: it did not happen." },
+};
+
+export function Settle({ effect: shown, changed, refresh, children }) {
+  const { scope, run, effect, name } = shown;
+  const [note, setNote] = useDraft("note", scope, run, effect);
+  const [text, setText] = useDraft("receipt", scope, run, effect);
+  const [status, setStatus] = useState(null);
+  const { act, busy, outcome } = useAct(refresh);
+  const field = useRef();
+  const closed = changed || !UNSETTLED.includes(shown.status);
+  const asked = CLAIMS[status];
+  const receipt = status === "confirmed" ? receiptOf(text) : undefined;
+
+  function askToConfirm() {
+    field.current.setCustomValidity(text.trim() ? "" : "Give the receipt that shows it happened.");
+    if (field.current.reportValidity()) setStatus("confirmed");
+    field.current.setCustomValidity("");
+  }
+
+  async function settle() {
+    const event = { scope, run, type: "effect", effect, name: name ?? undefined, status, receipt };
+    if (!(await act({ ...event, note: note.trim() || undefined }, asked.done))) return;
+    setNote("");
+    setText("");
+  }
+
+  const fields = html`
+    <label>
+      Receipt
+      <input ref=${field} autocomplete="off" placeholder="A reference, or a JSON object" value=${text}
+        onInput=${(event) => setText(event.target.value)} />
+    </label>
+  `;
+  const buttons = html`
+    <${ActButton} icon="check" off=${busy || closed} onPress=${askToConfirm}>It happened<//>
+    <${ActButton} icon="cross" off=${busy || closed} onPress=${() => setStatus("not_committed")}>It did not<//>
+  `;
+  return html`
+    <${DecisionCard} title="Settle" needs="settle" ...${{ note, setNote, outcome, fields, buttons }}>
+      ${children}
+      ${!changed && html`<p class="advice">${advice(shown.status)}</p>`}
+      ${asked && html`
+        <${Confirm} ...${asked} off=${closed} onConfirm=${settle} onClose=${() => setStatus(null)}>
+          <div class="intent"><${Exact} of=${shown.intent} /></div>
+          ${receipt === undefined
+            ? html`<p>The agent may then send it again. If it did happen after all, it will happen twice.</p>`
+            : html`<h3>Receipt</h3><${Exact} of=${receipt} />`}
+          ${closed && html`<${Notice} tone="bad" title="This effect changed while you were looking" lines=${["Cancel, and look again."]} />`}
+        <//>
+      `}
+    <//>
+  `;
+}
+
+/** Anything but an object stays text: a reference such as 000123 or 1e5 is not a number. */
+function receiptOf(text) {
+  try {
+    const value = parseJson(text);
+    return isObject(value) ? value : text.trim();
+  } catch {
+    return text.trim();
+  }
+}
+
+function advice(status) {
+  if (!UNSETTLED.includes(status)) return "It is settled.";
+  if (status === "sent") return "Its receipt may still come. Settle it only if you know what happened.";
+  return "Look in the system that it was sent to, and do not guess. The run's retries wait until it is settled.";
+}

@@ -1,0 +1,10 @@
+// An effect's statuses, in an operator's words.
+
+import { html } from "../core/html.js";
+import { Status } from "../parts/status.js";
+
+export const UNSETTLED = ["sent", "unknown", "reconciling", "human_review"];
+
+const LABELS = { planned: "awaits approval", sent: "awaits its receipt" };
+
+export const EffectStatus = ({ of }) => html`<${Status} of=${of} label=${LABELS[of]} />`;

@@ -1,0 +1,100 @@
+// The list of runs. The server filters and pages it, so its length does not matter here.
+
+import { get } from "../core/api.js";
+import { NONE, number, shortened } from "../core/format.js";
+import { html } from "../core/html.js";
+import { usePoll } from "../core/poll.js";
+import { linkWith, runLink } from "../core/routes.js";
+import { total, useSession } from "../core/session.js";
+import { Choice, ScopeChoice, Typed } from "../parts/filters.js";
+import { Card, Empty, Freshness, Pager, paging, Pending, Table } from "../parts/layout.js";
+import { Risk, RunStatus, Status } from "../parts/status.js";
+import { Relative } from "../parts/time.js";
+import { Id, labelText } from "../parts/value.js";
+
+const SHOWN = [
+  ["", "Live", { status: "open" }],
+  ["paused", "Paused", { status: "paused" }],
+  ["quarantined", "Quarantined", { status: "quarantined" }],
+  ["ended", "Ended", { status: "ended" }],
+  ["success", "Ended: success", { outcome: "success" }],
+  ["failure", "Ended: failure", { outcome: "failure" }],
+  ["aborted", "Ended: aborted", { outcome: "aborted" }],
+  ["abandoned", "Ended: abandoned", { outcome: "abandoned" }],
+  ["all", "Live and ended", {}],
+];
+const RISKS = [
+  ["", "Any risk"],
+  ["critical", "Critical"],
+  ["elevated", "Elevated"],
+  ["low", "Low"],
+];
+const ORDERS = [
+  ["", "Worst first"],
+  ["recent", "Newest first"],
+];
+const MOST_LABELS = 3;
+
+export function Runs({ query }) {
+  const [, , shown] = SHOWN.find(([value]) => value === query.show) ?? SHOWN[0];
+  const page = paging(query.page, 50);
+  const { scope, risk, search, order } = query;
+  const halfLabel = query.label && !query.label.includes("=");
+  const wanted = { ...shown, ...page, scope, risk, search: search?.trim(), order, label: halfLabel ? null : query.label };
+  const poll = usePoll(() => get("v1/runs", wanted), [wanted], { steady: true });
+  return html`
+    <${Card} title="Runs" aside=${html`<${Freshness} poll=${poll} /><${Counts} />`}>
+      <div class="filters" role="search">
+        <${Typed} name="search" label="Search runs" hint="Search ids, labels and causes" query=${query} />
+        <${Typed} name="label" label="Label" hint="label=value" query=${query} />
+        <${ScopeChoice} query=${query} />
+        <${Choice} name="show" label="Status or outcome" options=${SHOWN} query=${query} />
+        <${Choice} name="risk" label="Risk" options=${RISKS} query=${query} />
+        <${Choice} name="order" label="Order" options=${ORDERS} query=${query} />
+      </div>
+      ${halfLabel && html`<p class="hint">A label filters once it reads <code>name=value</code>.</p>`}
+      ${poll.data ? html`<${Found} ...${poll.data} page=${page} query=${query} outdated=${poll.outdated} />` : html`<${Pending} poll=${poll} />`}
+    <//>
+  `;
+}
+
+function Counts() {
+  const { status } = useSession();
+  const atRisk = (risk) =>
+    total(status, risk) > 0 && html`<${Status} of=${risk} label="${number(total(status, risk))} ${risk}" plain />`;
+  return html`
+    ${atRisk("critical")}${atRisk("elevated")}
+    <span>${number(total(status, "live"))} live</span><span>${number(total(status, "ended"))} ended</span>
+  `;
+}
+
+function Found({ runs, total, page, query, outdated }) {
+  if (total === 0) {
+    const wider = query.show !== "all" && html` <a href=${linkWith({ show: "all", page: null })}>Look among live and ended runs</a>`;
+    const narrowed = query.search || query.label || query.scope || query.risk || query.show;
+    return html`<${Empty}>${narrowed ? "No run matches." : "No run is live."}${wider}<//>`;
+  }
+  return html`
+    <${Table} kind="runs ${outdated ? "outdated" : ""}" columns=${["run", "risk", "status", "causes", "labels", "started"]}>
+      ${runs.map((run) => html`<${Row} key=${runLink(run.scope, run.run)} run=${run} />`)}
+    <//>
+    <${Pager} ...${page} total=${total} />
+  `;
+}
+
+function Row({ run }) {
+  const labels = Object.entries(run.labels).map(([name, value]) => labelText(name, value));
+  const chip = (label) => html`<a class="chip" href=${linkWith({ label, page: null })}>${shortened(label, 40)}</a>`;
+  return html`
+    <tr>
+      <th scope="row"><a href=${runLink(run.scope, run.run)}><${Id} of=${run.run} /></a><small>${run.scope}</small></th>
+      <td><${Risk} run=${run} plain /></td>
+      <td><${RunStatus} run=${run} plain />${run.claimed_by && html`<small>claimed by ${run.claimed_by}</small>`}</td>
+      <td class="wide">${run.causes.join(", ")}</td>
+      <td class="wide">
+        ${labels.length > 0 && html`<div class="chips">${labels.slice(0, MOST_LABELS).map(chip)}${labels.length > MOST_LABELS && "…"}</div>`}
+      </td>
+      <td class="muted">${run.started ? html`<${Relative} time=${run.started} />` : NONE}</td>
+    </tr>
+  `;
+}

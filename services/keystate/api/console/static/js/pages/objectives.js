@@ -1,0 +1,98 @@
+// Objectives: the budget that is left, how fast it burns, and each hop's share.
+
+import { get } from "../core/api.js";
+import { count, NONE, number, percent } from "../core/format.js";
+import { html } from "../core/html.js";
+import { usePoll } from "../core/poll.js";
+import { link } from "../core/routes.js";
+import { ScopeChoice } from "../parts/filters.js";
+import { Card, Empty, Freshness, Pending, Table, useTitle } from "../parts/layout.js";
+import { Meter, Status } from "../parts/status.js";
+
+const LOW_BUDGET = 0.25;
+
+export function Objectives({ query }) {
+  const poll = usePoll(() => get("v1/objectives", { scope: query.scope }), [query.scope], { steady: true });
+  const objectives = poll.data?.objectives;
+  useTitle("Objectives");
+  return html`
+    <header class="heading"><h1>Objectives</h1><${Freshness} poll=${poll} /><${ScopeChoice} query=${query} /></header>
+    ${!objectives && html`<${Pending} poll=${poll} />`}
+    ${objectives?.length === 0 && html`
+      <div class="card"><${Empty}>No objective is set. Add <code>slo: {target: 0.95}</code> to a scope's rules.<//></div>
+    `}
+    ${objectives?.map((objective) => html`<${Objective} key=${objective.scope} objective=${objective} />`)}
+  `;
+}
+
+function Objective({ objective }) {
+  const { scope, owner, window, good, target, attained, runs, bad, budget, budget_left, hops, unattributed } = objective;
+  const aside = html`${owner && html`<span>Owner ${owner}</span>`}<a href=${link([], { scope, show: "ended" })}>Ended runs</a>`;
+  return html`
+    <${Card} title=${html`${scope}<${Verdict} spending=${objective} />`} aside=${aside}>
+      <div class="figures">
+        <div>
+          <h3>Budget left</h3>
+          <strong>${budgetText(budget_left)}</strong>
+          <${BudgetMeter} left=${budget_left} />
+          <small>${count(bad, "bad run")}, of ${number(budget, 1)} allowed</small>
+        </div>
+        <div>
+          <h3>Runs that ended well</h3>
+          <strong>${percent(attained, 2)}</strong>
+          <small>The target is ${percent(target, 3)}, as ${good}. ${count(runs, "run")} ended in the last ${window}.</small>
+        </div>
+        <div>
+          <h3>Burn rate</h3>
+          ${objective.burns.map((burn) => html`<${Burn} burn=${burn} />`)}
+          <small>At 1× the budget lasts exactly ${window}.</small>
+        </div>
+      </div>
+      ${hops.length > 0 && html`
+        <${Table} kind="hops" columns=${["hop", "status", "share of the budget", "its budget left", "attained", "bad runs", "burn"]}>
+          ${hops.map((hop) => html`<${Hop} key=${hop.name} hop=${hop} whole=${target} />`)}
+        <//>
+        ${unattributed > 0 && html`<p class="hint">In ${count(unattributed, "bad run")}, none of these hops failed.</p>`}
+      `}
+    <//>
+  `;
+}
+
+function Hop({ hop, whole }) {
+  // Hop targets multiply to the whole, so their logarithms are the shares that add up.
+  const share = Math.abs(Math.log(hop.target) / Math.log(whole));
+  const burn = hop.burns.find(({ firing }) => firing) ?? hop.burns[0];
+  return html`
+    <tr>
+      <th scope="row">${hop.name}<small>${hop.owner}${hop.callers.length > 0 && `${hop.owner ? ", " : ""}called by ${hop.callers.join(", ")}`}</small></th>
+      <td><${Verdict} spending=${hop} /></td>
+      <td data-name="Share of the budget">${percent(share)}</td>
+      <td data-name="Its budget left" class="wide">${budgetText(hop.budget_left)}<${BudgetMeter} left=${hop.budget_left} /></td>
+      <td data-name="Attained">${percent(hop.attained, 2)}<small>target ${percent(hop.target, 2)}</small></td>
+      <td data-name="Bad runs">${number(hop.bad)} of ${number(hop.runs)}</td>
+      <td data-name="Burn">${burn ? rate(burn.long) : NONE}</td>
+    </tr>
+  `;
+}
+
+function Verdict({ spending: { status, alerting, burns } }) {
+  const burning = alerting || burns.some(({ firing }) => firing);
+  return html`<span class="line"><${Status} of=${status} />${burning && html`<${Status} of="burning" />`}</span>`;
+}
+
+function BudgetMeter({ left }) {
+  const tone = left == null ? "quiet" : left <= 0 ? "bad" : left < LOW_BUDGET ? "warn" : "good";
+  return html`<${Meter} share=${left} tone=${tone} />`;
+}
+
+function Burn({ burn: { long, short, threshold, firing } }) {
+  return html`
+    <p class="line">
+      <span>${rate(long)}, ${rate(short)}</span>
+      ${firing ? html`<${Status} of="burning" label="over ${number(threshold, 1)}×" plain />` : html`<small>pages at ${number(threshold, 1)}×</small>`}
+    </p>
+  `;
+}
+
+const budgetText = (left) => (left == null ? "No data" : left < 0 ? `${percent(-left)} overspent` : percent(left));
+const rate = ({ burn, window }) => (burn == null ? `no runs in ${window}` : `${number(burn, 1)}× in ${window}`);

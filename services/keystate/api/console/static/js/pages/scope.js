@@ -1,0 +1,88 @@
+// One scope's rules: the text of each revision, what it changed, and the edits that were refused.
+
+import { diffArrays } from "../../vendor/jsdiff/diff/array.js";
+import { get, scopePath } from "../core/api.js";
+import { html, useMemo } from "../core/html.js";
+import { usePoll } from "../core/poll.js";
+import { linkWith } from "../core/routes.js";
+import { Card, Empty, Freshness, Notice, Pending, useTitle } from "../parts/layout.js";
+import { Moment } from "../parts/time.js";
+import { Runbook } from "../parts/value.js";
+import { RefusedEdit, RulesStatus } from "./rules.js";
+
+const CONTEXT = 3;
+const DIFF_WITHIN = 500;
+
+export function ScopePage({ scope, query }) {
+  const poll = usePoll(() => get(scopePath(scope)), [], { steady: true });
+  const rules = poll.data;
+  useTitle(`Rules of ${scope}`);
+  return html`
+    <header class="heading">
+      <p class="crumbs"><a href="#/rules">Rules</a></p>
+      <h1>${scope}</h1>
+      <div class="badges">
+        ${rules && html`<${RulesStatus} rules=${rules} refused=${rules.refused.some(({ standing }) => standing)} />`}
+        <${Runbook} url=${rules?.runbook} /><${Freshness} poll=${poll} />
+      </div>
+    </header>
+    ${rules ? html`<${Revisions} rules=${rules} query=${query} />` : html`<${Pending} poll=${poll} />`}
+  `;
+}
+
+function Revisions({ rules: { history, refused, patterns, deleted }, query }) {
+  // A revert gives a revision its old name again, so the history links by time.
+  const found = history.findIndex(({ time, revision }) => (query.at ? time === query.at : revision === query.revision));
+  const index = Math.max(0, found);
+  const [chosen, before] = history.slice(index);
+  const edits = (standing) => refused.filter((edit) => edit.standing === standing).map((edit) => html`<${RefusedEdit} edit=${edit} />`);
+  return html`
+    ${edits(true)}
+    ${found < 0 && (query.at || query.revision) && html`<${Notice} tone="info" title="That revision is no longer kept. This is the latest." />`}
+    <div class="split">
+      <div class="stack">
+        ${chosen.text != null && before?.text != null && html`
+          <${Card} title="What it changed" aside="Against ${before.revision}"><${Changes} before=${before.text} after=${chosen.text} /><//>
+        `}
+        <${Card} title=${chosen.text == null ? "Deleted" : `Revision ${chosen.revision}`} aside=${index ? "No longer in force" : !deleted && "In force"}>
+          ${chosen.text == null ? html`<${Empty}>The scope was deleted. Its live runs finish under its last rules.<//>` : html`<${Source} text=${chosen.text} />`}
+        <//>
+        ${!index && Object.entries(patterns).map(([name, text]) => html`<${Card} title="Pattern ${name}"><${Source} text=${text} /><//>`)}
+        ${edits(false)}
+      </div>
+      <${Card} title="History">
+        <ol class="revisions">
+          ${history.map(({ time, revision }, at) => html`
+            <li key=${time}>
+              <a href=${linkWith({ at: time, revision: null })} aria-current=${at === index ? "true" : null}>
+                <code>${revision ?? "deleted"}</code><small><${Moment} time=${time} /></small>
+              </a>
+            </li>
+          `)}
+        </ol>
+      <//>
+    </div>
+  `;
+}
+
+const linesOf = (text) => text.trimEnd().split(/\r?\n/);
+
+function Lines({ lines }) {
+  const line = ({ mark, text, kind = "" }) => html`<div class=${kind}><span>${mark}</span><code>${text}</code></div>`;
+  return html`<div class="source">${lines.map(line)}</div>`;
+}
+
+function Source({ text }) {
+  return html`<${Lines} lines=${linesOf(text).map((line, index) => ({ mark: index + 1, text: line }))} />`;
+}
+
+function Changes({ before, after }) {
+  const parts = useMemo(() => diffArrays(linesOf(before), linesOf(after), { timeout: DIFF_WITHIN }), [before, after]);
+  if (!parts) return html`<${Empty}>Too much changed to show line by line.<//>`;
+  const lines = parts.flatMap(({ value, added, removed }) =>
+    value.map((text) => ({ text, mark: added ? "+" : removed ? "−" : "", kind: added ? "good" : removed ? "bad" : "" })),
+  );
+  const near = lines.map((_, index) => lines.slice(Math.max(0, index - CONTEXT), index + CONTEXT + 1).some(({ kind }) => kind));
+  const kept = lines.flatMap((line, index) => (near[index] ? [line] : near[index - 1] ? [{ mark: "⋯" }] : []));
+  return kept.length ? html`<${Lines} lines=${kept} />` : html`<${Empty}>Its own text is the same. A pattern that it uses changed.<//>`;
+}

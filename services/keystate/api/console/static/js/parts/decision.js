@@ -1,0 +1,77 @@
+// What every form for a person's decision has: a name, a note, a second thought and an answer.
+
+import { html, useId, useLayoutEffect, useRef, useState } from "../core/html.js";
+import { useSession } from "../core/session.js";
+import { personName } from "../core/storage.js";
+import { Icon } from "./icon.js";
+import { Card, Notice } from "./layout.js";
+
+/** The buttons come before all that can change in size, so that nothing moves them. */
+export function DecisionCard({ title, needs, note, setNote, outcome, fields, buttons, children }) {
+  const { me } = useSession();
+  if (!me.can.includes(needs)) {
+    return html`
+      <${Card} title=${title} kind="decision">
+        <p class="body muted">You are signed in as ${me.name}, whose role (${me.role}) may not ${needs} this.</p>
+      <//>
+    `;
+  }
+  return html`
+    <${Card} title=${title} kind="decision">
+      <form class="body" onSubmit=${(event) => event.preventDefault()}>
+        ${!me.sign_in && html`<${NameField} />`}
+        ${fields}
+        <label>
+          Note
+          <textarea rows="2" placeholder="What you found, for the record" value=${note}
+            onInput=${(event) => setNote(event.target.value)} />
+        </label>
+        <div class="buttons">${buttons}</div>
+        <div role="status">${outcome && html`<${Notice} ...${outcome} />`}</div>
+        ${children}
+      </form>
+    <//>
+  `;
+}
+
+function NameField() {
+  const [name, setName] = useState(personName.get() ?? "");
+  function write(event) {
+    personName.set(event.target.value);
+    setName(event.target.value);
+  }
+  return html`<label>Your name<input required pattern=".*\\S.*" autocomplete="username" value=${name} onInput=${write} /></label>`;
+}
+
+/** It is never `disabled`, which would drop the keyboard's focus, and never submits, so Enter in a field does nothing. */
+export function ActButton({ icon, kind = "", off, onPress, children }) {
+  const press = (event) => off || (event.currentTarget.form.reportValidity() && onPress());
+  return html`
+    <button type="button" class=${kind} aria-disabled=${Boolean(off)} onClick=${press}>
+      <${Icon} name=${icon} />${children}
+    </button>
+  `;
+}
+
+/** Asks before an act that cannot be taken back. The focus starts on the way out. */
+export function Confirm({ title, label, kind, off, onConfirm, onClose, children }) {
+  const dialog = useRef();
+  const id = useId();
+  useLayoutEffect(() => dialog.current.showModal(), []);
+  const close = () => dialog.current.close();
+  function confirm() {
+    if (off) return;
+    close();
+    onConfirm();
+  }
+  return html`
+    <dialog ref=${dialog} aria-labelledby=${id} onClose=${onClose}>
+      <h2 id=${id}>${title}</h2>
+      <div class="stack">${children}</div>
+      <div class="buttons">
+        <button type="button" autofocus onClick=${close}>Cancel</button>
+        <button type="button" class=${kind} aria-disabled=${Boolean(off)} onClick=${confirm}>${label}</button>
+      </div>
+    </dialog>
+  `;
+}

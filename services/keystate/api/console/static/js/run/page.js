@@ -1,0 +1,47 @@
+// One run: why it is where it is, what a person can do, and then all the evidence.
+
+import { html } from "../core/html.js";
+import { link } from "../core/routes.js";
+import { Freshness, Pending, useTitle } from "../parts/layout.js";
+import { Risk, RunStatus } from "../parts/status.js";
+import { Id } from "../parts/value.js";
+import { ScoreChart } from "./chart.js";
+import { Controls } from "./controls.js";
+import { Commitments, Details, Effects } from "./details.js";
+import { Graph } from "./graph.js";
+import { useRun } from "./history.js";
+import { Policies } from "./policies.js";
+import { Situation } from "./situation.js";
+import { States } from "./states.js";
+import { Timeline } from "./timeline.js";
+
+export function RunPage({ scope, run }) {
+  const poll = useRun(scope, run);
+  const { standing, records, deliveries } = poll.data ?? {};
+  useTitle(run);
+  return html`
+    <header class="heading">
+      <p class="crumbs"><a href="#/">Runs</a><a href=${link([], { scope, show: "all" })}>${scope}</a></p>
+      <h1><${Id} of=${run} /></h1>
+      <div class="badges">
+        ${standing && html`<${RunStatus} run=${standing} /><${Risk} run=${standing} /><${Freshness} poll=${poll} />`}
+      </div>
+    </header>
+    ${!standing && html`<${Pending} poll=${poll} />`}
+    ${standing && html`
+      <div class="split">
+        <${Situation} standing=${standing} records=${records} />
+        <${Controls} standing=${standing} refresh=${poll.refresh} />
+      </div>
+      <div class="pair"><${Graph} standing=${standing} /><${ScoreChart} records=${records} /></div>
+      <${States} standing=${standing} />
+      <${Policies} standing=${standing} />
+      <${Effects} standing=${standing} />
+      <${Commitments} standing=${standing} />
+      <div class="split">
+        <${Timeline} records=${records} deliveries=${deliveries} deepen=${poll.deepen} />
+        <${Details} standing=${standing} />
+      </div>
+    `}
+  `;
+}

@@ -1,0 +1,117 @@
+// What a person who was just paged reads first: what happened, its causes, and what has been tried.
+
+import { capital, count } from "../core/format.js";
+import { html } from "../core/html.js";
+import { visible } from "../core/json.js";
+import { effectLink } from "../core/routes.js";
+import { useSession } from "../core/session.js";
+import { UNSETTLED } from "../effects/statuses.js";
+import { Card, Notice } from "../parts/layout.js";
+import { lookOf, Status } from "../parts/status.js";
+import { Relative } from "../parts/time.js";
+import { Id, Runbook } from "../parts/value.js";
+
+const MOST_SHOWN = 5;
+
+export function Situation({ standing, records }) {
+  const rules = useSession().scopes.find(({ scope }) => scope === standing.scope);
+  const page = records.findLast((record) => record.type === "takeover" && !record.dry_run);
+  const runbook = (standing.status === "paused" && page?.runbook) || rules?.runbook;
+  const aside = html`${standing.owner && html`<span>Owner <strong>${standing.owner}</strong></span>`}<${Runbook} url=${runbook} />`;
+  return html`
+    <${Card} title=${headline(standing)} aside=${aside} kind="situation">
+      <div class="body">
+        <${Reason} standing=${standing} records=${records} />
+        <${OpenEffects} standing=${standing} />
+        <${Causes} standing=${standing} />
+        <${Refusal} refusal=${standing.refusal} />
+        <${Tried} tried=${standing.tried.filter(({ type }) => type === "retry" || type === "downgrade")} />
+      </div>
+    <//>
+  `;
+}
+
+function headline({ status, paused_at, claimed_by, ended, outcome, causes, score }) {
+  if (status === "paused") {
+    return html`<span>Paused <${Relative} time=${paused_at} />. ${claimed_by ?? "Nobody"} has claimed it.</span>`;
+  }
+  if (ended) return html`<span>Ended <${Relative} time=${ended} />: ${outcome}</span>`;
+  if (status === "quarantined") return "Quarantined: it can no longer be judged";
+  if (status !== "live") return capital(status);
+  if (causes.length) return `Running, with ${count(causes.length, "cause")} of trouble`;
+  return score == null ? "Running, with nothing judged yet" : "Running, and no state is unhealthy";
+}
+
+function Reason({ standing: { status, verified }, records }) {
+  const changes = records.filter((record) => record.kind === "run");
+  const change =
+    status === "quarantined"
+      ? records.findLast((record) => record.command === "quarantined")
+      : changes.findLast((record) => record.status === status);
+  const noted = changes.findLast((record) => record.note);
+  return html`
+    ${change?.reason && html`<p class="lead">${visible(change.reason)}</p>`}
+    ${verified && html`<p class="lead">The agent reported success, and its key states bear that out.</p>`}
+    ${noted && html`<blockquote>${noted.note}<small>${noted.agent}, who ${noted.status} it <${Relative} time=${noted.time} /></small></blockquote>`}
+  `;
+}
+
+function OpenEffects({ standing: { scope, run, effects } }) {
+  const open = Object.entries(effects).filter(([, { status }]) => status === "planned" || UNSETTLED.includes(status));
+  return open.slice(0, MOST_SHOWN).map(([id, { name, status }]) => {
+    const [tone, title, verb] =
+      status === "planned"
+        ? ["info", "An effect waits for approval", "Review"]
+        : ["warn", "An effect may or may not have happened", "Settle"];
+    return html`
+      <${Notice} key=${id} tone=${tone} title=${title}>
+        <p><a href=${effectLink(scope, run, id)}>${verb} ${name} <${Id} of=${id} /></a></p>
+      <//>
+    `;
+  });
+}
+
+function Causes({ standing }) {
+  const causes = Object.entries(standing.states).filter(([, state]) => state.cause);
+  if (!causes.length) return null;
+  return html`
+    <h3>${causes.length > 1 ? "Causes" : "Cause"}</h3>
+    <ul class="stack">
+      ${causes.map(([name, state]) => html`
+        <li key=${name} class="cause ${lookOf(state.status).tone}">
+          <div class="line"><strong>${name}</strong><${Status} of=${state.status} plain /></div>
+          <p>${visible(state.reason)}</p>
+          <p class="meta">
+            ${state.description && html`<span>${state.description}</span>`}
+            ${state.reported_at && html`<span>Reported <${Relative} time=${state.reported_at} />${state.agent && ` by ${state.agent}`}</span>`}
+          </p>
+        </li>
+      `)}
+    </ul>
+  `;
+}
+
+function Refusal({ refusal }) {
+  if (!refusal) return null;
+  return html`
+    <${Notice} tone="warn" title="The latest refused handoff was at ${refusal.edge}" lines=${refusal.reasons}>
+      <p class="meta">${refusal.owner && html`<span>Owner ${refusal.owner}</span>`}<${Runbook} url=${refusal.runbook} /></p>
+    <//>
+  `;
+}
+
+function Tried({ tried }) {
+  if (!tried.length) return null;
+  return html`
+    <h3>Already tried${tried.length > MOST_SHOWN && `: the latest ${MOST_SHOWN}`}</h3>
+    <ul class="tried">
+      ${tried.slice(-MOST_SHOWN).map((attempt) => html`
+        <li key=${attempt.id} class="line">
+          <${Status} of=${attempt.type} plain />
+          <span>${attempt.policy}, attempt ${attempt.attempt}${attempt.target && `, to ${attempt.target}`}</span>
+          <span class="muted">${attempt.ack ? `answered ${attempt.ack}` : "no answer"}${attempt.note && `: ${attempt.note}`}</span>
+        </li>
+      `)}
+    </ul>
+  `;
+}

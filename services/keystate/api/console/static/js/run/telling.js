@@ -1,0 +1,90 @@
+// Each kind of record in words: `{status, title, reasons, note, value}`, where `status` picks its look.
+
+import { score, words } from "../core/format.js";
+
+const by = (agent) => (agent ? ` by ${agent}` : "");
+const dry = (record) => (record.dry_run ? " (dry run)" : "");
+const RESOLUTIONS = { recovered: "it recovered", excused: "it is excused", run_ended: "the run ended" };
+
+const TELLINGS = {
+  run: ({ status, outcome, verified, agent, reason, note }) => ({
+    status: outcome === "success" && !verified ? "unverified" : (outcome ?? status),
+    title: outcome ? `Run ended${by(agent)}: ${outcome}${verified ? ", verified" : ""}` : `Run ${status}${by(agent)}`,
+    reasons: [reason],
+    note,
+  }),
+  pinned: ({ reason }) => ({ title: "Invariants and labels pinned", reasons: [reason] }),
+  state: ({ state, status, previous, reason }) => ({
+    status,
+    title: `${state} is ${status}${previous === "pending" ? "" : `, was ${previous}`}`,
+    reasons: [reason],
+  }),
+  stage: ({ stage, status, reopened }) => ({ status, title: `Stage ${stage} ${reopened ? "reopened" : status}` }),
+  reliability: (record) => ({
+    status: record.score == null ? "pending" : record.risk,
+    title: `Score ${score(record.score)}, ${record.risk} risk`,
+    reasons: [record.causes.length > 0 && `caused by ${record.causes.join(", ")}`],
+  }),
+  action: (record) => ({
+    status: record.type,
+    title: actionTitle(record),
+    reasons: [record.reason],
+    value: record.policy && Object.keys(record.parameters).length ? record.parameters : null,
+  }),
+  held: (record) => ({ status: "held", title: `${record.policy} is held${dry(record)}`, reasons: [record.detail] }),
+  resolved: (record) => ({
+    status: record.reason === "recovered" ? "done" : "excused",
+    title: `${record.policy} is resolved${dry(record)}: ${RESOLUTIONS[record.reason] ?? record.reason}`,
+  }),
+  cleared: ({ command, reason }) => ({ status: "done", title: `Cleared: ${words(command)}`, reasons: [reason] }),
+  ack: ({ agent, status, policy, note }) => ({
+    status,
+    title: `${agent ?? "An agent"} answered ${policy ?? "an action"}: ${status}`,
+    note,
+  }),
+  gate: (record) => ({
+    status: record.allowed ? "allowed" : "refused",
+    title: `${record.allowed ? "Allowed" : "Refused"}: ${gateSubject(record)}${by(record.agent)}`,
+    reasons: record.reasons,
+    note: record.status === "planned" ? record.review?.note : null,
+  }),
+  effect: ({ effect, name, status, reason, note, receipt }) => ({
+    status,
+    title: `${name ?? "Effect"} ${effect}: ${words(status)}`,
+    reasons: [reason],
+    note,
+    value: receipt,
+  }),
+  commitment: ({ commitment, status, to }) => ({ status, title: `Commitment ${commitment}${to ? ` to ${to}` : ""} is ${status}` }),
+  verdict: ({ judge, passed, agent, note }) => ({
+    status: passed ? "done" : "failed",
+    title: `A ${judge} verdict${by(agent)}: ${passed ? "passed" : "failed"}`,
+    note,
+  }),
+  ignored: ({ detail }) => ({ status: "skipped", title: "An event was ignored", reasons: [detail] }),
+};
+
+export function tell(record) {
+  const told = TELLINGS[record.kind]?.(record) ?? { title: record.kind, reasons: [record.reason] };
+  return { ...told, reasons: (told.reasons ?? []).filter(Boolean) };
+}
+
+/** What is not told again by the record beside it, or by the chart. */
+export function isNotable(record) {
+  if (record.kind === "gate") return !record.allowed || record.gate === "handoff" || (record.review && record.status === "planned");
+  if (record.kind === "action") return record.policy || !["pause", "resume", "abort"].includes(record.type);
+  if (record.kind === "pinned") return record.reason;
+  return !["reliability", "ignored", "cleared"].includes(record.kind);
+}
+
+function actionTitle(record) {
+  const { type, policy, command, target, attempt } = record;
+  const what = policy ? `${policy} fired: ${type}${command ? ` ${command}` : ""}` : `Sent ${type}`;
+  const about = !policy && command && command !== type ? `: ${words(command)}` : "";
+  return `${what}${about}${target ? ` to ${target}` : ""}${attempt > 1 ? `, attempt ${attempt}` : ""}${dry(record)}`;
+}
+
+function gateSubject({ gate, edge, effect, claim }) {
+  if (gate === "handoff") return `handoff ${edge}`;
+  return gate === "approval" ? `${claim} ${effect}` : `${effect} ${words(claim ?? "")}`;
+}

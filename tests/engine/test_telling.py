@@ -158,3 +158,12 @@ def test_a_refused_event_changes_nothing(fields, reason):
         partition.apply(event(ZERO + 1000, fields))
     assert reason in str(refusal.value)
     assert (partition.take_changes(), partition.clock) == ([], ZERO)
+
+
+def test_two_lives_of_one_id_share_no_action_id_even_after_their_ends():
+    story = Story("remember: 1m")
+    for start in (0, 600):
+        story.send(start, type="end", outcome="success")
+        story.send(start + 1, type="effect", effect="p", status="confirmed", receipt=1)
+        story.send(start + 2, type="effect", effect="p", status="not_committed")
+    assert len({action.id for action in story.of("action")}) == 2

@@ -110,7 +110,7 @@ def _advance(turn: Turn, event: EffectEvent, data: EffectData) -> None:
         return
     if event.status == "sent":
         record = effects.move(turn, event.effect, data, "sent", f"{who} has leave to send it")
-        data.sent_by = event.id
+        data.sent_by, data.leaves = event.id, data.leaves + 1
         data.due_at = turn.now + turn.plan.scope.effects[data.name or ""].receipt_within
     elif event.status == "confirmed":
         record = effects.move(turn, event.effect, data, "confirmed", f"{who} has its receipt")
@@ -122,6 +122,10 @@ def _advance(turn: Turn, event: EffectEvent, data: EffectData) -> None:
 
 def _stray_receipt(turn: Turn, event: EffectEvent, data: EffectData | None) -> None:
     """Something happened that should not have."""
+    if data and data.status == "confirmed" and data.leaves > 1 and not same(event.receipt, data.receipt):
+        receipts = f"{shown(data.receipt)} and {shown(event.receipt)}"
+        twice = f"{effects.label(event.effect, data)} was sent again and has two receipts, {receipts}: undo one of them"
+        effects.tell(turn, "alert", "human_review", event.effect, data, twice)
     if data and (data.status in UNSETTLED or data.status == "confirmed"):
         return
     reason = f"a receipt came, though it had no leave to be sent: it was {data.status if data else 'never planned'}"

@@ -28,8 +28,8 @@ def find(turn: Turn, effect: str) -> EffectData | None:
 def enter(turn: Turn, effect: str, name: str | None) -> EffectData:
     """A blank entry, in place of any void one with this id. The caller gives it its status by `move`."""
     entries = turn.open_ledger().effects
-    order = entries[effect].order if effect in entries else len(entries)
-    data = entries[effect] = EffectData(order, name, "expired", turn.now)
+    order, leaves = (old.order, old.leaves) if (old := entries.get(effect)) else (len(entries), 0)
+    data = entries[effect] = EffectData(order, name, "expired", turn.now, leaves=leaves)
     return data
 
 

@@ -11,13 +11,18 @@ from keystate.messages.times import format_time
 from keystate.rules.model import Expression, State
 
 
-def out_of_order(data: StateData, event: StateEvent, time: int) -> str | None:
+def reporter(spec: State, event: StateEvent) -> str | None:
+    """A report that names no agent is from the state's producer, if it has only one."""
+    return spec.producers[0] if event.agent is None and len(spec.producers) == 1 else event.agent
+
+
+def out_of_order(spec: State, data: StateData, event: StateEvent, time: int) -> str | None:
     if data.reopened_at is not None and time < data.reopened_at:
         return f"{event.state} was observed at {format_time(time)}, before its stage reopened"
-    if event.agent == data.agent:
+    if (agent := reporter(spec, event)) == data.agent:
         latest = data.reported_at
     else:
-        latest = data.others.get(event.agent or "") if data.others else None
+        latest = data.others.get(agent or "") if data.others else None
     if latest is not None and time < latest:
         return f"{event.state} was observed at {format_time(time)}, before the report of {format_time(latest)}"
     return None
@@ -25,17 +30,18 @@ def out_of_order(data: StateData, event: StateEvent, time: int) -> str | None:
 
 def report(turn: Turn, spec: State, data: StateData, event: StateEvent, time: int) -> bool:
     """Takes a report. Tells whether the run has to be evaluated."""
-    if event.agent != data.agent:
-        _change_agent(data, event.agent)
+    if (agent := reporter(spec, event)) != data.agent:
+        _change_agent(data, agent)
     data.reported_at = time
     if spec.id in turn.plan.observed:
         observers.observe(turn, spec, data, event.value, event.confidence, time)
         return True
-    if data.observed_at is None or time > data.observed_at:
-        data.observed_at = time
+    # Another producer's report can be older than the last. Its value must not borrow that one's freshness.
+    older = time < (data.observed_at or 0)
+    data.observed_at = time
     fault = levels.schema_fault(spec, event.value) if spec.schema else None
     moved = levels.take(turn, spec, data, levels.judge(turn, spec, data, event.value, event.confidence, fault))
-    if moved or data.status != data.level or spec.id not in turn.plan.quiet:
+    if moved or older or data.status != data.level or spec.id not in turn.plan.quiet:
         turn.reported = (spec.id,)
         return True
     return False

@@ -18,9 +18,10 @@ MOST_REASONS = 50
 
 
 def answer(turn: Turn, event: GateEvent) -> None:
-    if not isinstance(event, HandoffEvent) and (data := effects.find(turn, event.effect)):
-        # Timers wait while keystate is blind, but an approval must not outlast its time.
-        effects.expire_if_due(turn, event.effect, data, turn.now - 1)
+    if turn.blind and turn.ledger:
+        # Timers wait while keystate is blind, but no approval may outlast its time at a gate.
+        for effect, data in turn.ledger.effects.items():
+            effects.expire_if_due(turn, effect, data, turn.now - 1)
     if event.id is None:
         _answer_anew(turn, event)
         return

@@ -47,6 +47,8 @@ def hear(turn: Turn, event: e.Event) -> None:
 def evaluate(turn: Turn) -> None:
     run = turn.run
     turn.evaluated = True
+    if run.deferred and not turn.blind:
+        wanting.recall(turn)
     run.pass_time(turn.passing)
     if turn.ledger:
         effects.pass_time(turn)
@@ -83,16 +85,16 @@ def _settle(turn: Turn, *, may_fire: bool) -> None:
 
 def _hear_report(turn: Turn, event: e.StateEvent) -> None:
     run, time = turn.run, event.time or 0
-    data = run.states[event.state]
-    if detail := evaluator.out_of_order(data, event, time):
+    spec, data = turn.plan.scope.states[event.state], run.states[event.state]
+    if detail := evaluator.out_of_order(spec, data, event, time):
         turn.records.append(IgnoredRecord(reason="out_of_order", detail=detail))
         return
     run.heard_at = turn.now
     if isinstance(event.value, str | list | dict) and (size := size_of(event.value)) > _SMALL_VALUE:
         _weigh(turn, size)
-    elif event.agent != data.agent or event.state in turn.plan.observed:
+    elif evaluator.reporter(spec, event) != data.agent or event.state in turn.plan.observed:
         _note_growth(turn)
-    if evaluator.report(turn, turn.plan.scope.states[event.state], data, event, time):
+    if evaluator.report(turn, spec, data, event, time):
         if not turn.records:  # Or else the run has only just started.
             turn.only_report = event.state
         evaluate(turn)

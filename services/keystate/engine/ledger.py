@@ -71,6 +71,8 @@ class EffectData(Stored):
     blind: bool = False
     reviews_needed: int = 0
     reviews: list[Review] = field(default_factory=list)
+    leaves: int = 0
+    """How often this id has had leave to be sent, over all its plans."""
 
 
 class Answer(Stored):

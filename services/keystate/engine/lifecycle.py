@@ -35,7 +35,7 @@ def pin(turn: Turn, event: StartEvent) -> None:
 def control(turn: Turn, event: ControlEvent) -> None:
     run, paused = turn.run, turn.run.paused_at is not None
     if event.command == "claim":
-        run.claimed_by = event.agent
+        run.claimed_by = event.agent or "an operator"
         for data in run.policies.values():
             data.claimed = bool(data.open)
         turn.records.append(RunRecord(status="claimed", agent=event.agent, note=event.note))

@@ -34,16 +34,24 @@ def observe(turn: Turn, spec: State, data: StateData, value: Any, confidence: fl
             forget_oldest(observation.votes, MAX_AGENTS)
             count_votes(turn, spec, data, confidence)
             return
-        observation.short = False
     _read(turn, spec, data, value, confidence, fault, time)
+    if spec.combine:
+        # Hysteresis may keep the old level, which an unusable vote must not make fresh again.
+        observation.short = data.level != "failed" and not quorum_of(turn, spec, data)
+
+
+def quorum_of(turn: Turn, spec: State, data: StateData) -> list[tuple[int, Any]]:
+    """The fresh votes, or none if they are too few."""
+    votes = _observation(data).votes.values()
+    fresh = [vote for vote in votes if spec.ttl is None or vote[0] + spec.ttl > turn.passing]
+    quorum = spec.quorum.evaluate(RunFacts(turn)) if isinstance(spec.quorum, Expression) else spec.quorum
+    return fresh if is_number(quorum) and len(fresh) >= quorum else []
 
 
 def count_votes(turn: Turn, spec: State, data: StateData, confidence: float | None = None) -> None:
-    observation = _observation(data)
-    fresh = [vote for vote in observation.votes.values() if spec.ttl is None or vote[0] + spec.ttl > turn.passing]
-    quorum = spec.quorum.evaluate(RunFacts(turn)) if isinstance(spec.quorum, Expression) else spec.quorum
-    observation.short = not (fresh and is_number(quorum) and len(fresh) >= quorum)
-    if observation.short:
+    fresh = quorum_of(turn, spec, data)
+    _observation(data).short = not fresh
+    if not fresh:
         return
     ballots = [ballot for _, ballot in fresh]
     if spec.combine == "agreement":
@@ -69,9 +77,11 @@ def _read(
     turn: Turn, spec: State, data: StateData, value: Any, confidence: float | None, fault: str | None, time: int
 ) -> None:
     observation = _observation(data)
-    data.observed_at = time = max(time, data.observed_at or 0)
+    data.observed_at = time
     if fault is None and (spec.window_count or spec.window_time):
         if _can_average(value):
+            # Producers' clocks differ, and a window is kept in order.
+            time = max(time, observation.window[-1][0]) if observation.window else time
             value = _slide(spec, observation.window, time, value)
         else:
             fault = _NOT_A_NUMBER

@@ -65,6 +65,8 @@ def _fire(turn: Turn, policy: Policy, data: PolicyData) -> None:
         data.wait_ends = turn.run.age(turn.now) + policy.wait
     else:
         data.wait_ends = turn.now + policy.wait
+        # A run that a person is already working on must not be escalated from under them.
+        data.claimed = turn.run.paused_at is not None and turn.run.claimed_by is not None
     record = actions.of_policy(turn, policy, data, action, attempt=max(data.used, 1))
     data.latest = record.id
     data.open.append(record.id)

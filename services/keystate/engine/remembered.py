@@ -13,14 +13,15 @@ from zlib import crc32
 
 _BUCKETS = 4096
 _ENTRY, _RUN, _REST = b"\xff", b"\xfe", b"\xfd"
-_PACKED = Struct(">QQ32s")
-_PACKED_TEXT = 64
+_PACKED = Struct(">QI32sQ")
+_PACKED_TEXT = 72
 
 
 class Ended(NamedTuple):
     forget_at: int
     seq: int
     chain: bytes
+    started_at: int = 0
 
 
 class Remembered:

@@ -1,6 +1,6 @@
 """Fits a live run to changed rules."""
 
-from keystate.engine import levels, wanting
+from keystate.engine import actions, levels, observers, wanting
 from keystate.engine.run import PolicyData, StageData, StateData
 from keystate.engine.turn import Turn
 from keystate.rules.model import Scope, State
@@ -18,17 +18,37 @@ def adapt(turn: Turn, old: Scope) -> None:
         if (before := old.states.get(spec.id)) is None:
             continue
         data = run.states[spec.id]
-        if (spec.derive is None, spec.combine) != (before.derive is None, before.combine):
+        if _kind(spec) != _kind(before):
             data.observation = None  # Votes and derived values mean nothing to another kind of observer.
-        if _criteria(spec) != _criteria(before):
+        recounted = bool(spec.combine and _electorate(spec) != _electorate(before)) and _recount(turn, spec, data)
+        if recounted or _criteria(spec) != _criteria(before):
             levels.judge_again(turn, spec)
         levels.rescore(turn, spec, data)
     for before_policy in old.policies.values():
         policy, used = new.policies.get(before_policy.id), run.policies.get(before_policy.id)
         if used and (policy is None or (policy.type, policy.dry_run) != (before_policy.type, before_policy.dry_run)):
             wanting.close(turn, before_policy, used, "recovered")
+            actions.clear(turn, "exhausted", before_policy.id, "recovered")
             # The count of firings stays, so that no later action of that name repeats an id.
             run.policies[before_policy.id] = PolicyData(firings=used.firings)
+
+
+def _recount(turn: Turn, spec: State, data: StateData) -> bool:
+    """Tells whether the votes that still count gave a reading."""
+    if (observation := data.observation) is None:
+        return False
+    if spec.producers:
+        observation.votes = {agent: vote for agent, vote in observation.votes.items() if agent in spec.producers}
+    observers.count_votes(turn, spec, data, data.reading.confidence if data.reading else None)
+    return not observation.short
+
+
+def _kind(state: State) -> tuple[bool, bool, bool]:
+    return state.derive is None, state.combine is None, state.combine == "agreement"
+
+
+def _electorate(state: State) -> list[object]:
+    return [set(state.producers), state.combine, state.quorum if isinstance(state.quorum, int) else state.quorum.text]
 
 
 def _criteria(state: State) -> list[object]:

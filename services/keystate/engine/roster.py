@@ -69,7 +69,7 @@ class Roster:
             self.remembered.drop(scope, name)
             self.touch(scope, name, [ENDED])
             if self.sight.clock <= ended.forget_at:
-                run = Run(phase="ended", seq=ended.seq, chain=ended.chain, forget_at=ended.forget_at)
+                run = Run("ended", ended.seq, ended.chain, ended.started_at, forget_at=ended.forget_at)
         slot = book.slots[name] = Slot(name, run)
         return slot
 
@@ -80,7 +80,7 @@ class Roster:
         if self.unsaved is not None:
             self.touch(scope, slot.name, [RUN, *(slot.ledger.parts() if slot.ledger else ())])
         if remember:
-            self.remembered.put(scope, slot.name, Ended(run.forget_at or 0, run.seq, run.chain))
+            self.remembered.put(scope, slot.name, Ended(run.forget_at or 0, run.seq, run.chain, run.started_at))
             self.touch(scope, slot.name, [ENDED])
 
     def sweep(self, now: int) -> None:

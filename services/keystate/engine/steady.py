@@ -4,6 +4,7 @@ It only takes what it is sure of, and changes nothing otherwise. A test holds it
 """
 
 from keystate.engine import levels
+from keystate.engine.evaluator import reporter
 from keystate.engine.ledger import Ledger, short_hash
 from keystate.engine.run import Reading, StateData
 from keystate.messages.events import StateEvent
@@ -17,7 +18,7 @@ def absorb(spec: State, data: StateData, ledger: Ledger | None, event: StateEven
     value, confidence = event.value, event.confidence
     if (
         data.status != data.level
-        or event.agent != data.agent
+        or (event.agent != data.agent and reporter(spec, event) != data.agent)
         or time < (data.observed_at or 0)
         or type(value) not in _SMALL
         or (spec.producers and event.agent is not None and event.agent not in spec.producers)

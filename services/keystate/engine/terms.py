@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from keystate.engine import aggregator
+from keystate.engine import aggregator, observers
 from keystate.engine.facts import RunFacts
 from keystate.engine.reasons import values_read
 from keystate.engine.snapshot import copy_of
@@ -20,6 +20,10 @@ def facts_by_the_clock(turn: Turn, own_effect: str | None = None) -> RunFacts:
     for commitment in scratch.run.commitments.values():
         if commitment.status == "promised" and commitment.due_at is not None and commitment.due_at < turn.now:
             commitment.status = "overdue"
+    for spec in turn.plan.scope.states.values():
+        # A state shows its last count until the next report, though the votes behind it may have expired.
+        if spec.combine and (data := scratch.run.states[spec.id]).observation:
+            data.observation.short |= not observers.quorum_of(scratch, spec, data)
     aggregator.update(scratch)
     return RunFacts(scratch, own_effect)
 

@@ -55,6 +55,8 @@ def _of_policies(plan: Plan, run: Run, instants: list[int], ages: list[int]) -> 
             continue
         if data.excused_age is not None and plan.scope.deadline is not None:
             ages.append(plan.scope.deadline)
+        if data.told_exhausted and data.well_age is not None:
+            ages.append(data.well_age + policy.reset_after)
         if not data.wanted:
             continue
         if (target := retry_target(run, policy, data)) and target.retry_age is not None:

@@ -23,11 +23,11 @@ def review(turn: Turn) -> None:
             if not has_reasons:
                 continue
             data = run.policies[policy.id] = PolicyData()
-        if data.well_age is not None and data.well_age + policy.reset_after <= run.passed_age:
-            data.used, data.told_exhausted, data.well_age = 0, False, None
+        _restore_attempts(turn, policy, data)
         if not has_reasons:
             data.excused_age = None
-        if (has_reasons and data.excused_age is None) or (policy.type == "takeover" and data.open):
+        awaits_resume = policy.type == "takeover" and data.open and not policy.dry_run
+        if (has_reasons and data.excused_age is None) or awaits_resume:
             data.wanted, data.well_age = True, None
             _review_exhaustion(turn, policy, data)
         else:
@@ -36,11 +36,21 @@ def review(turn: Turn) -> None:
             _review_wellness(turn, policy, data)
 
 
+def recall(turn: Turn) -> None:
+    """Notes what became true while keystate was blind, before the timers that waited can make it stale."""
+    for policy in turn.plan.parents_first:
+        if policy.when and policy.when.evaluate(RunFacts(turn)) is True:
+            data = turn.run.policies.setdefault(policy.id, PolicyData())
+            data.wanted = data.excused_age is None
+
+
 def close(turn: Turn, policy: Policy, data: PolicyData, reason: Literal["recovered", "excused", "run_ended"]) -> None:
     """Ends a stretch of being wanted."""
     if data.open:
         turn.records.append(ResolvedRecord(policy=policy.id, reason=reason, actions=data.open, dry_run=policy.dry_run))
-    actions.clear(turn, "exhausted", policy.id, reason)
+    if reason != "recovered":
+        # After a recovery the alert stays open until the attempts are back, as a relapse before then raises no other.
+        actions.clear(turn, "exhausted", policy.id, reason)
     data.wanted = data.exhausted = data.claimed = False
     data.open, data.held = [], []
 
@@ -125,6 +135,13 @@ def _review_wellness(turn: Turn, policy: Policy, data: PolicyData) -> None:
         data.well_age = None
     elif data.well_age is None:
         data.well_age = turn.run.age(turn.now)
+        _restore_attempts(turn, policy, data)
+
+
+def _restore_attempts(turn: Turn, policy: Policy, data: PolicyData) -> None:
+    if data.well_age is not None and data.well_age + policy.reset_after <= turn.run.passed_age:
+        data.used, data.told_exhausted, data.well_age = 0, False, None
+        actions.clear(turn, "exhausted", policy.id, "recovered")
 
 
 def _is_pending(turn: Turn, policy: Policy) -> bool:
@@ -136,6 +153,11 @@ def _is_pending(turn: Turn, policy: Policy) -> bool:
         never_came = scope.states[state].optional and data.reading is None and data.reopened_at is None
         if data.status == "pending" and not never_came:
             return True
+    for name, member in policy.when.reads if policy.when else ():
+        if member in ("score", "risk", "done") and name not in scope.states:
+            beneath = scope.stages[name].scored if name in scope.stages else scope.states if name == "run" else ()
+            if any(run.states[state].status == "pending" and run.states[state].reopened_at for state in beneath):
+                return True
     return any(
         parent in run.policies and run.policies[parent].used and _is_pending(turn, scope.policies[parent])
         for parent in policy.parents

@@ -26,7 +26,7 @@ class Signal(NamedTuple):
     read_json: Read
     read_protobuf: Read
     response: Callable[..., Message]
-    count: str
+    rejected: str
     """The response's field for how many were rejected."""
 
 
@@ -56,4 +56,4 @@ async def export(access: Access, signal: Signal, where: str, body: bytes, scope:
         return signal.response()
     reasons = list(dict.fromkeys(each.reason for each in rejected))[:_REASONS_TOLD]
     told = f"{'; '.join(cut(reason, 500) for reason in reasons)}. GET /v1/rejected has each of them"
-    return signal.response(partial_success={signal.count: len(rejected), "error_message": told})
+    return signal.response(partial_success={signal.rejected: len(rejected), "error_message": told})

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from keystate.api.answers import Receipt, RejectedEvent
@@ -14,6 +15,8 @@ from keystate.collector.translation import TooMany, Translation
 from keystate.messages.secrets import masked
 
 _LARGE_BODY = 128 * 1024
+# One at a time: more would be no faster, and each holds many times its size in memory.
+_TRANSLATOR = ThreadPoolExecutor(1, "translator")
 
 
 class Translated(NamedTuple):
@@ -34,8 +37,10 @@ async def translated(
         return Translated(Batch(where, entries, [each.kept for each in found]), [each.place for each in found])
 
     try:
+        if len(body) <= _LARGE_BODY:
+            return read()
         # Seconds of translating would hold up every gate and timer.
-        return await asyncio.to_thread(read) if len(body) > _LARGE_BODY else read()
+        return await asyncio.get_running_loop().run_in_executor(_TRANSLATOR, read)
     except TooMany as error:
         raise ApiError(413, str(error)) from None
     except Unreadable as error:

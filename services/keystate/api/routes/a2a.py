@@ -1,6 +1,6 @@
 """Taking the task status updates of A2A agents."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
@@ -10,6 +10,7 @@ from keystate.api.guard import MaySend
 from keystate.api.openapi import body_of, either, failures
 from keystate.api.translated import take_translated, translated
 from keystate.collector.a2a import Address, translate_updates
+from keystate.collector.fields import LONGEST_ID
 from keystate.collector.translation import Translation
 
 router = APIRouter(tags=["Other ways in"])
@@ -26,14 +27,18 @@ _RESPONSES = {
 } | failures(413, 415, 503, 504)
 
 
+def _name(description: str) -> Any:
+    return Query(description=description, max_length=LONGEST_ID)
+
+
 @router.post("/v1/a2a", responses=_RESPONSES, openapi_extra=_REQUEST)
 async def send_task_updates(
     request: Request,
     access: MaySend,
-    scope: Annotated[str | None, Query(description="For a task with no `keystate.scope` in its metadata.")] = None,
-    run: Annotated[str | None, Query(description="A run that the task is part of. Else the task is the run.")] = None,
-    state: Annotated[str | None, Query(description="Also report the task's state as this state.")] = None,
-    agent: Annotated[str | None, Query(description="The agent that works on the task.")] = None,
+    scope: Annotated[str | None, _name("For a task with no `keystate.scope` in its metadata.")] = None,
+    run: Annotated[str | None, _name("A run that the task is part of. Else the task is the run.")] = None,
+    state: Annotated[str | None, _name("Also report the task's state as this state.")] = None,
+    agent: Annotated[str | None, _name("The agent that works on the task.")] = None,
 ) -> Response:
     """A2A v0.3 and v1.0. Give this address as the `url` of a task's push notifications."""
     limits, updates = access.backend.limits, 0

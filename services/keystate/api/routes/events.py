@@ -6,6 +6,7 @@ from fastapi import APIRouter, Request, Response
 
 from keystate.api.answers import Failure, Receipt, answer
 from keystate.api.bodies import read_body
+from keystate.api.cloudevents import CLOUDEVENT_BODIES, has_cloudevents, take_cloudevents
 from keystate.api.errors import ApiError
 from keystate.api.guard import MaySend
 from keystate.api.intake import read_batch, take
@@ -52,6 +53,7 @@ _REQUEST = {
                 "example": {"scope": "content", "run": "a-17", "state": "outline_quality", "value": 0.65},
             },
             "application/x-ndjson": {"schema": {"type": "string", "description": "One event a line."}},
+            **CLOUDEVENT_BODIES,
         },
     },
 }
@@ -64,17 +66,23 @@ _RESPONSES = {
 
 @router.post("/v1/events", status_code=202, responses=_RESPONSES, openapi_extra=_REQUEST)
 async def send_events(request: Request, access: MaySend) -> Response:
-    """One event, an array or JSON Lines, gzipped or not. A bad event does not stop the good ones beside it."""
+    """One event, an array, JSON Lines or CloudEvents, gzipped or not. A bad event does not stop the good ones."""
     backend = access.backend
     wait = _WAIT.get(request.query_params.get("wait", "false").lower())
     if wait is None:
         raise ApiError(400, "'wait' must be true or false")
+    if has_cloudevents(request):
+        return _told(await take_cloudevents(request, access, wait=wait), wait)
     try:
         parts = _split(await read_body(request, backend.limits.request_bytes), backend.limits)
     except Unreadable as error:
         return answer(Receipt(accepted=0, rejected=[], error=str(error)), 400)
     receipt = await take(backend, access.caller, read_batch(parts, "POST /v1/events", backend.limits), wait=wait)
-    if not receipt.accepted:
+    return _told(receipt, wait)
+
+
+def _told(receipt: Receipt, wait: bool) -> Response:
+    if receipt.rejected and not receipt.accepted:
         receipt.error = f"no event could be taken: {receipt.rejected[0].reason}"
         return answer(receipt, 400)
     return answer(receipt, 200 if wait else 202)

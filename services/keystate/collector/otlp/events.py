@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import Any
 
 from keystate.collector.errors import shown
+from keystate.collector.fields import LONGEST_ID
 from keystate.collector.otlp import conventions as c
 from keystate.collector.otlp.spans import Attributes, Broken, Span, SpanEvent
 from keystate.collector.otlp.steps import agent_of, has_failed, is_tool_call, step_of
@@ -16,7 +16,7 @@ from keystate.messages.limits import Limits
 _TRACE_ID = re.compile(r"(?!0+$)[0-9a-f]{32}")
 _SPAN_ID = re.compile(r"(?!0+$)[0-9a-f]{16}")
 _FLAGS = {"true": True, "1": True, "false": False, "0": False}
-_NO_SCOPE = f"it names no scope. Set the attribute '{c.SCOPE}' on it or its resource, or give 'scope' with the request"
+_GIVE_A_SCOPE = f"Set the attribute '{c.SCOPE}' on it or its resource, or give 'scope' with the request"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -75,19 +75,21 @@ def _evaluation(place: int, span: Span, event: SpanEvent, reading: Reading) -> T
 def _addressed(
     place: int, span: Span, event: Json, nearest: Attributes, reading: Reading, problem: str | None
 ) -> Translation:
-    def named(key: str) -> Any:
+    names = {"scope": reading.scope, "run": span.trace_id if _TRACE_ID.fullmatch(span.trace_id) else None}
+    for field, key in (("scope", c.SCOPE), ("run", c.RUN), ("agent", c.AGENT)):
         values = (attributes.get(key) for attributes in (nearest, span.attributes, span.resource))
-        return next((value for value in values if value not in (None, "")), None)
-
-    scope, run = named(c.SCOPE) or reading.scope, named(c.RUN)
-    if run is None and _TRACE_ID.fullmatch(span.trace_id):
-        run = span.trace_id
+        name = next((value for value in values if value not in (None, "")), names.get(field))
+        # Checked here, or one huge attribute of a resource would be copied into the rejection of each of its spans.
+        if isinstance(name, list | dict) or (isinstance(name, str) and len(name) > LONGEST_ID):
+            problem = problem or f"the {field} is {shown(name)}. Set '{key}' to text of up to {LONGEST_ID} characters"
+            name = None
+        names[field] = name
     what = f"the span {shown(span.name)}" if span.name else "the span or log record"
-    if scope is None:
-        problem = problem or f"{what} cannot be placed: {_NO_SCOPE}"
-    if run is None:
+    if names["scope"] is None:
+        problem = problem or f"{what} names no scope. {_GIVE_A_SCOPE}"
+    if names["run"] is None:
         problem = problem or f"{what} names no run, and is in no trace. Set the attribute '{c.RUN}'"
-    return Translation(place, given(scope=scope, run=run) | event | given(agent=named(c.AGENT)), problem)
+    return Translation(place, event | given(**names), problem)
 
 
 def _ends_run(span: Span, reading: Reading) -> bool:
@@ -103,7 +105,8 @@ def _ends_run(span: Span, reading: Reading) -> bool:
 
 def _flag(attributes: Attributes) -> bool | None:
     """Attributes from OTEL_RESOURCE_ATTRIBUTES are always text."""
-    return _FLAGS.get(str(attributes[c.END]).lower()) if c.END in attributes else None
+    said = attributes.get(c.END)
+    return _FLAGS.get(str(said)[:6].lower()) if isinstance(said, str | int) else None
 
 
 def _bad_id(span: Span) -> str | None:

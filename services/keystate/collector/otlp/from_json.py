@@ -124,7 +124,7 @@ def _groups(body: bytes, key: str, limits: Limits) -> Iterable[tuple[_Group, Att
         request = _decode(part, dict[str, Raw], "the body")
         if request and key not in request:
             raise Unreadable(f"the body has no '{key}'. Send an OTLP export request, with its keys in lowerCamelCase")
-        groups = _decode(request.get(key, b"[]"), list[_Group] | None, f"'{key}'") or ()  # type: ignore[arg-type,var-annotated]
+        groups = _decode(request.get(key, b"[]"), list[_Group] | None, f"'{key}'") or ()  # type: ignore[arg-type]
         check_count(len(groups), limits)
         for group in groups:
             yield group, _attributes(group.resource or _Described())

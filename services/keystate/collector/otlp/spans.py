@@ -33,6 +33,10 @@ class Span(Struct, kw_only=True):
     resource: Attributes
     events: list[SpanEvent]
 
+    def __post_init__(self) -> None:
+        # An overlong id stays invalid, and is not copied whole into each of the span's evaluations.
+        self.trace_id, self.span_id = self.trace_id[:40], self.span_id[:40]
+
 
 class Broken(NamedTuple):
     """A span that cannot be read, among others that can."""

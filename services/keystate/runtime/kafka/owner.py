@@ -56,7 +56,8 @@ class _Owner:
         while True:
             wait = min(catch_up.wait, _SHORTEST) if judge.has_news else catch_up.wait
             for message in (await reader.read(wait)).get(place, ()):
-                vitals.handled += await self._take(message)
+                judged = await self._take(message)
+                vitals.handled += judged
                 if self._overdue():
                     await self._commit()
             judge.position.offset, self._pulse.lag = reader.positions[place], reader.lag()

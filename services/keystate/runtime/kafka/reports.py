@@ -9,6 +9,7 @@ from keystate.collector.parse import Unreadable, decode_event, rejection
 from keystate.collector.report import quick_reports
 from keystate.messages.events import ControlEvent, Event, GateEvent, VerdictEvent
 from keystate.messages.log import Entry
+from keystate.messages.secrets import masked
 from keystate.messages.times import parse_time
 from keystate.runtime.kafka.log import place_in
 from keystate.runtime.kafka.parcels import Origin, Parcel, kept_origin, partition_of, portions
@@ -50,6 +51,7 @@ class Sorting:
         ]
 
     def _add_message(self, raw: bytes, offset: int, appended: int, sent: int) -> None:
+        raw = masked(raw)  # A token that was reported by mistake must reach no record.
         avro = is_avro(raw)
         try:
             parts = [raw] if avro else split_body(raw, self._limits)

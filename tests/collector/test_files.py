@@ -229,3 +229,42 @@ def test_paths_that_are_no_files(tmp_path):
 
 def test_an_empty_file_has_no_entries(read):
     assert read("") == read("[]") == read("scope,run\n") == []
+
+
+def timed(header, *times):
+    return f"{header};scope;run;state;value\n" + "".join(f"{time};s;r;x;1\n" for time in times)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ("01.03.2026 10:00", "13.03.2026 0:00"),
+        ("3/1/2026 10:00:00 AM", "3/13/2026, 12:00 am"),
+        ("2026-03-01 10:00 AM", "2026-03-12 11:00 PM -01:00"),
+    ],
+)
+def test_dates_follow_their_file(read, times):
+    assert [entry.time for entry in read(timed("time", *times))] == [TEN, TEN + (12 * 24 - 10) * 3_600_000]
+
+
+def test_dates_that_disagree_or_do_not_tell_are_not_guessed(read):
+    for times in (("01/03/2026", "02/03/2026"), ("13/03/2026", "03/13/2026"), ("2026-03-01 13:00 PM",)):
+        assert {type(entry) for entry in read(timed("time", *times))} == {Rejection}
+
+
+@pytest.mark.parametrize("header", ["Date", "DateTime", "ts", "Time (UTC)", "Time Stamp", "event_time"])
+def test_the_time_column_may_have_another_plain_name(read, header):
+    assert read(timed(header, "2026-03-01 10:00"))[0].time == TEN
+
+
+def test_times_under_an_unknown_name_are_not_silently_dropped(read):
+    with pytest.raises(UnreadableFile, match=r"events:1: .*'zeit' seems to hold times"):
+        read(timed("Zeit", "2026-03-01 10:00"))
+    assert values(read("scope,run,state,value\ns,2026-03-01,x,2026-03-01\n")) == ["2026-03-01"]
+
+
+def test_a_binary_file_is_refused_whole_but_a_damaged_line_alone(read):
+    noise = random.Random(1).randbytes(4000).replace(b"\n", b"")
+    with pytest.raises(UnreadableFile, match="not text"):
+        read(noise)
+    assert values(read(noise + b"\n" + report(1).encode())) == ["events:1", 1]

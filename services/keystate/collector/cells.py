@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
+from keystate.collector.dates import plain_time
 from keystate.collector.errors import Unreadable, shown
 from keystate.collector.values import decode_json
 from keystate.messages.limits import Limits
@@ -37,8 +38,6 @@ _NUMBERS = {
     )
     for mark, group in (".,", ",.")
 }
-_YEAR_FIRST = re.compile(r"(\d{4})[/.-](\d\d?)[/.-](\d\d?)(?:[T ]+(\d\d?)(?=:))?", re.ASCII)
-_ROUNDED_EPOCH = re.compile(r"\d[.,]\d{1,8}[eE]\+?(?:0?9|1\d)", re.ASCII)
 
 
 def column_name(cell: str) -> str:
@@ -60,11 +59,14 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 
 class Columns:
-    """`mark` is the file's decimal mark where its numbers have shown it."""
+    """`mark` is the file's decimal mark where its numbers have shown it, and `day_first` likewise of its dates."""
 
-    def __init__(self, names: Sequence[str], delimiter: str, mark: str | None, limits: Limits) -> None:
+    def __init__(
+        self, names: Sequence[str], delimiter: str, mark: str | None, day_first: bool | None, limits: Limits
+    ) -> None:
         self.names = names
         self.mark = mark
+        self.day_first = day_first
         self.usual_mark = "," if delimiter == ";" else "."
         self.limits = limits
 
@@ -85,7 +87,7 @@ class Columns:
         if name in WORDS:
             return text.lower()
         if name in TIMES:
-            return _time(name, text)
+            return plain_time(name, text, self.day_first)
         if name in FLAGS:
             return _ANSWERS.get(text.lower(), text)
         if name != "error.message" and (name in VALUES or name.partition(".")[0] in NESTING):
@@ -126,15 +128,6 @@ class Columns:
         if abs(number) > 1e308:
             raise Unreadable(f"'{name}' is {shown(text)}, which is too large. Write a number below 1e308")
         return number
-
-
-def _time(name: str, text: str) -> str:
-    if _ROUNDED_EPOCH.fullmatch(text):
-        raise Unreadable(f"'{name}' is {shown(text)}: a spreadsheet has rounded it. Format the column as text")
-    if (date := _YEAR_FIRST.match(text)) is None:
-        return text.replace(",", ".") if text.count(",") == 1 else text
-    year, month, day, hour = date.groups()
-    return f"{year}-{month:0>2}-{day:0>2}" + (f"T{hour:0>2}" if hour else "") + text[date.end() :]
 
 
 def _put(data: dict[str, Any], name: str, value: Any) -> None:

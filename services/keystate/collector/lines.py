@@ -25,6 +25,7 @@ by_received = itemgetter(0)
 
 _ARRAY = re.compile(rb"\s*\[\s*(?:[{\]]|$)")
 _BLANK = b" \t\r\n\x0b\x0c\x00\x1a"
+_CONTROLS = bytes(code for code in range(32) if code not in _BLANK)
 _SHORTEST_EVENT = 16
 _MOST_JUNK = 10_000
 _MOST_UNTIMED = 10_000
@@ -87,6 +88,9 @@ class FileReader:
         # The record of a state's change would else pass for a report of it.
         if salvage(start.partition(b"\n")[0], self.limits).keys() >= {"kind", "seq", "hash"}:
             raise UnreadableFile(f"{self.name}: these are records, not events. Export again without --records")
+        # A ninth of compressed or random bytes are controls. A damaged line among events is just rejected.
+        if len(head) - len(head.translate(None, _CONTROLS)) > max(len(head) // 16, 16) and b"scope" not in head:
+            raise UnreadableFile(f"{self.name}: this is not text. Give JSON Lines, a JSON array or CSV")
         if start.startswith(b"{") or not start.strip(_BLANK):
             return
         suffixes = {suffix.lower() for suffix in self.source.path.suffixes}

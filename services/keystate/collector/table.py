@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from keystate.collector.cells import Columns, column_name, decimal_mark
+from keystate.collector.cells import NESTING, TIMES, VALUES, Columns, column_name, decimal_mark
+from keystate.collector.dates import day_comes_first, is_date
 from keystate.collector.errors import Unreadable, UnreadableFile
 from keystate.collector.source import CHUNK, as_utf8
 from keystate.collector.values import check_event_size, encode_json
@@ -17,6 +18,8 @@ from keystate.messages.limits import Limits
 _DELIMITERS = (",", ";", "\t", "|")
 _KNOWN = frozenset({"scope", "run", "state", "value", "time", "received", "type", "agent"})
 _HEADER_WITHIN = 100
+_IDS = frozenset({"scope", "run", "id", "commitment", "effect", "name", "version", "note"})
+_MEANS_TIME = re.compile(r"(?:date|ts|(?:date_?|event_?)?time(?:_?stamp)?)(?:_?\(?utc\)?)?")
 _DAY_COUNT = re.compile(r"[45]\d{4}(?:[.,]\d+)?", re.ASCII)  # From 2009 to 2064.
 
 
@@ -52,14 +55,16 @@ class Table:
         _check(name, header)
         self.header = header
         self.limits = limits
-        times = list(self._sample(head, ("time", "timestamp")))
+        clock = self._clock_column(name, head)
+        times = list(self._sample(head, (clock, "time", "timestamp", "received")))
         if times and all(map(_DAY_COUNT.fullmatch, times)):
             raise UnreadableFile(
                 f"{name}: times such as {times[0]} look like a spreadsheet's count of days. "
                 "Format the column as yyyy-mm-dd hh:mm:ss, and save it again"
             )
         mark = decimal_mark(self._sample(head, ("value", "confidence", "cost")))
-        self.columns = Columns(header.names, header.delimiter, mark, limits)
+        names = ["time" if column == clock else column for column in header.names]
+        self.columns = Columns(names, header.delimiter, mark, day_comes_first(times), limits)
         separator = re.escape(header.delimiter).encode()
         cell = rb'(?: *"(?:[^"]++|"")*+"|(?! *"))[^%b]*+' % separator
         self._closed = re.compile(rb"%b(?:%b%b)*+" % (cell, separator, cell)).fullmatch
@@ -98,6 +103,24 @@ class Table:
             return b""
         data = self.columns.data(cells)
         return encode_json(data) if data else b""
+
+    def _clock_column(self, name: str, head: bytes) -> str:
+        """Were its times skipped like any unknown column, the whole file would happen in one instant."""
+        if self.header.fields & {"time", "received"}:
+            return "time"
+        known = _IDS | NESTING | TIMES | VALUES
+        others = [other for other in self.header.names if ALIASES.get(other, other.partition(".")[0]) not in known]
+        suspects = list(filter(_MEANS_TIME.fullmatch, others))
+        if len(suspects) == 1:
+            return suspects[0]
+        first_rows = b"\n".join(head.split(b"\n", self.header.line + 5)[: self.header.line + 5])
+        suspects = suspects or [other for other in others[:100] if any(map(is_date, self._sample(first_rows, [other])))]
+        if suspects:
+            raise UnreadableFile(
+                f"{name}:{self.header.line}: no column is named 'time', but {suspects[0]!r} seems to hold times. "
+                "Rename the column that says when each event happened"
+            )
+        return "time"
 
     def _sample(self, head: bytes, columns: Collection[str]) -> Iterator[str]:
         """The cells of some columns in the first rows. The head's own end may cut a row short."""

@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from itertools import chain, repeat
 
 import pytest
@@ -72,3 +73,20 @@ def test_the_scanner_agrees_with_a_json_parser_wherever_chunks_end(values, inden
     text = json.dumps(values, indent=indent).encode()
     chunks = (text[at : at + step] for at in range(0, len(text), step))
     assert [json.loads(part) for _, part in split_values(chunks, 10_000)] == values
+
+
+@pytest.mark.parametrize("body", [b"{}\n" * 600_000, b"[" + b"1," * 600_000 + b"1]"], ids=["lines", "array"])
+def test_crumbs_are_refused_before_they_are_all_in_memory(body):
+    tracemalloc.start()
+    try:
+        with pytest.raises(Unreadable, match="too short"):
+            split_body(body)
+        assert tracemalloc.get_traced_memory()[1] < 8 * len(body)
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_body_with_very_many_commas_or_lines_is_split_all_the_same():
+    event = json.dumps({"value": [1] * 6000}).encode()
+    assert split_body(b"[" + b" , ".join([event] * 100) + b"]") == [event] * 100
+    assert split_body(event + b" \r\n" * 600_000 + event) == [event] * 2

@@ -1,7 +1,10 @@
 """The body of a request or a message → the bytes of each event in it."""
 
 import codecs
+import re
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import islice
 
 import msgspec
 
@@ -13,6 +16,8 @@ _decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _decode_one = msgspec.json.Decoder(msgspec.Raw).decode
 _SHORTEST_EVENT = 32
 _MOST_BRACKETS_TO_SCAN = 200_000
+_MOST_PARTS_AT_ONCE = 500_000
+_LINE = re.compile(rb"\S[^\n]*")
 
 
 def split_body(body: bytes, limits: Limits = DEFAULT_LIMITS) -> list[bytes]:
@@ -25,21 +30,27 @@ def split_body(body: bytes, limits: Limits = DEFAULT_LIMITS) -> list[bytes]:
     body = as_utf8(body).strip()
     if not body:
         raise Unreadable("the body is empty. Send one event, an array of events, or JSON Lines")
-    parts = _parts(body, limits)
     # Millions of one-byte lines would each cost a rejection, many times their own size.
-    if len(parts) > max(len(body) // _SHORTEST_EVENT, 1000):
-        raise Unreadable(f"the body has {len(parts):,} parts, too short to be events. Send events as JSON objects")
+    most = max(len(body) // _SHORTEST_EVENT, 1000)
+    parts = list(islice(_parts(body, limits), most + 1))
+    if len(parts) > most:
+        raise Unreadable(f"the body has over {most:,} parts, too short to be events. Send events as JSON objects")
     return parts
 
 
-def _parts(body: bytes, limits: Limits) -> list[bytes]:
+def _parts(body: bytes, limits: Limits) -> Iterable[bytes]:
+    """Where there could be millions they are cut one by one, since together they would take a gigabyte."""
     is_array = body.startswith(b"[")
     if not is_array and b"\n" not in body:
         return [body]
     with suppress(msgspec.DecodeError, RecursionError, UnicodeDecodeError):
-        return [bytes(part) for part in _decode_array(body)] if is_array else [bytes(_decode_one(body))]
+        if is_array and body.count(b",") < _MOST_PARTS_AT_ONCE:
+            return map(bytes, _decode_array(body))
+        whole = bytes(_decode_one(body))
+        return (part for _, part in split_values([whole], limits.request_bytes)) if is_array else [whole]
     if not is_array and not spans_lines(body):
-        return [part for line in body.split(b"\n") if (part := line.strip())]
+        lines = body.split(b"\n") if body.count(b"\n") < _MOST_PARTS_AT_ONCE else (m[0] for m in _LINE.finditer(body))
+        return filter(None, map(bytes.strip, lines))
     if sum(map(body.count, (b"{", b"[", b","))) > _MOST_BRACKETS_TO_SCAN:
         raise Unreadable("the body is not valid JSON. Send JSON Lines, where a broken event costs only its own line")
     return [part for _, part in split_values([body], limits.request_bytes)]

@@ -116,3 +116,20 @@ def test_a_bad_transcript_names_its_line_and_the_rest_go_on(imported):
     ]
     assert "message 1 has no 'role'" in found[2].problem
     assert len(events(found)) == 2
+
+
+def test_remarks_and_fences_are_not_transcripts(imported):
+    found = imported(f"```json\n// made today\n{json.dumps({'messages': [HELLO]})}\n```\n")
+    assert [event["run"] for event in events(found)] == ["chats-1"]
+    assert len(found) == 1
+
+
+@pytest.mark.parametrize(("given", "outcome"), [("1.0", "success"), ("0", "failure"), (" Passed ", "success")])
+def test_an_outcome_may_be_written_as_text(imported, given, outcome):
+    assert events(imported({"reward": given, "messages": [HELLO]}))[-1]["outcome"] == outcome
+
+
+def test_calls_in_another_form_do_not_pass_for_a_run_without_steps(imported):
+    message = {"role": "assistant", "content": [{"type": "tool_use", "id": "1", "name": "find", "input": {}}]}
+    (found,) = imported({"messages": [HELLO, message]})
+    assert "'tool_use'" in found.problem

@@ -130,6 +130,10 @@ def _calls(message: Data) -> Iterator[tuple[Any, Any, Any]]:
     calls = message.get("tool_calls") or []
     if not isinstance(calls, list):
         raise Unreadable(f"'tool_calls' is {shown(calls)}. Write a list of calls")
+    parts = content if isinstance(content := message.get("content"), list) else []
+    # Read as plain text, such a transcript would pass for a run that took no step.
+    if not calls and any(isinstance(part, dict) and part.get("type") == "tool_use" for part in parts):
+        raise Unreadable("a message has a 'tool_use' block, which is not OpenAI's form. Give calls as 'tool_calls'")
     if message.get("type") == "function_call":
         calls = [message]
     elif message.get("function_call"):
@@ -200,10 +204,12 @@ def _outcome(transcript: Data, options: ChatOptions) -> str | None:
         given: Any = transcript
         for key in name.split("."):
             given = given.get(key) if isinstance(given, Mapping) else None
+        if isinstance(given, str):
+            given = _parsed(given)
         if isinstance(given, int | float):
             return "success" if given >= 1 else "failure"
-        if isinstance(given, str) and given.lower() in _OUTCOME_WORDS:
-            return _OUTCOME_WORDS[given.lower()]
+        if isinstance(given, str) and given.strip().lower() in _OUTCOME_WORDS:
+            return _OUTCOME_WORDS[given.strip().lower()]
         if given is not None:
             raise Unreadable(
                 f"'{name}' is {shown(given)}, which is no outcome. Write success or failure, true or false, "

@@ -10,7 +10,7 @@ from keystate.collector.chat import ChatOptions, Data, chat_events, is_message, 
 from keystate.collector.errors import Unreadable
 from keystate.collector.lines import is_json_values
 from keystate.collector.parse import decode_event
-from keystate.collector.scan import split_values
+from keystate.collector.scan import COMMENTS, split_values
 from keystate.collector.source import Progress, Source, as_utf8, blocks
 from keystate.collector.values import decode_json, encode_json
 from keystate.messages.limits import DEFAULT_LIMITS, MIB
@@ -97,7 +97,7 @@ def _values(source: Source) -> Iterator[tuple[int, Any]]:
     line = 0
     try:
         for line, raw in parts:
-            if raw.strip(b" \t\r\x00\x1a"):
+            if (text := raw.strip(b" \t\r\x00\x1a")) and not text.startswith(COMMENTS):
                 yield line, _decoded(raw)
     except Unreadable as error:
         yield line + 1, error

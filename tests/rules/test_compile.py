@@ -214,3 +214,8 @@ def test_load_error(body, words):
 def test_importing_the_rules_does_not_load_the_compiler():
     code = "import sys, keystate.rules; print(*{'pydantic', 'ruamel.yaml', 'jsonschema_rs'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+def test_a_decimal_comma_inside_braces_is_named_as_the_cause():
+    (problem,) = problems("states: {a: {criteria: {healthy: value >= 0,7}}}")
+    assert "write decimals as 0.7" in str(problem)

@@ -121,6 +121,9 @@ class _Fault:
 
     def _fix_for_key(self, node: Node) -> str:
         key = str(self._key)
+        start = (node.key or node).start
+        if node.value is None and key[:1].isdigit() and re.fullmatch(r"\d,", node.source.text[start - 2 : start]):
+            return "Inside { } a comma ends a value: write decimals as 0.7, and thousands as 1000"
         if node.value is None and re.search(r"[^\w-]", key):
             return "Inside { } a comma ends a value: put quotes around the whole value, and a space after each colon"
         return suggestion(key, self._keys)

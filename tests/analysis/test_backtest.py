@@ -80,3 +80,19 @@ def test_a_new_check_shows_as_refusals(tmp_path):
     edge = "edges: {e: {from: a, to: b%s}}"
     (change,) = backtested(story, tmp_path, edge % ", checks: [payload.n > 0]", edge % "")["actions"]
     assert (change["name"], change["type"], change["appears"]["good"]["count"]) == ("edge e", "refusal", 1)
+
+
+def test_stopping_inside_an_outage_does_not_blame_the_agents(tmp_path):
+    (tmp_path / "s.yaml").write_text(
+        "version: 1\nscope: s\nstates: {q: {criteria: {healthy: value}, ttl: 10s}}\n"
+        "policies: [{id: p, when: q.stale, action: {type: alert}}]\n"
+    )
+    report = b'{"scope": "s", "run": "r", "state": "q", "value": true, "time": 1000}\n'
+    gap = b'{"type": "gap", "since": 1001, "received": 1100, "grace": "30s"}\n'
+
+    def actions(log):
+        arguments = ("--rules", tmp_path / "s.yaml", "-", "--until", "1050", "--format", "json")
+        return command("backtest", *arguments, stdin=log).json["scopes"]["s"]["actions"]
+
+    assert actions(report)
+    assert actions(report + gap) == []

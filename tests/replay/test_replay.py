@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,7 @@ from keystate.engine import Partition, Watch, rules_entry
 from keystate.messages.log import Gap, Mark, Rejection, Tick
 from keystate.messages.records import StateRecord, encode_record
 from keystate.rules import compile_scope
+from keystate.runtime.replay import Replay
 
 TEN = 1_772_359_200_000
 RULES = """
@@ -210,3 +212,26 @@ def test_a_real_process_with_a_pipe_and_a_plain_terminal(replay):
     )
     assert (finished.returncode, finished.stderr) == (0, b"")
     assert finished.stdout.index(b"heat failed") < finished.stdout.index(b"heat healthy")
+
+
+@pytest.mark.parametrize("by_until", [True, False])
+def test_a_long_silence_is_streamed_and_gives_the_records_of_one_leap(by_until):
+    scope, later = compile_scope(RULES), TEN + 1000 * 3_600_000
+    pause = parse_event({"scope": "oven", "run": "r1", "type": "control", "command": "pause"})
+    pause.received = TEN
+    runtime, leaping = Replay({"oven": scope}), Partition()
+    runtime.apply(pause)
+    leaping.apply(rules_entry(scope, TEN))
+    leaping.apply(pause)
+
+    records = runtime.finish(later) if by_until else runtime.judge([(later, Tick(received=later), b"", "", 0)])
+    first = list(islice(records, 5))
+    assert runtime.partition.clock < TEN + 10 * 3_600_000
+    assert [*first, *records] == list(leaping.apply(Tick(received=later)))
+
+
+def test_events_without_any_time_are_pointed_out(command):
+    Path("timeless.yaml").write_text(RULES)
+    finished = command("replay", "--rules", "timeless.yaml", "-", stdin=lines(heat(0, 20, time=None, ts=5)))
+    assert finished.code == 0
+    assert "no 'time'" in finished.err

@@ -53,13 +53,15 @@ class History:
         replays = [(judging, Replay(judging.scopes, limits=self.limits, watch=watch)) for judging in judgings]
         for line in lines:
             if self.until is not None and line[0] > self.until:
+                for _, replay in replays:
+                    replay.stop_before(line[1])
                 break
             for judging, replay in replays:
                 if not judging.dropped:
                     _judge(judging, replay, line)
         for judging, replay in replays:
             until = self.until if self.linger is None else replay.partition.clock + self.linger
-            judging.take(replay.partition, None, replay.finish(until))
+            judging.take(replay.partition, None, list(replay.finish(until)))
 
 
 def _judge(judging: Judging, replay: Replay, line: Line) -> None:

@@ -21,6 +21,7 @@ from keystate.cli.until import UntilOption, read_until
 from keystate.engine import Watch
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
 from keystate.messages.records import Record, RejectedRecord
+from keystate.messages.times import format_time
 from keystate.registry.files import load_scopes
 from keystate.rules import RulesError
 from keystate.runtime.replay import CannotReplay, replay
@@ -105,6 +106,13 @@ def _show(records: Iterator[Record], form: Format, bar: Bar) -> tuple[int, tuple
     while batch := list(islice(records, _RECORDS_A_WRITE)):
         if sys.stdout.isatty():
             bar.clear()
+        if (
+            not shown
+            and batch[-1].time == format_time(0)
+            and any(type(record) is not RejectedRecord for record in batch)
+        ):
+            bar.clear()
+            print("The first events have no 'time', so they are taken to happen at once, in 1970.", file=sys.stderr)
         if form is Format.TIMELINE:
             timeline.make_room(batch)
             write("".join(f"{line}\n" for record in batch for line in timeline.lines(record)))

@@ -11,6 +11,7 @@ from keystate.engine import Partition, Refused, Watch, rules_entry
 from keystate.messages.limits import DEFAULT_LIMITS, MIB, Limits
 from keystate.messages.log import Entry, Gap, Mark, Rejection, RulesEntry, Tick
 from keystate.messages.records import Record
+from keystate.messages.times import HOUR
 from keystate.rules.model import Scope
 
 Scopes = Mapping[str, Scope]
@@ -42,14 +43,15 @@ class Replay:
 
     def judge(self, lines: Iterable[Line], until: int | None = None) -> Iterator[Record]:
         last = _NEVER if until is None else until
+        near = min(last, self.partition.clock + HOUR) if self._begun else -1
         apply = self.partition.apply
         for line in lines:
-            if line[0] > last:
-                # A gap is logged at its end. Timers must not fire within it just because the replay stops there.
-                self._sighted_until = line[1].since if isinstance(line[1], Gap) else _NEVER
-                return
-            if not self._begun:
-                yield from self._begin(line[0])
+            if line[0] > near:
+                if line[0] > last:
+                    self.stop_before(line[1])
+                    return
+                yield from self._approach(_sighted_until(line[1])) if self._begun else self._begin(line[0])
+                near = min(last, line[0] + HOUR)
             entry = line[1]
             if type(entry) is RulesEntry:
                 entry = self._rules(entry)
@@ -60,11 +62,24 @@ class Replay:
             if records:
                 yield from records
 
-    def finish(self, until: int | None = None) -> Sequence[Record]:
+    def stop_before(self, entry: Entry) -> None:
+        """Names the first entry that is left out, which tells how far `finish` may run the clock."""
+        self._sighted_until = _sighted_until(entry)
+
+    def finish(self, until: int | None = None) -> Iterator[Record]:
         """Lets the clock run on. A cluster's timers wait for its marks, so past its log that would be an outage."""
-        if until is None or self._watched or not self._begun:
-            return ()
-        return self.partition.apply(Tick(received=min(until, self._sighted_until)))
+        if until is not None and self._begun and not self._watched:
+            until = min(until, self._sighted_until)
+            yield from self._approach(until)
+            yield from self.partition.apply(Tick(received=until))
+
+    def _approach(self, time: int) -> Iterator[Record]:
+        """Crosses a long silence by the hour: in one leap, years of a paused run's reminders would all be in memory."""
+        partition = self.partition
+        while not self._watched and (wake := partition.next_wake) is not None:
+            if (step := max(wake, partition.clock) + HOUR) >= time:
+                return
+            yield from partition.apply(Tick(received=step))
 
     def _begin(self, received: int) -> Iterator[Record]:
         self._begun = True
@@ -96,6 +111,11 @@ class Replay:
             scope=getattr(entry, "scope", None),
             run=getattr(entry, "run", None),
         )
+
+
+def _sighted_until(entry: Entry) -> int:
+    """A gap is logged at its end. Timers must not fire within it just because the clock is run that far."""
+    return entry.since if isinstance(entry, Gap) else entry.received
 
 
 def replay(

@@ -112,3 +112,15 @@ def test_a_timer_fires_with_no_further_input(shared_server, run):
     (alert,) = shared_server.actions("shop", run, wait="50s")
     assert alert["policy"] == "silent"
     assert alert["time"] == shared_server.standing("shop", run)["states"]["pulse"]["stale_at"]
+
+
+def test_a_blank_parameter_is_one_left_out(shared_server, run):
+    shared_server.send(report(run, 0.5))
+    assert shared_server.http.get(f"{run_path('shop', run)}/actions?target=&after=&wait=").json()["actions"]
+    assert shared_server.http.get(f"{run_path('shop', run)}/records?after=&limit=&kind=").json()["records"]
+    assert shared_server.http.get("/v1/runs?scope=&status=&label=").json()["runs"]
+
+
+@pytest.mark.parametrize("path", ["/healthz", "/readyz"])
+def test_a_probe_may_use_head(shared_server, path):
+    assert shared_server.http.head(path).status_code == 200

@@ -12,6 +12,7 @@ from keystate.api.metrics import ApiMetrics
 from keystate.api.openapi import describe_api
 from keystate.api.paths import RouteAsSent
 from keystate.api.ports import Backend
+from keystate.api.queries import DropBlankParameters
 from keystate.api.routes import a2a, events, health, lists, me, otlp, run, scopes
 
 # Routes are tried in order, so the busiest come first.
@@ -42,6 +43,7 @@ def create_app(backend: Backend) -> FastAPI:
     for router in ROUTERS:
         app.include_router(router)
     app.add_middleware(RouteAsSent)
+    app.add_middleware(DropBlankParameters)
     app.add_middleware(RefuseOtherSites, backend.hosts, backend.sign_in)
     handle_errors(app)
     app.openapi = partial(describe_api, app)  # type: ignore[method-assign]

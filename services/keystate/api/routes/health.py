@@ -29,11 +29,13 @@ async def show_status(request: Request, access: MayRead) -> Response:
     return answer(ServerStatus(**structs.asdict(backend.sink.health()), version=request.app.version, scopes=scopes))
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz", responses={200: body_of(Alive, "The process answers.")})
 async def show_liveness() -> Response:
     return answer(Alive("ok"))
 
 
+@router.head("/readyz", include_in_schema=False)
 @router.get(
     "/readyz", responses={200: body_of(Health, "Events can be taken."), 503: body_of(Health, "`problem` says why not.")}
 )

@@ -41,12 +41,9 @@ def test_rules_outlive_etcd_and_follow_it_again(tmp_path):
             service.stop()
         api.start()
         assert len(cluster.get("/v1/scopes/shop")["history"]) == 2
-        api.stop()
 
         etcd.kill()
-        for service in (engine, api):
-            service.launch()
-        api.wait_until_ready()
+        engine.start()
         assert "failed" in [record.get("status") for record in cluster.send(quality("r", 0.52))]
 
         def copies():

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 
 from keystate.runtime.kafka.connection import Kafka, Place
+from keystate.runtime.kafka.parcels import COMPRESSION
 from keystate.runtime.kafka.vitals import Pulse
 from keystate.runtime.kafka.writer import writing
 
@@ -30,7 +31,7 @@ class Appender:
         return append
 
     async def run(self, pulse: Pulse) -> None:
-        async with writing(self._kafka, "events", compression_type="lz4") as writer:
+        async with writing(self._kafka, "events", compression_type=COMPRESSION) as writer:
             while True:
                 pulse.progress()
                 appends = await self._next()

@@ -9,7 +9,7 @@ from keystate.runtime.kafka.catch_up import CatchUp
 from keystate.runtime.kafka.connection import PATIENCE, Kafka, Place
 from keystate.runtime.kafka.group import Share, each_place, persist, take_part
 from keystate.runtime.kafka.opening import is_open
-from keystate.runtime.kafka.parcels import Parcel, pack
+from keystate.runtime.kafka.parcels import COMPRESSION, Parcel, pack
 from keystate.runtime.kafka.process import Process
 from keystate.runtime.kafka.reader import reading
 from keystate.runtime.kafka.reports import Sorting
@@ -55,7 +55,10 @@ async def _forward(
         await together(opened.wait(), asyncio.sleep(kafka.settings.beat))
     committed = await share.committed(place)
     catch_up = CatchUp(kafka, place)
-    async with reading(kafka, {place: committed}) as reader, writing(kafka, "events", compression_type="lz4") as writer:
+    async with (
+        reading(kafka, {place: committed}) as reader,
+        writing(kafka, "events", compression_type=COMPRESSION) as writer,
+    ):
         keeper = _OffsetKeeper(share, place, committed)
 
         async def forward() -> None:

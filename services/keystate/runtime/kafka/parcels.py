@@ -11,6 +11,9 @@ from keystate.messages.limits import Limits
 from keystate.messages.log import Entry, encode_entry
 from keystate.runtime.kafka.errors import Halt
 
+COMPRESSION = "snappy"
+"""A parcel holds each event twice, which compresses well. aiokafka's lz4 takes ten times as long for little more."""
+
 _MAGIC = b"KS"
 _VERSION = 1
 _HEADER = _MAGIC + bytes([_VERSION])

@@ -33,7 +33,8 @@ class Sorting:
         self._origins: list[list[Origin]] = [[] for _ in range(partitions)]
 
     def add(self, messages: Sequence[Message]) -> None:
-        raws = [message.value or b"" for message in messages]
+        # A token that was reported by mistake must reach no record.
+        raws = [masked(message.value or b"") for message in messages]
         for message, raw, report in zip(messages, raws, quick_reports(raws, self._limits), strict=True):
             # A time that the sender chose, from before the topic was set up rightly, proves nothing about repeats.
             appended = message.timestamp if message.timestamp_type == APPEND_TIME else 0
@@ -51,7 +52,6 @@ class Sorting:
         ]
 
     def _add_message(self, raw: bytes, offset: int, appended: int, sent: int) -> None:
-        raw = masked(raw)  # A token that was reported by mistake must reach no record.
         avro = is_avro(raw)
         try:
             parts = [raw] if avro else split_body(raw, self._limits)

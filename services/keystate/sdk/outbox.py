@@ -18,7 +18,10 @@ log = logging.getLogger("keystate")
 MOST_BYTES = 64 * MIB
 _BATCH_EVENTS = 500
 _BATCH_BYTES = 512 * KIB
-_LINGER = 0.02
+_PACE = 0.02
+"""The seconds between batches that are not full, when events keep coming."""
+_BURST = 4
+"""So many more may go at once after a lull, which lets the odd report leave without waiting for company."""
 _IDLE = 30.0
 _COMPLAIN_EVERY = 30.0
 _BLAMES_THE_BATCH = (400, 403, 413, 422)
@@ -63,6 +66,7 @@ class Outbox:
         self._bytes = self._numbered = self._flushing = 0
         self._delivered = self._dropped = self._told_dropped = self._rejected = 0
         self._batch_bytes = _BATCH_BYTES
+        self._paced_until = 0.0
         self._running = self._asleep = False
         self._complained: dict[str, float] = {}
         self.failure: str | None = None
@@ -166,11 +170,17 @@ class Outbox:
                 self._changed.wait_for(lambda: self._spared or self._queue or self._closed, _IDLE)
                 self._asleep = False
             if len(self._queue) < _BATCH_EVENTS and not self._flying:
-                self._changed.wait_for(lambda: self._flushing or self._closed, _LINGER)
+                self._changed.wait_for(lambda: self._flushing or self._closed, self._linger())
             if not self._flying:
                 self._board()
             self._running = bool(self._flying)
             return self._fitting()
+
+    def _linger(self) -> float:
+        now = time.monotonic()
+        # Flushes cut the wait short, and must not run up a debt for later batches.
+        self._paced_until = min(max(self._paced_until, now), now + _BURST * _PACE) + _PACE
+        return max(0, self._paced_until - now - _BURST * _PACE)
 
     def _board(self) -> None:
         size = 0

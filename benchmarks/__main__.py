@@ -1,6 +1,8 @@
 import argparse
+import logging
 import os
 import platform
+import signal
 import sys
 import time
 from importlib import import_module
@@ -32,6 +34,10 @@ REPEATS = {
 
 def main() -> int:
     arguments = _arguments()
+    # Leaving by an exception stops the servers, and removes their data.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # It warns of each retry while a new topic finds its leader.
+    logging.getLogger("aiokafka").setLevel(logging.ERROR)
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, size {arguments.size:g}")
     # Not the system's temporary folder, which may be in memory, where a commit costs nothing.
     (ROOT / ".cache").mkdir(exist_ok=True)

@@ -79,13 +79,13 @@ class Cluster(Server):
     def feed(self, events: Sequence[Event]) -> Effort:
         """Publishes a backlog, and returns once it is judged and committed."""
         self.settle()
-        goal, marks = self._judged() + len(events), []
+        goal, marks = self._collected() + len(events), []
         self.broker.publish(self.reports, events, lambda: marks.extend((cpu_so_far(*self.processes), time.time())))
-        wait_until(lambda: self._judged() >= goal, "the backlog to be judged", *self.processes, every=0.2)
-        judged_at = time.time()
-        # A partition shows its clock as it commits, so a later clock means that all before it is stored.
-        wait_until(lambda: min(self._of_engines("keystate_partition_clock_seconds")) > judged_at, "the last commit")
-        return Effort(cpu_so_far(*self.processes) - marks[0], judged_at - marks[1])
+        wait_until(lambda: self._collected() >= goal, "the backlog to be collected", *self.processes, every=0.2)
+        collected_at = time.time()
+        # A partition shows its clock as it commits, so a later clock means that all before it is judged and stored.
+        wait_until(lambda: self._clock() > collected_at, "the backlog to be judged", *self.processes, every=0.2)
+        return Effort(cpu_so_far(*self.processes) - marks[0], time.time() - marks[1])
 
     def live_runs(self) -> float:
         return sum(self._of_engines("keystate_partition_live_runs"))
@@ -94,8 +94,12 @@ class Cluster(Server):
         messages = self.broker.read(f"{self.prefix}.records")
         return changes.of_lines(encode_record(output.decode(message)) for message in messages)
 
-    def _judged(self) -> float:
-        return sum(self._of_engines("keystate_service_messages_total"))
+    def _collected(self) -> float:
+        collectors = [service for service in self.processes if service.name == "collector"]
+        return sum(sum(collector.metric("keystate_service_messages_total")) for collector in collectors)
+
+    def _clock(self) -> float:
+        return min(self._of_engines("keystate_partition_clock_seconds"), default=0)
 
     def _of_engines(self, name: str) -> list[float]:
         return [value for engine in self.engines for value in engine.metric(name)]

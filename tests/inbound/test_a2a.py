@@ -71,7 +71,7 @@ def test_a_task_is_part_of_a_run_that_its_metadata_names(server):
     update = v03("t", "failed", message={"parts": [{"kind": "text", "text": "No seats."}, {"kind": "data"}]})
     update["metadata"] = {"keystate.scope": "desk", "keystate.run": run, "keystate.agent": "booker"}
     assert (
-        post(server, [v03("t", "working") | {"metadata": update["metadata"]}, update, update], scope="x").json()[
+        post(server, [v03("t", "working") | {"metadata": update["metadata"]}, update, update], scope="").json()[
             "accepted"
         ]
         == 3
@@ -80,6 +80,7 @@ def test_a_task_is_part_of_a_run_that_its_metadata_names(server):
     assert (standing["status"], counts(standing)) == ("live", (1, 1, 0, 0))
     (step,) = translate(update)
     assert (step.agent, step.error.message) == ("booker", "No seats.")
+    assert translate(update, run="the URL's")[0].run == "the URL's"
 
 
 def test_the_rest_of_a_stream_is_passed_over(server):
@@ -93,7 +94,7 @@ def test_the_rest_of_a_stream_is_passed_over(server):
         (v03("t", "running"), "'status.state' is 'running'"),
         (v03("t", "working", timestamp="soon"), "'status.timestamp'"),
         (v03(None, "working"), "the task's id"),
-        (v03("t", "completed") | {"metadata": {"keystate.scope": "dusk"}}, "no scope 'dusk'"),
+        (v03("t", "completed") | {"metadata": {"keystate.state": "tusk"}}, "no state 'tusk'"),
         ({"jsonrpc": "2.0", "id": 1, "error": {"code": -32001}}, "JSON-RPC error"),
         ({"tasks": [5]}, "not a task"),
         (7, "not a JSON object"),

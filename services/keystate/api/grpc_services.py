@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 import grpc
 from google.protobuf.message import Message
-from google.rpc.status_pb2 import Status
+from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
 
 from keystate.api.callers import Permission
 from keystate.api.errors import ApiError

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from google.rpc import code_pb2 as codes
-from google.rpc.error_details_pb2 import RetryInfo
-from google.rpc.status_pb2 import Status
+from google.rpc import code_pb2 as codes  # type: ignore[import-untyped]
+from google.rpc.error_details_pb2 import RetryInfo  # type: ignore[import-untyped]
+from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
 
 from keystate.api.errors import ApiError
 from keystate.api.ports import Unanswered, Unavailable

@@ -1,13 +1,12 @@
 """The task status updates of the A2A protocol, in the wire forms of v0.3 and v1.0 → events."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from keystate.collector.body import split_body
 from keystate.collector.errors import Unreadable, shown
 from keystate.collector.fields import Fields
-from keystate.collector.translation import Json, Translation, cut, given, identity
-from keystate.collector.values import decode_json, encode_json
+from keystate.collector.translation import Json, Translation, cut, decode_foreign, given, identity
+from keystate.collector.values import encode_json
 from keystate.messages.limits import Limits
 
 UNDER_WAY = ("submitted", "working", "input-required", "auth-required")
@@ -27,9 +26,8 @@ _LONGEST_MESSAGE = 2000
 _WHAT = "Send a whole Task or TaskStatusUpdateEvent: bare, as a push notification, or as a JSON-RPC result"
 
 
-@dataclass(frozen=True, slots=True)
-class Address:
-    """Where a task's events go. The task's `metadata` can say each as `keystate.NAME`."""
+class Address(NamedTuple):
+    """Where a task's events go. The task's `metadata` can fill in each as `keystate.NAME`."""
 
     scope: Any = None
     run: Any = None
@@ -44,7 +42,7 @@ def translate_updates(body: bytes, address: Address, limits: Limits) -> tuple[in
     parts, translations = split_body(body, limits), []
     for place, part in enumerate(parts):
         try:
-            tasks = _tasks(decode_json(part, limits), limits)
+            tasks = _tasks(decode_foreign(part, limits), limits)
         except Unreadable as error:
             translations.append(Translation(place, given(scope=address.scope, run=address.run), str(error), part))
             continue
@@ -91,7 +89,8 @@ def _events(task: Json, address: Address, limits: Limits) -> list[Json]:
     status = Fields(task["status"], limits, "status.")
     task_state, time = _task_state(status), status.time("timestamp")
     metadata = fields.object("metadata") or {}
-    address = replace(address, **given(**{name: metadata.get(f"keystate.{name}") for name in Address.__slots__}))
+    # The URL wins: it is the word of whoever asked for the updates, and the metadata that of the agent being judged.
+    address = Address(*(getattr(address, name) or metadata.get(f"keystate.{name}") for name in Address._fields))
     if address.scope is None:
         raise Unreadable("the update names no scope. Add ?scope=NAME to the URL, or 'keystate.scope' to its metadata")
 

@@ -8,8 +8,8 @@ from urllib.parse import unquote
 from keystate.collector.body import as_utf8, split_body
 from keystate.collector.errors import Unreadable, shown
 from keystate.collector.fields import Fields
-from keystate.collector.translation import Json, Translation, given, identity
-from keystate.collector.values import decode_json, encode_json
+from keystate.collector.translation import Json, Translation, decode_foreign, given, identity
+from keystate.collector.values import encode_json
 from keystate.collector.wire import ALIASES
 from keystate.messages.limits import Limits
 
@@ -27,7 +27,7 @@ def translate_structured(body: bytes, limits: Limits) -> list[Translation]:
     translations = []
     for place, part in enumerate(split_body(body, limits)):
         try:
-            translations.append(Translation(place, _event(decode_json(part, limits), limits), original=part))
+            translations.append(Translation(place, _event(decode_foreign(part, limits), limits), original=part))
         except Unreadable as error:
             translations.append(Translation(place, {}, str(error), part))
     return translations
@@ -100,7 +100,7 @@ def _content(fields: Fields) -> Json:
 
 def _payload(body: bytes, media: str, limits: Limits) -> Any:
     if media in _UNTYPED or media.endswith(("/json", "+json")):
-        return decode_json(as_utf8(body), limits)
+        return decode_foreign(as_utf8(body), limits)
     if not media.startswith("text/"):
         raise Unreadable(f"the data is of the type {shown(media)}, which keystate does not read. Send JSON")
     try:

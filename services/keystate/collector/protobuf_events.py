@@ -10,8 +10,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from keystate.collector import keystate_pb2 as pb
 from keystate.collector.errors import Unreadable
-from keystate.collector.translation import Json, TooMany, Translation
-from keystate.collector.values import decode_json
+from keystate.collector.translation import Json, TooMany, Translation, decode_foreign
 from keystate.messages.limits import Limits
 
 _BYTES_AN_EVENT = 256
@@ -83,8 +82,8 @@ def _json(name: str, value: pb.Value, limits: Limits) -> Any:
             return {key: _json(name, item, limits) for key, item in sorted(value.object_value.fields.items())}
         case "json":
             try:
-                return decode_json(value.json.encode(), limits)
+                return decode_foreign(value.json.encode(), limits)
             except Unreadable as error:
-                raise Unreadable(f"'{name}': {str(error).partition('. Write an event')[0]}") from None
+                raise Unreadable(f"'{name}': {error}") from None
         case kind:
             return getattr(value, kind)

@@ -8,6 +8,7 @@ import msgspec
 from keystate.collector.errors import Unreadable
 from keystate.collector.fields import LONGEST_ID
 from keystate.collector.parse import parse_event, rejection
+from keystate.collector.values import decode_json
 from keystate.messages.events import Event
 from keystate.messages.limits import Limits
 from keystate.messages.log import Rejection
@@ -47,6 +48,14 @@ class Translation(NamedTuple):
         refused = rejection(names, problem, where=where, limits=limits)
         refused.raw = self.kept[: limits.event_bytes].decode(errors="backslashreplace")
         return refused
+
+
+def decode_foreign(raw: bytes, limits: Limits) -> Any:
+    """`decode_json`, without its advice to write one of keystate's own events."""
+    try:
+        return decode_json(raw, limits)
+    except Unreadable as error:
+        raise Unreadable(str(error).partition(". Write an event like")[0]) from None
 
 
 def given(**fields: Any) -> Json:

@@ -29,6 +29,7 @@ async def serving_grpc(
     backend: Backend, settings: Settings, beside: socket.socket, stop: asyncio.Event, grace: float
 ) -> AsyncIterator[None]:
     """On the very address of the HTTP socket, which has passed the loopback rule. Raises `SettingsError`."""
+    logging.getLogger("grpc._cython.cygrpc").addFilter(_is_news)
     server = grpc.aio.server(
         handlers=handlers(backend, settings.request_timeout / SECOND),
         options=[
@@ -56,6 +57,11 @@ async def serving_grpc(
             draining.cancel()
             await server.stop(None)
         await asyncio.wait([draining])
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """grpc logs a traceback for an answer to a call that has just ended, as when it refused the request's size."""
+    return not (record.exc_info and type(record.exc_info[1]).__name__ == "ExecuteBatchError")
 
 
 def _bind(server: grpc.aio.Server, address: str, settings: Settings) -> int:

@@ -4,14 +4,18 @@ import base64
 from collections.abc import Iterable
 from typing import Any
 
+from google.protobuf.unknown_fields import UnknownFieldSet
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
 from keystate.collector.otlp.conventions import READ
 from keystate.collector.otlp.spans import Attributes, Broken, Span, SpanEvent, check_count, log_record
 from keystate.collector.protobuf import parse_message
 from keystate.messages.limits import Limits
+
+_EVENT_NAME_FIELD = 12
 
 
 def read_traces(body: bytes, limits: Limits) -> list[Span | Broken]:
@@ -52,9 +56,18 @@ def read_logs(body: bytes, limits: Limits) -> list[Span | Broken]:
         resource = _attributes(group.resource.attributes)
         for record in (record for library in group.scope_logs for record in library.log_records):
             time = record.time_unix_nano or record.observed_time_unix_nano
-            event = SpanEvent(name=record.event_name, time=time, attributes=_attributes(record.attributes))
+            event = SpanEvent(name=_event_name(record), time=time, attributes=_attributes(record.attributes))
             spans.append(log_record(record.trace_id.hex(), record.span_id.hex(), event, resource))
     return spans
+
+
+def _event_name(record: LogRecord) -> str:
+    """opentelemetry-proto knows the field from 1.35 on, and the exporters beside an agent's SDK pin older ones."""
+    if hasattr(record, "event_name"):
+        return record.event_name
+    unknown = UnknownFieldSet(record)
+    names = (unknown[at].data for at in range(len(unknown)) if unknown[at].field_number == _EVENT_NAME_FIELD)
+    return next((name.decode(errors="replace") for name in names if isinstance(name, bytes)), "")
 
 
 def _attributes(pairs: Iterable[KeyValue]) -> Attributes:

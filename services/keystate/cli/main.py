@@ -10,6 +10,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from keystate.cli.errors import CannotRun
+from keystate.cli.streams import guarded_streams
 
 SECTIONS = {
     "Start": {
@@ -98,7 +99,8 @@ def _options(
 
 def main() -> None:
     try:
-        app(prog_name="keystate")
+        with guarded_streams():
+            app(prog_name="keystate")
     except CannotRun as error:
         print(error, file=sys.stderr)
         sys.exit(2)

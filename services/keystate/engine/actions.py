@@ -42,25 +42,23 @@ def of_policy(turn: Turn, policy: Policy, data: PolicyData, action: Action, atte
         mode=action.mode,
         skip=action.skip,
         causes=tuple(run.causes),
-        tried=tuple(run.tried),
+        tried=run.tried,
         refusal=refusal,
         snapshot=snapshot(turn) if policy.tier == 3 else None,
     )
     turn.records.append(record)
     if policy.type != "alert" and not policy.dry_run:
-        run.tried.append(
-            Attempt(
-                id=record.id,
-                time=format_time(turn.now),
-                policy=policy.id,
-                type=policy.type,
-                attempt=attempt,
-                target=action.target,
-                command=action.command,
-                parameters=record.parameters,
-            )
+        tried = Attempt(
+            id=record.id,
+            time=format_time(turn.now),
+            policy=policy.id,
+            type=policy.type,
+            attempt=attempt,
+            target=action.target,
+            command=action.command,
+            parameters=record.parameters,
         )
-        del run.tried[:-REMEMBERED_ATTEMPTS]
+        run.tried = (*run.tried[1 - REMEMBERED_ATTEMPTS :], tried)
     return record
 
 
@@ -84,7 +82,7 @@ def built_in(turn: Turn, type_: ActionType, command: str, reason: str, parameter
         # An operator's command is no trial: the run really pauses or ends, so its agents must hear of it.
         dry_run=scope.dry_run and tier != 3,
         causes=tuple(run.causes),
-        tried=tuple(run.tried),
+        tried=run.tried,
         refusal=run.refusal,
         snapshot=snapshot(turn) if tier == 3 else None,
         final=True,

@@ -1,5 +1,7 @@
 """A state's status: its level, unless it is stale, missing, pending or skipped."""
 
+from functools import lru_cache
+
 from keystate.engine import levels, observers
 from keystate.engine.facts import score_shown
 from keystate.engine.reasons import explain_state
@@ -117,4 +119,10 @@ def _change_agent(data: StateData, agent: str | None) -> None:
         data.others.pop(agent or "", None)
         data.others[data.agent or ""] = data.reported_at
         forget_oldest(data.others, MAX_AGENTS)
-    data.agent = agent
+    data.agent = _shared(agent)
+
+
+@lru_cache(maxsize=1024)
+def _shared(agent: str | None) -> str | None:
+    """One copy of a name serves all the runs that its agent reports to."""
+    return agent

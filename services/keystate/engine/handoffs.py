@@ -47,7 +47,7 @@ def conclude(turn: Turn, event: HandoffEvent, answer: GateRecord) -> None:
         run.refusal = Refusal(edge=event.edge, reasons=list(answer.reasons), owner=answer.owner, runbook=answer.runbook)
     elif edge is not None:
         if edge.id not in run.edges_passed:
-            run.edges_passed.append(edge.id)
+            run.edges_passed += (edge.id,)
         if edge.receiver:
             note_caller(run.agent(edge.receiver), sender)
 

@@ -47,7 +47,7 @@ def acknowledge(turn: Turn, event: AckEvent) -> None:
         action = data.latest
     turn.records.append(AckRecord(status=event.status, action=action, policy=name, agent=event.agent, note=event.note))
     note = event.note and shortened(event.note, 500)
-    run.tried = [replace(tried, ack=event.status, note=note) if tried.id == action else tried for tried in run.tried]
+    run.tried = tuple(replace(t, ack=event.status, note=note) if t.id == action else t for t in run.tried)
     if policy is None or data is None or action is None:
         return
     if event.status == "failed":

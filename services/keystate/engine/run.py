@@ -149,7 +149,7 @@ class Run(Stored):
     shown: Shown | None = None
     stages: dict[str, StageData] = {}
     policies: dict[str, PolicyData] = {}
-    recent: list[Recent] = []
+    recent: tuple[Recent, ...] = ()
     pinned: bool = False
     labels: dict[str, Any] = {}
     invariants: dict[str, Any] = {}
@@ -160,7 +160,7 @@ class Run(Stored):
     empties: int = 0
     step: dict[str, Any] | None = None
     agents: dict[str, AgentData] = {}
-    tried: list[Attempt] = []
+    tried: tuple[Attempt, ...] = ()
     mode: str = "normal"
     paused_at: int | None = None
     paused_for: int = 0
@@ -171,7 +171,7 @@ class Run(Stored):
     denials: int = 0
     denied: bool = False
     unsettled: int = 0
-    edges_passed: list[str] = []
+    edges_passed: tuple[str, ...] = ()
     refusal: Refusal | None = None
     built_in_firings: dict[str, int] = {}
     open_alerts: dict[str, OpenAlert] = {}

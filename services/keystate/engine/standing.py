@@ -88,7 +88,7 @@ def _of_run(turn: Turn) -> s.RunStanding:
             name: s.CommitmentStanding(status=data.status, agent=data.agent, to=data.to, due=_time(data.due_at))
             for name, data in run.commitments.items()
         },
-        tried=run.tried,
+        tried=list(run.tried),
         verdicts=run.verdicts,
         paused_at=_time(run.paused_at),
         claimed_by=run.claimed_by,

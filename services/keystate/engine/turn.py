@@ -59,8 +59,8 @@ class Turn(Struct, gc=False):
             run.seq += 1
             self.sealed += 1
             if self.plan.takes_snapshots and run.phase == "live" and (text := _in_brief(record)):
-                run.recent.append(r.Recent(seq=run.seq, time=time, kind=r.kind_of(record), text=shortened(text, 200)))
-                del run.recent[:-RECENT_RECORDS]
+                recent = r.Recent(seq=run.seq, time=time, kind=r.kind_of(record), text=shortened(text, 200))
+                run.recent = (*run.recent[1 - RECENT_RECORDS :], recent)
 
 
 def shortened(text: str, most: int) -> str:
@@ -70,6 +70,8 @@ def shortened(text: str, most: int) -> str:
 def _in_brief(record: r.Record) -> str:
     words: tuple[Any, ...] = ()
     match record:
+        case r.ReliabilityRecord():
+            return ""
         case r.StateRecord():
             words = (f"{record.status}:", record.reason)
         case r.StageRecord():

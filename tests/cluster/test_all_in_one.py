@@ -14,6 +14,7 @@ from keystate.messages.log import Mark
 from keystate.messages.times import parse_time
 from keystate.runtime.kafka import export, output
 from keystate.runtime.kafka.connection import Place
+from keystate.runtime.kafka.parcels import partition_of
 from scripts.avro_schemas import FOLDER
 from tests.cluster import sample
 from tests.support.cluster import Cluster, by_run, eventually, run_path
@@ -133,6 +134,20 @@ def test_waiting_gives_just_what_the_events_caused_in_their_order(cluster):
     assert {record["event"] for record in records} == {"e1"}
     assert cluster.send(quality(runs[0], 1)) == []
     assert cluster.standing("shop", runs[0])["states"]["quality"]["status"] == "healthy"
+
+
+@pytest.mark.parametrize("topic", ["records", "actions", "runs"])
+def test_an_owner_writes_only_its_own_partition(cluster, topic):
+    runs = [f"{topic}-{number}" for number in range(6)]
+    end = {"scope": "shop", "type": "end", "outcome": "failure"}
+    cluster.send(*(event for run in runs for event in (quality(run, 0), end | {"run": run})))
+
+    def places():
+        return {(message.key, message.partition) for message in cluster.messages(topic)}
+
+    expected = {(f"shop/{run}".encode(), partition_of("shop", run, 2)) for run in runs}
+    eventually(lambda: places() >= expected)
+    assert not places() & {(key, 1 - number) for key, number in expected}
 
 
 def test_a_long_poll_hears_an_instruction(cluster):

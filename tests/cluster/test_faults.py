@@ -39,6 +39,7 @@ def test_killing_each_service_and_influxdb_loses_nothing(tmp_path):
         eventually(lambda: len(influx.query("SELECT last(ready) FROM health GROUP BY service")) == 5)
         stored = by_run(cluster.topic("records"))["load", "r0"]
         services[-1].wait_until_ready()
+        assert len(list((tmp_path / "views").iterdir())) == 1
         assert cluster.get("/v1/scopes/load/runs/r0/records", limit=1000)["records"] == stored[:1000]
 
 

@@ -26,7 +26,7 @@ def quality(run, value):
     return {"scope": "shop", "run": run, "state": "quality", "value": value}
 
 
-def test_rules_outlive_etcd_and_follow_it_again(tmp_path):
+def test_rules_outlive_etcd_and_a_gate_without_an_engine_can_be_asked_again(tmp_path):
     with etcd_server(tmp_path / "etcd") as etcd, Cluster(tmp_path, RULES, etcd=etcd, rules_every="3s") as cluster:
         engine, api = cluster.start("engine", "api")
         cluster.send(quality("r", 0.6))
@@ -60,6 +60,14 @@ def test_rules_outlive_etcd_and_follow_it_again(tmp_path):
         engine.thaw()
         await_revision("0.1")
         eventually(lambda: cluster.standing("shop", "r")["states"]["quality"]["status"] == "healthy")
+
+        engine.stop()
+        impatient = cluster.service("api", "--gap", "2s").start()
+        gate = {"scope": "shop", "run": "r", "type": "handoff", "edge": "undeclared", "id": "once"}
+        url = f"{impatient.url}/v1/events?wait=true"
+        eventually(lambda: cluster.http.post(url, json=gate).status_code == 504)
+        engine.launch()
+        assert [(record["allowed"], record["replayed"]) for record in cluster.send(gate)] == [(False, True)]
 
 
 def test_a_dead_webhook_delays_nobody_and_gets_its_pages_after_a_crash(tmp_path):

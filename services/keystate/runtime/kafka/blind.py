@@ -4,6 +4,7 @@ Each partition finds its own gaps, and posts what it finds to a topic with a sin
 merges them, and notes in the same transaction how far it has got.
 """
 
+import logging
 from collections.abc import Sequence
 
 import msgspec
@@ -17,6 +18,8 @@ from keystate.runtime.kafka.position import VERSION, read_own
 from keystate.runtime.kafka.reader import Message, read_to_end, reading
 from keystate.runtime.kafka.vitals import Pulse
 from keystate.runtime.kafka.writer import Mail, Outgoing, empty_mail, writing
+
+log = logging.getLogger(__name__)
 
 BLIND = Place("blind", 0)
 _TOLD = b"told"
@@ -95,10 +98,20 @@ async def speak_for_all(kafka: Kafka, pulse: Pulse) -> None:
             while True:
                 pulse.progress()
                 if notices := notices_in(kafka, (await reader.read(kafka.settings.beat)).get(BLIND, ())):
-                    mail = post_for_all(kafka, [record for each in notices for record in outage.merge(each)])
+                    said = [record for each in notices for record in outage.merge(each)]
+                    mail = post_for_all(kafka, said)
                     outage.offset = reader.positions[BLIND]
                     mail[BLIND].append((_TOLD, msgspec.json.encode(outage), ()))
                     await writer.commit(mail)
+                    _log(said)
+
+
+def _log(said: Sequence[Record]) -> None:
+    for record in said:
+        if isinstance(record, BlindRecord):
+            log.warning("blind", extra={"reason": record.reason})
+        elif isinstance(record, ClearedRecord):
+            log.info("timers and policies go on")
 
 
 def post_for_all(kafka: Kafka, records: Sequence[Record]) -> Mail:

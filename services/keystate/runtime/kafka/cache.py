@@ -1,12 +1,15 @@
 """The API's SQLite view. It is a cache: made afresh from the topics at each start, and kept within `retention`."""
 
 import asyncio
+import fcntl
+import os
+import shutil
 import sqlite3
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 from typing import TypeVar
 
 from keystate.history import expiry
@@ -19,6 +22,7 @@ from keystate.runtime.kafka.process import now
 T = TypeVar("T")
 
 _PRUNE_EVERY = 60_000
+_PREFIX, _FILE = "keystate-view-", "view.db"
 
 
 class Cache:
@@ -71,15 +75,29 @@ class Cache:
 @contextmanager
 def open_cache(folder: Path | None) -> Iterator[Cache]:
     """In a folder of its own within `folder`, so that it can never overwrite anything."""
+    folder = folder or Path(gettempdir())
     try:
-        if folder:
-            folder.mkdir(parents=True, exist_ok=True)
-        temporary = TemporaryDirectory(prefix="keystate-view-", dir=folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        temporary = TemporaryDirectory(prefix=_PREFIX, dir=folder)
     except OSError as error:
         raise Halt(f"--data (or KEYSTATE_DATA): cannot write in {folder}: {error.strerror}.") from None
-    with temporary as own:
-        cache = Cache(Path(own) / "view.db")
-        try:
-            yield cache
-        finally:
-            cache.close()
+    _remove_orphans(folder)
+    with temporary as own, _locked(Path(own)), closing(Cache(Path(own) / _FILE)) as cache:
+        yield cache
+
+
+def _remove_orphans(folder: Path) -> None:
+    """A process that was killed leaves its view behind, and one that is killed again and again would fill the disk."""
+    for view in list(folder.glob(f"{_PREFIX}*/{_FILE}")):
+        with suppress(OSError), _locked(view.parent):
+            shutil.rmtree(view.parent)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,6 +1,8 @@
 // Sends a person's command or decision, and says what came of it.
 
 import { send } from "./api.js";
+import { now } from "./clock.js";
+import { timeOfDay } from "./format.js";
 import { useRef, useState } from "./html.js";
 import { useSession } from "./session.js";
 import { personName } from "./storage.js";
@@ -61,7 +63,8 @@ function outcomeOf(records, done) {
   if (refusal) return { tone: "bad", title: "Refused", lines: refusal.reasons };
   const ignored = records.find((record) => record.kind === "ignored" && record.reason !== "duplicate");
   if (ignored) return { tone: "warn", title: "Nothing changed", lines: [ignored.detail] };
-  return { tone: "good", title: done, lines: [] };
+  // With its time, so that it is not taken for news if the run is in trouble again an hour later.
+  return { tone: "good", title: done, lines: [`Recorded at ${timeOfDay(now())}.`] };
 }
 
 function failure(error) {

@@ -44,7 +44,8 @@ export async function send(event) {
 }
 
 async function request(url, within, options) {
-  const headers = { ...options.headers, ...(token.get() && { Authorization: `Bearer ${token.get()}` }) };
+  const secret = token.get();
+  const headers = { ...options.headers, ...(secret && { Authorization: `Bearer ${secret}` }) };
   let response, text;
   try {
     response = await fetch(url, { ...options, headers, cache: "no-store", signal: AbortSignal.timeout(within) });
@@ -56,7 +57,9 @@ async function request(url, within, options) {
   const body = readBody(text, response.status);
   if (response.ok) return body;
   const error = new ApiError(response.status, body.rejected?.[0]?.reason ?? body.error ?? `error ${response.status}`);
-  if (error.status === 401) server.dispatchEvent(new CustomEvent("unauthorized", { detail: error }));
+  // A late answer about an earlier token must not sign out the person who has just signed in.
+  if (error.status === 401 && secret === token.get())
+    server.dispatchEvent(new CustomEvent("unauthorized", { detail: error }));
   throw error;
 }
 

@@ -1,5 +1,7 @@
 // Numbers, durations and names, as people read them.
 
+import { visible } from "./json.js";
+
 const UNITS = [
   ["d", 86_400],
   ["h", 3600],
@@ -17,6 +19,8 @@ export const percent = (share, places = 0) => (share == null ? NONE : `${number(
 export const count = (amount, noun) => `${number(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 export const words = (name) => name.replaceAll("_", " ");
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+/** The engine's reasons are in lower case. One that starts with a name must keep it as it is. */
+export const sentence = (reason) => visible(reason).replace(/^(it|its|the|nothing|approved|rejected) /, capital);
 export const shortened = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 export const day = (time) => DAY.format(new Date(time));
 export const timeOfDay = (time) => TIME.format(new Date(time));

@@ -18,8 +18,7 @@ export function useSignIn() {
     try {
       setState({ me: await get("v1/me") });
     } catch (error) {
-      if (error.status === 404) setState({ me: { sign_in: false, can: ["read", "control", "approve", "settle"] } }); // TEMP
-      else if (error.status !== 401) setState(({ me }) => ({ me, problem: error.message }));
+      if (error.status !== 401) setState(({ me }) => ({ me, problem: error.message }));
     }
   }
 
@@ -45,7 +44,11 @@ export function signOut() {
 
 export function useOverview() {
   return usePoll(async () => {
-    const [status, rules, needs] = await Promise.all([get("v1/status"), get("v1/scopes"), get("v1/needs", { limit: 1 })]);
+    const [status, rules, needs] = await Promise.all([
+      get("v1/status"),
+      get("v1/scopes"),
+      get("v1/needs", { limit: 1 }),
+    ]);
     return { status, ...rules, waiting: needs.total, heardAt: Date.now() };
   }, []);
 }

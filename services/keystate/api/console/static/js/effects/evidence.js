@@ -1,8 +1,8 @@
 // What a reviewer is shown. The intent and the facts are never shortened or folded.
 
-import { duration } from "../core/format.js";
+import { duration, sentence } from "../core/format.js";
 import { html } from "../core/html.js";
-import { lookUp, visible } from "../core/json.js";
+import { lookUp } from "../core/json.js";
 import { Card, Notice } from "../parts/layout.js";
 import { Status } from "../parts/status.js";
 import { Relative } from "../parts/time.js";
@@ -21,7 +21,7 @@ export function Intent({ effect, outdated }) {
     <${Card} title="Intent" aside=${outdated ? html`<${Status} of="failed" label="replaced by a new plan" />` : "Exactly what the agent asked to do"}>
       <div class="body">
         <div class="intent"><${Exact} of=${effect.intent} /></div>
-        <p class="lead">${visible(effect.reason)}</p>
+        <p class="lead">${sentence(effect.reason)}</p>
         ${effect.receipt != null && html`<h3>Receipt</h3><${Exact} of=${effect.receipt} />`}
         <${Facts} rows=${rows} />
       </div>
@@ -35,7 +35,10 @@ export function Evidence({ evidence, states }) {
   const rows = Object.entries(evidence.states).map(([name, { status, value }]) => {
     const present = lookUp(states, name)?.status ?? status;
     const since = present !== status && html`<${Status} of=${present} label="now ${present}" />`;
-    return [name, html`<div class="line"><${Status} of=${status} plain />${value != null && html`<${Value} of=${value} />`}${since}</div>`];
+    return [
+      name,
+      html`<div class="line"><${Status} of=${status} plain />${value != null && html`<${Value} of=${value} />`}${since}</div>`,
+    ];
   });
   return html`
     <${Card} title="Evidence" aside="Frozen when it was planned">
@@ -55,10 +58,14 @@ export function Reviews({ effect: { status, blind, recommendation, reviews = [],
   return html`
     <${Card} title="Recommendation and reviews" aside=${reviews_needed > 1 && `${reviews.length} of ${reviews_needed} reviews`}>
       <div class="body">
-        ${withheld && html`<${Notice} tone="info" title="This is a blind review"
-          lines=${["Decide on the evidence. What the agent recommends is shown once the effect is decided."]} />`}
+        ${
+          withheld &&
+          html`<${Notice} tone="info" title="This is a blind review"
+          lines=${["Decide on the evidence. What the agent recommends is shown once the effect is decided."]} />`
+        }
         ${recommendation != null && html`<h3>The agent recommends</h3><${Exact} of=${recommendation} />`}
-        ${reviews.map(({ agent, decision, seconds, note }) => html`
+        ${reviews.map(
+          ({ agent, decision, seconds, note }) => html`
           <div key=${agent}>
             <div class="line">
               <${Status} of=${decision === "approve" ? "approved" : "rejected"} />
@@ -66,7 +73,8 @@ export function Reviews({ effect: { status, blind, recommendation, reviews = [],
             </div>
             ${note && html`<blockquote>${note}</blockquote>`}
           </div>
-        `)}
+        `,
+        )}
       </div>
     <//>
   `;

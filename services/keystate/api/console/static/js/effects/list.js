@@ -30,12 +30,15 @@ function Effects({ title, status, name, query, none }) {
     <${Card} title=${html`${title}${total > 0 && html`<span class="count">${number(total)}</span>`}`} aside=${html`<${Freshness} poll=${poll} />`}>
       ${!effects && html`<${Pending} poll=${poll} />`}
       ${total === 0 && html`<${Empty}>${none}<//>`}
-      ${total > 0 && html`
+      ${
+        total > 0 &&
+        html`
         <${Table} kind="effects" columns=${["effect", "run", "intent", "status", "since"]}>
           ${effects.map((row) => html`<${Row} key=${effectLink(row.scope, row.run, row.effect)} row=${row} />`)}
         <//>
         <${Pager} ...${page} total=${total} name=${name} />
-      `}
+      `
+      }
     <//>
   `;
 }

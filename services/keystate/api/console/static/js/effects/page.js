@@ -53,15 +53,20 @@ function Effect({ latest, standing, records, refresh }) {
   const shown = changed ? opened : latest;
   // The form stays after the decision, to show its answer, and is never swapped for another under the pointer.
   const Form = formFor(opened) ?? formFor(latest);
-  const overtaken = formFor(latest) && formFor(latest) !== Form;
+  const overtaken = latest.status !== "sent" && formFor(latest) && formFor(latest) !== Form;
   const reopen = () => setOpened(latest);
-  const warning = changed && html`
+  const warning =
+    changed &&
+    html`
     <${Notice} tone="bad" title="This effect changed while you were looking"
       lines=${["It was planned again, with another intent or other evidence. The page still shows the old plan."]}>
       <button type="button" onClick=${reopen}>Show the new plan</button>
     <//>
   `;
-  const onward = !changed && overtaken && html`
+  const onward =
+    !changed &&
+    overtaken &&
+    html`
     <button type="button" onClick=${reopen}>${latest.status === "planned" ? "Review it again" : "Settle it"}</button>
   `;
   const history = records.filter((record) => record.effect === latest.effect);
@@ -72,11 +77,14 @@ function Effect({ latest, standing, records, refresh }) {
         <${Evidence} evidence=${shown.evidence} states=${standing.states} />
         <${Reviews} effect=${shown} />
       </div>
-      ${Form && html`
+      ${
+        Form &&
+        html`
         <${Form} key=${opened.since} effect=${shown} changed=${changed} refresh=${refresh}>
           <div role="alert">${warning}</div>${onward}
         <//>
-      `}
+      `
+      }
       ${!Form && warning}
     </div>
     <${Timeline} title="History" records=${history} deliveries=${[]} />

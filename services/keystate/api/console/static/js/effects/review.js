@@ -7,8 +7,18 @@ import { Notice } from "../parts/layout.js";
 import { Exact } from "../parts/value.js";
 
 const DECISIONS = {
-  approve: { label: "Approve", kind: "primary", effect: "The agent may then do exactly this, once:", done: "Your approval is recorded." },
-  reject: { label: "Reject", kind: "danger solid", effect: "The agent will be refused this:", done: "Your rejection is recorded." },
+  approve: {
+    label: "Approve",
+    kind: "primary",
+    effect: "The agent may then do exactly this, once:",
+    done: "Your approval is recorded.",
+  },
+  reject: {
+    label: "Reject",
+    kind: "danger solid",
+    effect: "The agent will be refused this:",
+    done: "Your rejection is recorded.",
+  },
 };
 
 export function Review({ effect: shown, changed, refresh, children }) {
@@ -32,14 +42,17 @@ export function Review({ effect: shown, changed, refresh, children }) {
     <${DecisionCard} title="Decide" needs="approve" ...${{ note, setNote, outcome, buttons }}>
       ${children}
       ${!changed && html`<p class="advice">${advice(shown)}</p>`}
-      ${asked && html`
+      ${
+        asked &&
+        html`
         <${Confirm} title="${asked.label} this ${name}?" label=${asked.label} kind=${asked.kind} off=${closed}
           onConfirm=${decide} onClose=${() => setDecision(null)}>
           <p>${asked.effect}</p>
           <div class="intent"><${Exact} of=${shown.intent} /></div>
           ${closed && html`<${Notice} tone="bad" title="This effect changed while you were looking" lines=${["Cancel, and look again."]} />`}
         <//>
-      `}
+      `
+      }
     <//>
   `;
 }
@@ -47,5 +60,7 @@ export function Review({ effect: shown, changed, refresh, children }) {
 function advice({ status, reviews, reviews_needed }) {
   if (status !== "planned") return "It waits for no decision any more.";
   if (reviews_needed < 2) return "Your decision holds only for the intent and evidence on this page.";
-  return reviews.length ? "A second person must also approve it." : "Two people must approve it. One rejection denies it.";
+  return reviews.length
+    ? "A second person must also approve it."
+    : "Two people must approve it. One rejection denies it.";
 }

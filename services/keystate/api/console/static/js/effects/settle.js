@@ -9,8 +9,18 @@ import { Exact } from "../parts/value.js";
 import { UNSETTLED } from "./statuses.js";
 
 const CLAIMS = {
-  confirmed: { title: "Record that it happened?", label: "Record the receipt", kind: "primary", done: "Settled: it happened." },
-  not_committed: { title: "Record that it did not happen?", label: "Record that it did not", kind: "danger solid", done: "Settled: it did not happen." },
+  confirmed: {
+    title: "Record that it happened?",
+    label: "Record the receipt",
+    kind: "primary",
+    done: "Settled: it happened.",
+  },
+  not_committed: {
+    title: "Record that it did not happen?",
+    label: "Record that it did not",
+    kind: "danger solid",
+    done: "Settled: it did not happen.",
+  },
 };
 
 export function Settle({ effect: shown, changed, refresh, children }) {
@@ -52,15 +62,20 @@ export function Settle({ effect: shown, changed, refresh, children }) {
     <${DecisionCard} title="Settle" needs="settle" ...${{ note, setNote, outcome, fields, buttons }}>
       ${children}
       ${!changed && html`<p class="advice">${advice(shown.status)}</p>`}
-      ${asked && html`
+      ${
+        asked &&
+        html`
         <${Confirm} ...${asked} off=${closed} onConfirm=${settle} onClose=${() => setStatus(null)}>
           <div class="intent"><${Exact} of=${shown.intent} /></div>
-          ${receipt === undefined
-            ? html`<p>The agent may then send it again. If it did happen after all, it will happen twice.</p>`
-            : html`<h3>Receipt</h3><${Exact} of=${receipt} />`}
+          ${
+            receipt === undefined
+              ? html`<p>The agent may then send it again. If it did happen after all, it will happen twice.</p>`
+              : html`<h3>Receipt</h3><${Exact} of=${receipt} />`
+          }
           ${closed && html`<${Notice} tone="bad" title="This effect changed while you were looking" lines=${["Cancel, and look again."]} />`}
         <//>
-      `}
+      `
+      }
     <//>
   `;
 }

@@ -1,9 +1,8 @@
 // What waits for a person, oldest first. No filter applies to it, so none can hide it.
 
 import { get } from "../core/api.js";
-import { number } from "../core/format.js";
+import { number, sentence } from "../core/format.js";
 import { html } from "../core/html.js";
-import { visible } from "../core/json.js";
 import { usePoll } from "../core/poll.js";
 import { effectLink, runLink } from "../core/routes.js";
 import { Icon } from "../parts/icon.js";
@@ -47,7 +46,7 @@ function Need({ need }) {
         <span class="what">
           <strong><${Id} of=${need.run} /></strong>
           ${need.effect != null && html` <span>${need.name} <${Id} of=${need.effect} /></span>`}
-          <span class="reason">${visible(need.reason ?? "")}</span>
+          <span class="reason">${sentence(need.reason ?? "")}</span>
           <span class="meta">
             <span>${need.scope}</span>
             <span>${need.owner ? `owner ${need.owner}` : "no owner"}</span>

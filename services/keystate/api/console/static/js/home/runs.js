@@ -40,7 +40,15 @@ export function Runs({ query }) {
   const page = paging(query.page, 50);
   const { scope, risk, search, order } = query;
   const halfLabel = query.label && !query.label.includes("=");
-  const wanted = { ...shown, ...page, scope, risk, search: search?.trim(), order, label: halfLabel ? null : query.label };
+  const wanted = {
+    ...shown,
+    ...page,
+    scope,
+    risk,
+    search: search?.trim(),
+    order,
+    label: halfLabel ? null : query.label,
+  };
   const poll = usePoll(() => get("v1/runs", wanted), [wanted], { steady: true });
   return html`
     <${Card} title="Runs" aside=${html`<${Freshness} poll=${poll} /><${Counts} />`}>
@@ -70,7 +78,9 @@ function Counts() {
 
 function Found({ runs, total, page, query, outdated }) {
   if (total === 0) {
-    const wider = query.show !== "all" && html` <a href=${linkWith({ show: "all", page: null })}>Look among live and ended runs</a>`;
+    const wider =
+      query.show !== "all" &&
+      html` <a href=${linkWith({ show: "all", page: null })}>Look among live and ended runs</a>`;
     const narrowed = query.search || query.label || query.scope || query.risk || query.show;
     return html`<${Empty}>${narrowed ? "No run matches." : "No run is live."}${wider}<//>`;
   }
@@ -90,7 +100,7 @@ function Row({ run }) {
       <th scope="row"><a href=${runLink(run.scope, run.run)}><${Id} of=${run.run} /></a><small>${run.scope}</small></th>
       <td><${Risk} run=${run} plain /></td>
       <td><${RunStatus} run=${run} plain />${run.claimed_by && html`<small>claimed by ${run.claimed_by}</small>`}</td>
-      <td class="wide">${run.causes.join(", ")}</td>
+      <td class="wide" data-name="Caused by">${run.causes.join(", ") || null}</td>
       <td class="wide">
         ${labels.length > 0 && html`<div class="chips">${labels.slice(0, MOST_LABELS).map(chip)}${labels.length > MOST_LABELS && "…"}</div>`}
       </td>

@@ -18,15 +18,19 @@ export function Objectives({ query }) {
   return html`
     <header class="heading"><h1>Objectives</h1><${Freshness} poll=${poll} /><${ScopeChoice} query=${query} /></header>
     ${!objectives && html`<${Pending} poll=${poll} />`}
-    ${objectives?.length === 0 && html`
+    ${
+      objectives?.length === 0 &&
+      html`
       <div class="card"><${Empty}>No objective is set. Add <code>slo: {target: 0.95}</code> to a scope's rules.<//></div>
-    `}
+    `
+    }
     ${objectives?.map((objective) => html`<${Objective} key=${objective.scope} objective=${objective} />`)}
   `;
 }
 
 function Objective({ objective }) {
-  const { scope, owner, window, good, target, attained, runs, bad, budget, budget_left, hops, unattributed } = objective;
+  const { scope, owner, window, good, target, attained, runs, bad, budget, budget_left, hops, unattributed } =
+    objective;
   const aside = html`${owner && html`<span>Owner ${owner}</span>`}<a href=${link([], { scope, show: "ended" })}>Ended runs</a>`;
   return html`
     <${Card} title=${html`${scope}<${Verdict} spending=${objective} />`} aside=${aside}>
@@ -39,21 +43,24 @@ function Objective({ objective }) {
         </div>
         <div>
           <h3>Runs that ended well</h3>
-          <strong>${percent(attained, 2)}</strong>
-          <small>The target is ${percent(target, 3)}, as ${good}. ${count(runs, "run")} ended in the last ${window}.</small>
+          <strong>${percent(attained, placesFor(target))}</strong>
+          <small>Of ${count(runs, "run")} in the last ${window}. The target is ${percent(target, placesFor(target))} ${good} successes.</small>
         </div>
         <div>
           <h3>Burn rate</h3>
-          ${objective.burns.map((burn) => html`<${Burn} burn=${burn} />`)}
+          <div class="burns">${objective.burns.map((burn) => html`<${Burn} burn=${burn} />`)}</div>
           <small>At 1× the budget lasts exactly ${window}.</small>
         </div>
       </div>
-      ${hops.length > 0 && html`
+      ${
+        hops.length > 0 &&
+        html`
         <${Table} kind="hops" columns=${["hop", "status", "share of the budget", "its budget left", "attained", "bad runs", "burn"]}>
           ${hops.map((hop) => html`<${Hop} key=${hop.name} hop=${hop} whole=${target} />`)}
         <//>
         ${unattributed > 0 && html`<p class="hint">In ${count(unattributed, "bad run")}, none of these hops failed.</p>`}
-      `}
+      `
+      }
     <//>
   `;
 }
@@ -68,7 +75,7 @@ function Hop({ hop, whole }) {
       <td><${Verdict} spending=${hop} /></td>
       <td data-name="Share of the budget">${percent(share)}</td>
       <td data-name="Its budget left" class="wide">${budgetText(hop.budget_left)}<${BudgetMeter} left=${hop.budget_left} /></td>
-      <td data-name="Attained">${percent(hop.attained, 2)}<small>target ${percent(hop.target, 2)}</small></td>
+      <td data-name="Attained">${percent(hop.attained, placesFor(hop.target))}<small>target ${percent(hop.target, placesFor(hop.target))}</small></td>
       <td data-name="Bad runs">${number(hop.bad)} of ${number(hop.runs)}</td>
       <td data-name="Burn">${burn ? rate(burn.long) : NONE}</td>
     </tr>
@@ -85,14 +92,17 @@ function BudgetMeter({ left }) {
   return html`<${Meter} share=${left} tone=${tone} />`;
 }
 
-function Burn({ burn: { long, short, threshold, firing } }) {
+function Burn({ burn: { long, short, threshold, min_failures, firing } }) {
+  const limit = `${number(threshold, 1)}×`;
+  const tooFew = long.burn >= threshold && long.bad < min_failures;
+  const quiet = tooFew ? `pages at ${count(min_failures, "bad run")}` : `pages at ${limit}`;
   return html`
-    <p class="line">
-      <span>${rate(long)}, ${rate(short)}</span>
-      ${firing ? html`<${Status} of="burning" label="over ${number(threshold, 1)}×" plain />` : html`<small>pages at ${number(threshold, 1)}×</small>`}
-    </p>
+    <span>${rate(long)}</span>
+    <span>${rate(short)}</span>
+    ${firing ? html`<${Status} of="burning" label="over ${limit}" plain />` : html`<small>${quiet}</small>`}
   `;
 }
 
+const placesFor = (target) => (target >= 0.999 ? 4 : 2);
 const budgetText = (left) => (left == null ? "No data" : left < 0 ? `${percent(-left)} overspent` : percent(left));
-const rate = ({ burn, window }) => (burn == null ? `no runs in ${window}` : `${number(burn, 1)}× in ${window}`);
+const rate = ({ burn, window }) => (burn == null ? `${NONE} in ${window}` : `${number(burn, 1)}× in ${window}`);

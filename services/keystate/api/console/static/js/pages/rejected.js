@@ -24,12 +24,15 @@ export function Rejected({ query }) {
     <${Card} title=${total ? count(total, "event") : "Events"} aside=${html`<${Freshness} poll=${poll} />Each is kept, and changed nothing`}>
       ${!rejected && html`<${Pending} poll=${poll} />`}
       ${total === 0 && html`<${Empty}>No event has been rejected.<//>`}
-      ${total > 0 && html`
+      ${
+        total > 0 &&
+        html`
         <ul class="rejections">
           ${rejected.map((record, index) => html`<${Rejection} key=${total - page.offset - index} record=${record} />`)}
         </ul>
         <${Pager} ...${page} total=${total} />
-      `}
+      `
+      }
     <//>
   `;
 }

@@ -25,9 +25,11 @@ export function RulesList() {
     <header class="heading"><h1>Rules</h1></header>
     ${refused.map((edit) => html`<${RefusedEdit} key=${edit.source} edit=${edit} />`)}
     <${Card} title="Scopes">
-      ${scopes.length
-        ? html`<${Table} columns=${["scope", "status", "owner", "revision", "live runs"]}>${scopes.map(row)}<//>`
-        : html`<${Empty}>No scope is loaded. <code>keystate init</code> writes one to start from.<//>`}
+      ${
+        scopes.length
+          ? html`<${Table} columns=${["scope", "status", "owner", "revision", "live runs"]}>${scopes.map(row)}<//>`
+          : html`<${Empty}>No scope is loaded. <code>keystate init</code> writes one to start from.<//>`
+      }
     <//>
   `;
 }

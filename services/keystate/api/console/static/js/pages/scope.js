@@ -35,15 +35,20 @@ function Revisions({ rules: { history, refused, patterns, deleted }, query }) {
   const found = history.findIndex(({ time, revision }) => (query.at ? time === query.at : revision === query.revision));
   const index = Math.max(0, found);
   const [chosen, before] = history.slice(index);
-  const edits = (standing) => refused.filter((edit) => edit.standing === standing).map((edit) => html`<${RefusedEdit} edit=${edit} />`);
+  const edits = (standing) =>
+    refused.filter((edit) => edit.standing === standing).map((edit) => html`<${RefusedEdit} edit=${edit} />`);
   return html`
     ${edits(true)}
     ${found < 0 && (query.at || query.revision) && html`<${Notice} tone="info" title="That revision is no longer kept. This is the latest." />`}
     <div class="split">
       <div class="stack">
-        ${chosen.text != null && before?.text != null && html`
+        ${
+          chosen.text != null &&
+          before?.text != null &&
+          html`
           <${Card} title="What it changed" aside="Against ${before.revision}"><${Changes} before=${before.text} after=${chosen.text} /><//>
-        `}
+        `
+        }
         <${Card} title=${chosen.text == null ? "Deleted" : `Revision ${chosen.revision}`} aside=${index ? "No longer in force" : !deleted && "In force"}>
           ${chosen.text == null ? html`<${Empty}>The scope was deleted. Its live runs finish under its last rules.<//>` : html`<${Source} text=${chosen.text} />`}
         <//>
@@ -52,13 +57,15 @@ function Revisions({ rules: { history, refused, patterns, deleted }, query }) {
       </div>
       <${Card} title="History">
         <ol class="revisions">
-          ${history.map(({ time, revision }, at) => html`
+          ${history.map(
+            ({ time, revision }, at) => html`
             <li key=${time}>
               <a href=${linkWith({ at: time, revision: null })} aria-current=${at === index ? "true" : null}>
                 <code>${revision ?? "deleted"}</code><small><${Moment} time=${time} /></small>
               </a>
             </li>
-          `)}
+          `,
+          )}
         </ol>
       <//>
     </div>
@@ -80,9 +87,17 @@ function Changes({ before, after }) {
   const parts = useMemo(() => diffArrays(linesOf(before), linesOf(after), { timeout: DIFF_WITHIN }), [before, after]);
   if (!parts) return html`<${Empty}>Too much changed to show line by line.<//>`;
   const lines = parts.flatMap(({ value, added, removed }) =>
-    value.map((text) => ({ text, mark: added ? "+" : removed ? "−" : "", kind: added ? "good" : removed ? "bad" : "" })),
+    value.map((text) => ({
+      text,
+      mark: added ? "+" : removed ? "−" : "",
+      kind: added ? "good" : removed ? "bad" : "",
+    })),
   );
-  const near = lines.map((_, index) => lines.slice(Math.max(0, index - CONTEXT), index + CONTEXT + 1).some(({ kind }) => kind));
+  const near = lines.map((_, index) =>
+    lines.slice(Math.max(0, index - CONTEXT), index + CONTEXT + 1).some(({ kind }) => kind),
+  );
   const kept = lines.flatMap((line, index) => (near[index] ? [line] : near[index - 1] ? [{ mark: "⋯" }] : []));
-  return kept.length ? html`<${Lines} lines=${kept} />` : html`<${Empty}>Its own text is the same. A pattern that it uses changed.<//>`;
+  return kept.length
+    ? html`<${Lines} lines=${kept} />`
+    : html`<${Empty}>Its own text is the same. A pattern that it uses changed.<//>`;
 }

@@ -59,6 +59,8 @@ function alarmOf({ data: { status, heardAt }, error }) {
   if (!status.ready) return { tone: "bad", title: "keystate cannot take events", lines: [status.problem] };
   if (!status.blind) return null;
   const until = status.blind_until ? `until ${timeOfDay(status.blind_until)}` : "until it has recovered";
-  const lines = [`It could not receive or act for a while. Timers and policies wait ${until}, so a quiet run may not be well.`];
+  const lines = [
+    `It could not receive or act for a while. Timers and policies wait ${until}, so a quiet run may not be well.`,
+  ];
   return { tone: "warn", title: "keystate is blind", lines };
 }

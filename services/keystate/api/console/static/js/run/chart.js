@@ -10,7 +10,12 @@ import { useWidth } from "./width.js";
 
 const HEIGHT = 200;
 const FONT = "12px Inter, system-ui, sans-serif";
-const DASHES = [[5, 4], [2, 3], [9, 3, 2, 3], [12, 5]];
+const DASHES = [
+  [5, 4],
+  [2, 3],
+  [9, 3, 2, 3],
+  [12, 5],
+];
 
 export function ScoreChart({ records }) {
   const [frame, width] = useWidth();
@@ -59,7 +64,12 @@ function options({ stages, start, end, actions }, width) {
   const styles = getComputedStyle(document.documentElement);
   const colour = (name) => styles.getPropertyValue(`--${name}`);
   const line = { paths: uPlot.paths.stepped({ align: 1 }), points: { show: false }, value: (_, value) => score(value) };
-  const axis = { font: FONT, stroke: colour("muted"), ticks: { show: false }, grid: { stroke: colour("line"), width: 1 } };
+  const axis = {
+    font: FONT,
+    stroke: colour("muted"),
+    ticks: { show: false },
+    grid: { stroke: colour("line"), width: 1 },
+  };
   const tick = (time) => (end - start > 3 * 86_400 ? day(time * 1000) : timeOfDay(time * 1000));
   return {
     width,
@@ -69,7 +79,13 @@ function options({ stages, start, end, actions }, width) {
     legend: { live: false },
     scales: { x: { range: [start, end] }, y: { range: [-0.03, 1.03] } },
     axes: [
-      { ...axis, size: 28, space: 90, grid: { show: false }, values: (_, times) => times.map((time) => (time % 1 ? "" : tick(time))) },
+      {
+        ...axis,
+        size: 28,
+        space: 90,
+        grid: { show: false },
+        values: (_, times) => times.map((time) => (time % 1 ? "" : tick(time))),
+      },
       { ...axis, size: 40, splits: () => [0, 0.5, 1] },
     ],
     series: [
@@ -90,7 +106,12 @@ function drawActions(chart, actions, colour) {
   const unit = uPlot.pxRatio;
   let taken = ctx.canvas.width;
   ctx.save();
-  Object.assign(ctx, { font: `600 ${11 * unit}px Inter, system-ui`, textAlign: "left", textBaseline: "bottom", lineWidth: unit });
+  Object.assign(ctx, {
+    font: `600 ${11 * unit}px Inter, system-ui`,
+    textAlign: "left",
+    textBaseline: "bottom",
+    lineWidth: unit,
+  });
   ctx.setLineDash([]);
   for (const action of actions.toReversed()) {
     const x = Math.round(chart.valToPos(action.at, "x", true));

@@ -12,7 +12,8 @@ const DONE = {
   abort: "Aborted. Its agents are told to clean up.",
 };
 const ADVICE = {
-  paused: "Claim stops the takeover from escalating. Resume lets the agents go on, and pages again only if things get worse.",
+  paused:
+    "Claim stops the takeover from escalating. Resume lets the agents go on, and pages again only if things get worse.",
   live: "Pause holds the agents at their next checkpoint. Abort ends the run for good.",
   quarantined: "A quarantined run takes no commands.",
 };
@@ -26,7 +27,8 @@ export function Controls({ standing: { scope, run, status, claimed_by }, refresh
   if (over && !outcome && !busy && !note && !aborting) return null;
 
   async function command(name) {
-    if (await act({ scope, run, type: "control", command: name, note: note.trim() || undefined }, DONE[name])) setNote("");
+    if (await act({ scope, run, type: "control", command: name, note: note.trim() || undefined }, DONE[name]))
+      setNote("");
   }
 
   const buttons = html`
@@ -38,12 +40,15 @@ export function Controls({ standing: { scope, run, status, claimed_by }, refresh
   return html`
     <${DecisionCard} title="Decide" needs="control" ...${{ note, setNote, outcome, buttons }}>
       ${!outcome && html`<p class="advice">${ADVICE[status] ?? "The run has ended, and takes no more commands."}</p>`}
-      ${aborting && html`
+      ${
+        aborting &&
+        html`
         <${Confirm} title="Abort this run?" label="Abort the run" kind="danger solid"
           onConfirm=${() => command("abort")} onClose=${() => setAborting(false)}>
           <p><strong><${Id} of=${run} /></strong> ends as aborted, and its agents are told to clean up. It cannot be resumed.</p>
         <//>
-      `}
+      `
+      }
     <//>
   `;
 }

@@ -15,14 +15,16 @@ export function Effects({ standing: { scope, run, effects } }) {
   return html`
     <${Card} title="Effects">
       <${Table} columns=${["effect", "status", "intent", "since"]}>
-        ${Object.entries(effects).map(([id, effect]) => html`
+        ${Object.entries(effects).map(
+          ([id, effect]) => html`
           <tr key=${id}>
             <th scope="row"><a href=${effectLink(scope, run, id)}><${Id} of=${id} /></a><small>${effect.name}</small></th>
             <td><${EffectStatus} of=${effect.status} /></td>
             <td class="wide"><${Value} of=${effect.intent} /></td>
             <td class="muted"><${Relative} time=${effect.since} /></td>
           </tr>
-        `)}
+        `,
+        )}
       <//>
     <//>
   `;
@@ -33,7 +35,8 @@ export function Commitments({ standing: { commitments } }) {
   return html`
     <${Card} title="Commitments">
       <${Table} columns=${["commitment", "status", "by", "to", "due"]}>
-        ${Object.entries(commitments).map(([id, { status, agent, to, due }]) => html`
+        ${Object.entries(commitments).map(
+          ([id, { status, agent, to, due }]) => html`
           <tr key=${id}>
             <th scope="row"><${Id} of=${id} /></th>
             <td><${Status} of=${status} /></td>
@@ -41,7 +44,8 @@ export function Commitments({ standing: { commitments } }) {
             <td data-name="To">${to ?? NONE}</td>
             <td data-name="Due">${due ? html`<${Relative} time=${due} />` : NONE}</td>
           </tr>
-        `)}
+        `,
+        )}
       <//>
     <//>
   `;
@@ -64,7 +68,7 @@ export function Details({ standing }) {
   ];
   const pinned = Object.entries(invariants).map(([name, value]) => [visible(name), html`<${Value} of=${value} />`]);
   return html`
-    <${Card} title="Details">
+    <${Card} title="Details" kind="details">
       <div class="body">
         <${Facts} rows=${rows} />
         ${pinned.length > 0 && html`<h3>Invariants</h3><${Facts} rows=${pinned} />`}

@@ -18,7 +18,7 @@ export function Graph({ standing: { states, stages } }) {
   const shape = Object.entries(states).map(([name, state]) => [name, [...state.dependencies, ...state.inputs]]);
   const placed = useMemo(() => room && fit(shape, room), [JSON.stringify(shape), room]);
   return html`
-    <${Card} title="Dependencies" aside=${shape.length > 0 && "Arrows lead away from a cause"}>
+    <${Card} title="Dependencies" aside=${shape.length > 0 && "Trouble flows along the arrows"}>
       <${Stages} stages=${stages} />
       <div class="graph" ref=${frame} tabindex="0" role="group" aria-label="Dependency graph">
         ${!shape.length && html`<p class="empty">This run has no states.</p>`}
@@ -88,13 +88,21 @@ function Node({ node: { name, x, y, width, height }, state }) {
       <text class="name" x="12" y="22">${shortened(name, NODE.longestName)}</text>
       <path class="icon" d=${SHAPES[icon]} transform="translate(11 29) scale(0.8)" />
       <text class="state" x="28" y="39.5">${state.status}${value}</text>
-      ${mark && html`
+      ${
+        mark &&
+        html`
         <g class="mark" transform="translate(${width - 68} -8)">
           <rect width="60" height="16" rx="8" /><text x="30" y="11.5">${mark}</text>
         </g>
-      `}
+      `
+      }
     </g>
   `;
+}
+
+function figuresOf(stage) {
+  const slack = stage.slack != null && `${percent(stage.slack)} of its time left`;
+  return [stage.score != null && `score ${score(stage.score)}`, slack].filter(Boolean).join(" · ");
 }
 
 function Stages({ stages }) {
@@ -102,18 +110,17 @@ function Stages({ stages }) {
   if (!all.length) return null;
   return html`
     <ol class="stages" aria-label="Stages">
-      ${all.map(([name, stage]) => html`
+      ${all.map(
+        ([name, stage]) => html`
         <li key=${name}>
           <div class="line">
             <strong>${name}</strong>
             <${Status} of=${stage.status === "waiting" ? "pending" : stage.status} label=${stage.status} plain />
           </div>
-          <small>
-            ${stage.score == null ? "no score" : `score ${score(stage.score)}`}
-            ${stage.slack != null && ` · ${percent(stage.slack)} of its time left`}
-          </small>
+          <small>${figuresOf(stage)}</small>
         </li>
-      `)}
+      `,
+      )}
     </ol>
   `;
 }

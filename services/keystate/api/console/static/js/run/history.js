@@ -5,11 +5,13 @@ import { useState } from "../core/html.js";
 import { usePoll } from "../core/poll.js";
 
 const DEPTH = 2000;
+// In one column the buttons are below text that changes, so news must wait as it does in a list.
+const oneColumn = matchMedia("(max-width: 60rem)");
 
 /** `data` is `{standing, records, deliveries}`. A long run gives its latest records, and more after `deepen`. */
 export function useRun(scope, run) {
   const [depth, setDepth] = useState(DEPTH);
-  const poll = usePoll((before) => load(scope, run, depth, before), [scope, run, depth]);
+  const poll = usePoll((before) => load(scope, run, depth, before), [scope, run, depth], { steady: oneColumn.matches });
   return { ...poll, deepen: () => setDepth(depth * 2) };
 }
 

@@ -28,20 +28,23 @@ export function RunPage({ scope, run }) {
       </div>
     </header>
     ${!standing && html`<${Pending} poll=${poll} />`}
-    ${standing && html`
-      <div class="split">
+    ${
+      standing &&
+      html`
+      <div class="split overview">
         <${Situation} standing=${standing} records=${records} />
-        <${Controls} standing=${standing} refresh=${poll.refresh} />
+        <div class="stack side">
+          <${Controls} standing=${standing} refresh=${poll.refresh} />
+          <${Details} standing=${standing} />
+        </div>
+        <div class="stack"><${Graph} standing=${standing} /><${ScoreChart} records=${records} /></div>
       </div>
-      <div class="pair"><${Graph} standing=${standing} /><${ScoreChart} records=${records} /></div>
       <${States} standing=${standing} />
       <${Policies} standing=${standing} />
       <${Effects} standing=${standing} />
       <${Commitments} standing=${standing} />
-      <div class="split">
-        <${Timeline} records=${records} deliveries=${deliveries} deepen=${poll.deepen} />
-        <${Details} standing=${standing} />
-      </div>
-    `}
+      <${Timeline} records=${records} deliveries=${deliveries} deepen=${poll.deepen} />
+    `
+    }
   `;
 }

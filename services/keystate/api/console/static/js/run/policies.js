@@ -1,8 +1,7 @@
 // Why each policy did or did not fire.
 
-import { count } from "../core/format.js";
+import { count, sentence } from "../core/format.js";
 import { html } from "../core/html.js";
-import { visible } from "../core/json.js";
 import { Card, Table } from "../parts/layout.js";
 import { Status } from "../parts/status.js";
 
@@ -20,13 +19,14 @@ export function Policies({ standing }) {
 }
 
 function Row({ name, policy }) {
-  const used = policy.attempts_used > 0 && policy.attempts > 1 && `, ${policy.attempts_used} of ${policy.attempts} attempts used`;
+  const { type, dry_run, then, firings, attempts, attempts_used, when } = policy;
+  const used = attempts > 1 && attempts_used > 0 ? `attempt ${attempts_used} of ${attempts}` : count(firings, "firing");
   return html`
     <tr>
-      <th scope="row">${name}<small>${policy.type}${policy.dry_run && " (dry run)"}${policy.then && `, then ${policy.then}`}</small></th>
-      <td><${Status} of=${policy.status} />${policy.firings > 0 && html`<small>${count(policy.firings, "firing")}${used}</small>`}</td>
-      <td class="wide">${visible(policy.reason)}</td>
-      <td class="wide">${policy.when ? html`<code>${policy.when}</code>` : html`<span class="muted">only after another policy</span>`}</td>
+      <th scope="row">${name}<small>${type}${dry_run && " (dry run)"}${then && `, then ${then}`}</small></th>
+      <td><${Status} of=${policy.status} />${firings > 0 && html`<small>${used}</small>`}</td>
+      <td class="wide">${sentence(policy.reason)}</td>
+      <td class="wide" data-name="When">${when ? html`<code>${when}</code>` : "another policy is exhausted"}</td>
     </tr>
   `;
 }

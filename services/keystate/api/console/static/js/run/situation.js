@@ -1,6 +1,6 @@
 // What a person who was just paged reads first: what happened, its causes, and what has been tried.
 
-import { capital, count } from "../core/format.js";
+import { capital, count, sentence } from "../core/format.js";
 import { html } from "../core/html.js";
 import { visible } from "../core/json.js";
 import { effectLink } from "../core/routes.js";
@@ -15,13 +15,16 @@ const MOST_SHOWN = 5;
 
 export function Situation({ standing, records }) {
   const rules = useSession().scopes.find(({ scope }) => scope === standing.scope);
-  const page = records.findLast((record) => record.type === "takeover" && !record.dry_run);
-  const runbook = (standing.status === "paused" && page?.runbook) || rules?.runbook;
-  const aside = html`${standing.owner && html`<span>Owner <strong>${standing.owner}</strong></span>`}<${Runbook} url=${runbook} />`;
+  const takeover = takeoverOf(standing, records);
+  const runbook = takeover?.runbook ?? rules?.runbook;
+  const aside = html`
+    ${standing.owner && html`<span>Owner <strong>${standing.owner}</strong></span>`}
+    <${Runbook} url=${runbook} />
+  `;
   return html`
     <${Card} title=${headline(standing)} aside=${aside} kind="situation">
       <div class="body">
-        <${Reason} standing=${standing} records=${records} />
+        <${Reason} standing=${standing} records=${records} takeover=${takeover} />
         <${OpenEffects} standing=${standing} />
         <${Causes} standing=${standing} />
         <${Refusal} refusal=${standing.refusal} />
@@ -29,6 +32,14 @@ export function Situation({ standing, records }) {
       </div>
     <//>
   `;
+}
+
+/** The takeover that the present pause is for, and not one that was resumed before it. */
+function takeoverOf({ status }, records) {
+  const last = records.findLast(
+    (record) => record.status === "resumed" || (record.type === "takeover" && !record.dry_run),
+  );
+  return status === "paused" && last?.kind === "action" ? last : null;
 }
 
 function headline({ status, paused_at, claimed_by, ended, outcome, causes, score }) {
@@ -42,18 +53,34 @@ function headline({ status, paused_at, claimed_by, ended, outcome, causes, score
   return score == null ? "Running, with nothing judged yet" : "Running, and no state is unhealthy";
 }
 
-function Reason({ standing: { status, verified }, records }) {
+function Reason({ standing: { status, verified, states }, records, takeover }) {
   const changes = records.filter((record) => record.kind === "run");
   const change =
     status === "quarantined"
       ? records.findLast((record) => record.command === "quarantined")
       : changes.findLast((record) => record.status === status);
   const noted = changes.findLast((record) => record.note);
+  const reason = [change?.reason, takeover && withoutCause(takeover.reason, states)].filter(Boolean).join(": ");
   return html`
-    ${change?.reason && html`<p class="lead">${visible(change.reason)}</p>`}
+    ${reason && html`<p class="lead">${takeover && !change?.agent && "The policy "}${sentence(reason)}</p>`}
     ${verified && html`<p class="lead">The agent reported success, and its key states bear that out.</p>`}
-    ${noted && html`<blockquote>${noted.note}<small>${noted.agent}, who ${noted.status} it <${Relative} time=${noted.time} /></small></blockquote>`}
+    ${
+      noted &&
+      html`
+      <blockquote>
+        ${noted.note}
+        <small>${noted.agent ?? "Someone"}, who ${noted.status} it <${Relative} time=${noted.time} /></small>
+      </blockquote>
+    `
+    }
   `;
+}
+
+/** A reason often ends with that of a cause, which stands just below it. */
+function withoutCause(reason, states) {
+  const cause = Object.values(states).find((state) => state.cause && state.reason && reason.endsWith(state.reason));
+  const start = cause ? reason.slice(0, -cause.reason.length) : reason;
+  return /(^|: )$/.test(start) ? start.slice(0, -2) : reason;
 }
 
 function OpenEffects({ standing: { scope, run, effects } }) {
@@ -77,16 +104,23 @@ function Causes({ standing }) {
   return html`
     <h3>${causes.length > 1 ? "Causes" : "Cause"}</h3>
     <ul class="stack">
-      ${causes.map(([name, state]) => html`
+      ${causes.map(
+        ([name, state]) => html`
         <li key=${name} class="cause ${lookOf(state.status).tone}">
           <div class="line"><strong>${name}</strong><${Status} of=${state.status} plain /></div>
           <p>${visible(state.reason)}</p>
           <p class="meta">
             ${state.description && html`<span>${state.description}</span>`}
-            ${state.reported_at && html`<span>Reported <${Relative} time=${state.reported_at} />${state.agent && ` by ${state.agent}`}</span>`}
+            ${
+              state.reported_at &&
+              html`
+              <span>Reported <${Relative} time=${state.reported_at} />${state.agent && ` by ${state.agent}`}</span>
+            `
+            }
           </p>
         </li>
-      `)}
+      `,
+      )}
     </ul>
   `;
 }
@@ -100,18 +134,24 @@ function Refusal({ refusal }) {
   `;
 }
 
+const answerTo = ({ ack, note }) => (ack ? `It answered ${ack}${note ? `: ${note}` : ""}` : "It has not answered");
+
 function Tried({ tried }) {
   if (!tried.length) return null;
   return html`
     <h3>Already tried${tried.length > MOST_SHOWN && `: the latest ${MOST_SHOWN}`}</h3>
     <ul class="tried">
-      ${tried.slice(-MOST_SHOWN).map((attempt) => html`
-        <li key=${attempt.id} class="line">
+      ${tried.slice(-MOST_SHOWN).map(
+        (attempt) => html`
+        <li key=${attempt.id}>
           <${Status} of=${attempt.type} plain />
-          <span>${attempt.policy}, attempt ${attempt.attempt}${attempt.target && `, to ${attempt.target}`}</span>
-          <span class="muted">${attempt.ack ? `answered ${attempt.ack}` : "no answer"}${attempt.note && `: ${attempt.note}`}</span>
+          <span>
+            ${attempt.policy}, attempt ${attempt.attempt}${attempt.target && `, to ${attempt.target}`}${". "}
+            <span class="muted">${answerTo(attempt)}</span>
+          </span>
         </li>
-      `)}
+      `,
+      )}
     </ul>
   `;
 }

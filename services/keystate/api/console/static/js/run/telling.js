@@ -55,7 +55,10 @@ const TELLINGS = {
     note,
     value: receipt,
   }),
-  commitment: ({ commitment, status, to }) => ({ status, title: `Commitment ${commitment}${to ? ` to ${to}` : ""} is ${status}` }),
+  commitment: ({ commitment, status, to }) => ({
+    status,
+    title: `Commitment ${commitment}${to ? ` to ${to}` : ""} is ${status}`,
+  }),
   verdict: ({ judge, passed, agent, note }) => ({
     status: passed ? "done" : "failed",
     title: `A ${judge} verdict${by(agent)}: ${passed ? "passed" : "failed"}`,
@@ -71,7 +74,8 @@ export function tell(record) {
 
 /** What is not told again by the record beside it, or by the chart. */
 export function isNotable(record) {
-  if (record.kind === "gate") return !record.allowed || record.gate === "handoff" || (record.review && record.status === "planned");
+  if (record.kind === "gate")
+    return !record.allowed || record.gate === "handoff" || (record.review && record.status === "planned");
   if (record.kind === "action") return record.policy || !["pause", "resume", "abort"].includes(record.type);
   if (record.kind === "pinned") return record.reason;
   return !["reliability", "ignored", "cleared"].includes(record.kind);

@@ -1,6 +1,6 @@
 // A run's records with their reasons, newest first.
 
-import { day } from "../core/format.js";
+import { day, sentence } from "../core/format.js";
 import { html, useState } from "../core/html.js";
 import { visible } from "../core/json.js";
 import { Icon } from "../parts/icon.js";
@@ -28,10 +28,12 @@ export function Timeline({ title = "Timeline", records, deliveries, deepen }) {
   return html`
     <${Card} title=${title} aside=${toggle}>
       <ol class="timeline">
-        ${shown.map((record, index) => html`
+        ${shown.map(
+          (record, index) => html`
           <${Entry} key=${record.seq} record=${record} opensDay=${!index || day(record.time) !== day(shown[index - 1].time)}
             deliveries=${record.kind === "action" ? deliveries.filter(({ action }) => action === record.id) : []} />
-        `)}
+        `,
+        )}
       </ol>
       ${(wanted.length > most || unloaded) && html`<footer class="pager"><button onClick=${showEarlier}>Show earlier</button></footer>`}
     <//>
@@ -48,7 +50,7 @@ function Entry({ record, opensDay, deliveries }) {
       <span class="dot ${tone}"><${Icon} name=${icon} /></span>
       <div>
         <strong>${visible(title)}</strong>
-        ${reasons.map((reason) => html`<p class="muted">${visible(reason)}</p>`)}
+        ${reasons.map((reason) => html`<p class="muted">${sentence(reason)}</p>`)}
         ${value != null && html`<div><${Value} of=${value} /></div>`}
         ${note && html`<blockquote>${note}</blockquote>`}
         ${deliveries.slice(-5).map((delivery) => html`<small>${deliveryText(delivery)}</small>`)}

@@ -1,0 +1,93 @@
+"""The first page, and what the console says of the server itself. Each test has a server of its own."""
+
+import shutil
+import subprocess
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.console import Run, button, card, press
+from tests.support.embedded import Server, clean_environment
+
+pytestmark = pytest.mark.browser
+
+
+@pytest.fixture
+def own_server(rules, tmp_path):
+    with Server(tmp_path, rules, "--gap", "10m") as server:
+        yield server
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
+def test_an_empty_server_gives_a_command_that_works_and_needs_come_oldest_first(own_server, visit):
+    page = visit(own_server.url)
+    command = card(page, "Send the first event").locator("pre").first.text_content()
+    subprocess.run(["sh", "-c", command], check=True, capture_output=True, env=clean_environment(no_proxy="*"))
+    expect(page.get_by_text("Nothing needs a person now")).to_be_visible()
+
+    Run(own_server, "unsure").lose_receipt("pay")
+    Run(own_server, "stuck").report("stock", 0.3)
+    Run(own_server, "waiting").claim("pay", "planned", intent={"amount": 240})
+    needs = card(page, "Needs a person").get_by_role("link")
+    expect(needs).to_contain_text(["unsure", "stuck", "waiting"])
+    expect(needs.nth(1)).to_contain_text("owner checkout_team")
+    expect(needs.nth(1)).to_contain_text("caused by stock")
+    expect(page).to_have_title("(3) Now · keystate")
+
+    needs.nth(1).hover()
+    place = needs.nth(1).bounding_box()
+    Run(own_server, "unsure").claim("pay", "not_committed")
+    expect(button(card(page, "Needs a person"), "Show changes")).to_be_visible()
+    assert card(page, "Needs a person").get_by_role("link", name="stuck").bounding_box() == place
+    page.mouse.move(0, 0)
+    expect(needs).to_have_count(2)
+    needs.first.click()
+    expect(page).to_have_url(Run(own_server, "stuck").url)
+
+
+def test_runs_come_worst_first_and_filters_are_kept_in_the_address(own_server, visit):
+    own_server.send(*({"scope": "shop", "run": f"calm-{n}", "state": "stock", "value": 1} for n in range(55)))
+    for name, team, stock in [("shaky", "north", 0.6), ("broken", "south", 0.1), ("over", "north", 1)]:
+        Run(own_server, name).send(type="start", labels={"team": team})
+        Run(own_server, name).report("stock", stock)
+    Run(own_server, "over").send(type="end", outcome="failure")
+    page = visit(own_server.url)
+    names = card(page, "Runs").get_by_role("rowheader").get_by_role("link")
+
+    expect(names).to_have_count(50)
+    assert names.all_text_contents()[:2] == ["broken", "shaky"]
+    page.get_by_role("link", name="Next").click()
+    expect(names).to_have_count(7)
+
+    page.get_by_label("Search runs").press_sequentially("SHAK")
+    expect(names).to_have_text(["shaky"])
+    expect(page.get_by_label("Search runs")).to_be_focused()
+    page.get_by_role("link", name="team=north").click()
+    page.get_by_label("Search runs").clear()
+    page.get_by_label("Scope").select_option("shop")
+    page.get_by_label("Status or outcome").select_option("failure")
+    expect(names).to_have_text(["over"])
+
+    page.reload()
+    expect(names).to_have_text(["over"])
+    expect(page.get_by_label("Label", exact=True)).to_have_value("team=north")
+
+
+def test_it_says_when_the_connection_is_lost_and_when_keystate_is_blind(rules, tmp_path, visit):
+    with Server(tmp_path, rules, "--gap", "1s", "--grace", "10m") as server:
+        run = Run(server, "a")
+        run.report("stock", 1)
+        page = visit(run.url, failing_requests=True)
+        page.get_by_label("Your name").fill("ada")
+        page.get_by_label("Note").fill("kept")
+
+        server.kill()
+        expect(page.get_by_role("alert")).to_contain_text("The connection is lost")
+        press(page, "Pause")
+        expect(page.get_by_role("status")).to_contain_text("No answer")
+        page.wait_for_timeout(1000)  # The gap must pass for there to be one.
+        server.start()
+        expect(page.get_by_role("alert")).to_contain_text("keystate is blind")
+
+        press(page, "Pause")
+        expect(card(page, "Paused")).to_contain_text("kept")

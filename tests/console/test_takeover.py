@@ -1,0 +1,145 @@
+"""From a page to a decision about a run."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from playwright.sync_api import expect
+
+from keystate import Client
+from tests.support.console import button, card, expect_answer, press, row
+
+pytestmark = pytest.mark.browser
+
+
+def test_a_takeover_is_claimed_and_resumed_and_the_agent_goes_on(server, run, visit):
+    def finish(work):
+        with work:
+            work.checkpoint()
+            work.report("stock", 0.95)
+            work.report("quote", 0.8)
+
+    # The client closes first, so that a failed test does not wait for an agent that is still paused.
+    with ThreadPoolExecutor() as pool, Client(server.url, agent="buyer") as client:
+        work = client.start("shop", run.name)
+        work.report("stock", 0.3)
+        assert work.actions(wait=60)[0].type == "takeover"
+        agent = pool.submit(finish, work)
+
+        page = visit(run.url)
+        situation = card(page, "Nobody has claimed it")
+        expect(situation).to_contain_text("stock is 0.3")
+        expect(situation).to_contain_text("checkout_team")
+        expect(situation.get_by_role("link", name="Runbook")).to_have_attribute(
+            "href", "https://wiki.example.com/stock"
+        )
+
+        press(page, "Claim")
+        expect(page.get_by_label("Your name")).to_be_focused()
+        page.get_by_label("Your name").fill("ada")
+        press(page, "Claim")
+        expect(card(page, "ada has claimed it")).to_be_visible()
+        assert not agent.done()
+
+        page.get_by_label("Note").fill("the warehouse has it")
+        press(page, "Resume")
+        agent.result(timeout=60)
+
+    expect(page.get_by_text("verified success", exact=True)).to_be_visible()
+    expect(card(page, "Timeline")).to_contain_text("the warehouse has it")
+    told = [(record["status"], record.get("agent"), record.get("note")) for record in run.records("run")]
+    assert told[2:4] == [("claimed", "ada", None), ("resumed", "ada", "the warehouse has it")]
+
+
+def test_a_run_shows_its_causes_criteria_streaks_and_why_policies_fired(run, visit):
+    for state, value in [("quote", 0.9), ("quote", 0.5), ("stock", 0.6), ("stock", 0.3)]:
+        run.report(state, value)
+    page = visit(run.url)
+
+    expect(page.locator(".node.is-cause .name")).to_have_text(["stock"])
+    expect(page.locator(".node.is-blocked .name")).to_have_text(["quote"])
+    expect(page.locator(".edge.troubled")).to_have_count(1)
+    expect(card(page, "Scores and actions")).to_contain_text("Lowest 0.30 · 2 actions")
+    expect(page.locator(".chart canvas")).to_be_visible()
+    for text in ("failed", "0.3", "value >= 0.9", "goes stale in 59m"):
+        expect(row(card(page, "States"), "stock")).to_contain_text(text)
+    expect(row(card(page, "States"), "quote")).to_contain_text("1 of 3 readings in a row")
+    expect(row(card(page, "Policies"), "call_the_desk")).to_contain_text("fired")
+    expect(row(card(page, "Policies"), "restock")).to_contain_text("condition is false")
+    expect(card(page, "Timeline")).to_contain_text("restock fired: retry to buyer")
+
+
+def test_an_abort_asks_first_and_all_of_it_works_by_keyboard(run, visit):
+    run.report("stock", 0.3)
+    page = visit(run.url)
+    expect(button(page, "Abort")).to_be_visible()
+    keys = page.keyboard
+
+    keys.press("Tab")
+    keys.press("Enter")
+    expect(page.get_by_role("main")).to_be_focused()
+    for _ in ("Runs", "shop", "Runbook", "Your name"):
+        keys.press("Tab")
+    keys.type("ada\n")
+    for _ in ("Note", "Claim", "Resume", "Pause", "Abort"):
+        keys.press("Tab")
+    keys.press("Enter")
+    expect(button(page, "Cancel")).to_be_focused()
+    keys.press("Escape")
+    expect(page.get_by_role("dialog", include_hidden=True)).to_have_count(0)
+    expect(button(page, "Abort")).to_be_focused()
+    assert [record["status"] for record in run.records("run")] == ["started", "paused"]
+
+    keys.press("Enter")
+    expect(button(page, "Cancel")).to_be_focused()
+    keys.press("Tab")
+    keys.press("Enter")
+    expect_answer(page, "Aborted")
+    assert run.standing()["outcome"] == "aborted"
+
+
+def test_news_leaves_the_note_the_focus_and_the_buttons_alone(run, visit):
+    run.report("stock", 0.3)
+    page = visit(run.url)
+    note = page.get_by_label("Note")
+    note.press_sequentially("half a th")
+    places = [button(page, name).bounding_box() for name in ("Claim", "Resume", "Abort")]
+
+    run.report("remark", "a second cause")
+    run.send(type="control", command="resume", agent="grace", note="I have it")
+    expect(card(page, "Running, with 2 causes")).to_contain_text("I have it")
+
+    page.keyboard.type("ought")
+    expect(note).to_have_value("half a thought")
+    expect(button(page, "Resume")).to_be_disabled()
+    assert [button(page, name).bounding_box() for name in ("Claim", "Resume", "Abort")] == places
+
+
+def test_a_command_whose_answer_was_lost_counts_once(run, visit):
+    def lose_the_answer(route):
+        route.fetch()
+        route.abort()
+
+    run.report("stock", 0.3)
+    page = visit(run.url, failing_requests=True)
+    page.get_by_label("Your name").fill("ada")
+    page.route("**/v1/events*", lose_the_answer, times=1)
+    press(page, "Claim")
+    expect_answer(page, "may or may not have been recorded")
+    press(page, "Claim")
+    expect_answer(page, "Claimed")
+
+    assert [record["status"] for record in run.records("run")].count("claimed") == 1
+    assert [record["reason"] for record in run.records("ignored")] == ["duplicate"]
+
+
+def test_a_long_run_opens_at_its_end_and_goes_back_on_request(server, run, visit):
+    server.send(*({"scope": "shop", "run": run.name, "type": "verdict", "judge": "machine", "passed": True},) * 2100)
+    run.send(type="start")
+    run.send(type="verdict", judge="human", passed=False, note="the last word")
+    page = visit(run.url)
+
+    entries = card(page, "Timeline").get_by_role("listitem")
+    expect(entries.first).to_contain_text("the last word")
+    expect(entries).to_have_count(100)
+    press(page, "Show earlier")
+    expect(entries).to_have_count(200)

@@ -3,28 +3,19 @@
 import threading
 from bisect import bisect_right
 from functools import partial
+from itertools import pairwise
 from statistics import median
 
 from benchmarks import changes, display, workloads
 from benchmarks.changes import Changes
-from benchmarks.measure import Plan, cpu_so_far, wait_until
+from benchmarks.measure import CannotMeasure, Plan, cpu_so_far, wait_until
 from benchmarks.rigs.embedded import EmbeddedServer
 from benchmarks.rigs.endpoint import endpoint
 from benchmarks.rigs.prometheus import Prometheus, exposition
 from benchmarks.workloads import ROUNDS, Workload
 
-INTERVAL = 2
-# Each evaluation reads the scrape before the latest. One that raced a scrape could see a round twice.
-READING = f"reading offset {INTERVAL}s"
-THREE_IN_A_ROW = f"{INTERVAL * 1500}ms"
-RULES = [
-    {"alert": "Failed", "expr": f"{READING} < 0.7", "for": THREE_IN_A_ROW, "keep_firing_for": THREE_IN_A_ROW},
-    {"alert": "Stale", "expr": "reading offset 10m unless present_over_time(reading[10m])"},
-    {
-        "record": "run:score",
-        "expr": f'1 - count by (run) (ALERTS{{alertstate="firing"}}) / 4 or group by (run) ({READING})',
-    },
-]
+INTERVALS = (2, 4, 8)
+"""The seconds between scrapes. The next is tried if Prometheus cannot keep up, as on a busy machine."""
 
 
 def run(plan: Plan) -> None:
@@ -40,6 +31,17 @@ def run(plan: Plan) -> None:
     taken = median(_ours(plan, article, wanted) for _ in range(plan.repeats))
     display.heading(f"{article}: {changes.count(wanted):,} status changes. Prometheus has no stages or retries")
     display.speeds(len(article.events), {display.US: [taken]})
+
+
+def rules(interval: int) -> list[dict[str, str]]:
+    # Each evaluation reads the scrape before the latest. One that raced a scrape could see a round twice.
+    reading, three_in_a_row = f"reading offset {interval}s", f"{interval * 1500}ms"
+    score = f'1 - count by (run) (ALERTS{{alertstate="firing"}}) / 4 or group by (run) ({reading})'
+    return [
+        {"alert": "Failed", "expr": f"{reading} < 0.7", "for": three_in_a_row, "keep_firing_for": three_in_a_row},
+        {"alert": "Stale", "expr": "reading offset 10m unless present_over_time(reading[10m])"},
+        {"record": "run:score", "expr": score},
+    ]
 
 
 def as_alerts(all_changes: Changes) -> Changes:
@@ -60,6 +62,13 @@ def _prometheus(plan: Plan, job: Workload, wanted: Changes) -> float:
     each = len(job.events) // ROUNDS
     rounds = [job.events[at : at + each] for at in range(0, len(job.events), each)]
     pages = [exposition(sorted((e["run"], e["state"], e["value"]) for e in reports)) for reports in rounds]
+    for interval in INTERVALS:
+        if (seconds := _scrape_all(plan, pages, interval, as_alerts(wanted))) is not None:
+            return seconds
+    raise CannotMeasure(f"Prometheus cannot keep up with a scrape every {INTERVALS[-1]} s. Use a smaller --size")
+
+
+def _scrape_all(plan: Plan, pages: list[bytes], interval: int, wanted: Changes) -> float | None:
     cpu_at_scrape: list[float] = []
     over = threading.Event()
 
@@ -70,20 +79,30 @@ def _prometheus(plan: Plan, job: Workload, wanted: Changes) -> float:
         return pages[min(len(cpu_at_scrape), ROUNDS) - 1]
 
     with endpoint(scrape) as target:
-        prometheus = Prometheus(plan.folder(), target, RULES, INTERVAL)
+        prometheus = Prometheus(plan.folder(), target, rules(interval), interval)
         with prometheus:
             wait_until(over.is_set, "Prometheus to scrape every round", prometheus)
-            changes.require_same("Prometheus", _alert_changes(prometheus), as_alerts(wanted))
+            if not _kept_up(prometheus, interval):
+                return None
+            changes.require_same("Prometheus", _alert_changes(prometheus, interval), wanted)
     # The last round is evaluated during one more scrape, which Prometheus is credited with.
     return (cpu_at_scrape[ROUNDS + 1] - cpu_at_scrape[0]) * ROUNDS / (ROUNDS + 1)
 
 
-def _alert_changes(prometheus: Prometheus) -> Changes:
+def _kept_up(prometheus: Prometheus, interval: int) -> bool:
+    """Every scrape succeeded in its own interval, and every evaluation took place."""
+    (up,), (score,) = prometheus.query("up[1h]"), prometheus.query(f'run:score{{run="{workloads.run_id(0)}"}}[1h]')
+    moments = [[moment for moment, _ in series["values"]] for series in (up, score)]
+    regular = all(abs(later - earlier - interval) < interval / 4 for own in moments for earlier, later in pairwise(own))
+    return regular and all(value == "1" for _, value in up["values"])
+
+
+def _alert_changes(prometheus: Prometheus, interval: int) -> Changes:
     (up,) = prometheus.query("up[1h]")
     scraped_at = [moment for moment, _ in up["values"]]
     found: Changes = {}
     for series in prometheus.query('ALERTS{alertname="Failed",alertstate="firing"}[1h]'):
-        firing = {bisect_right(scraped_at, moment - INTERVAL + 0.0005) - 1 for moment, _ in series["values"]}
+        firing = {bisect_right(scraped_at, moment - interval + 0.0005) - 1 for moment, _ in series["values"]}
         turns = [number for number in range(ROUNDS) if (number in firing) != (number - 1 in firing)]
         if turns:
             key = series["metric"]["run"], series["metric"]["state"]

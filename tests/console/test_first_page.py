@@ -35,6 +35,8 @@ def test_an_empty_server_gives_a_command_that_works_and_needs_come_oldest_first(
     expect(page).to_have_title("(3) Now · keystate")
 
     needs.nth(1).hover()
+    # A hand that is never quite still, however long a busy machine takes.
+    page.evaluate("setInterval(() => dispatchEvent(new PointerEvent('pointermove')), 200)")
     place = needs.nth(1).bounding_box()
     Run(own_server, "unsure").claim("pay", "not_committed")
     expect(button(card(page, "Needs a person"), "Show changes")).to_be_visible()

@@ -132,6 +132,18 @@ def test_a_command_whose_answer_was_lost_counts_once(run, visit):
     assert [record["reason"] for record in run.records("ignored")] == ["duplicate"]
 
 
+def test_a_quarantined_run_says_why_and_can_only_be_aborted(server, run, visit):
+    promise = {"scope": "shop", "run": run.name, "type": "commitment", "status": "promised", "due": "1h"}
+    server.send(*(promise | {"commitment": str(number)} for number in range(2001)))
+    page = visit(run.url)
+
+    expect(card(page, "Quarantined")).to_contain_text("commitments")
+    expect(button(page, "Claim")).to_be_disabled()
+    page.get_by_label("Your name").fill("ada")
+    press(page, "Abort", confirm="Abort the run")
+    expect(card(page, "Ended")).to_contain_text("aborted")
+
+
 def test_a_long_run_opens_at_its_end_and_goes_back_on_request(server, run, visit):
     server.send(*({"scope": "shop", "run": run.name, "type": "verdict", "judge": "machine", "passed": True},) * 2100)
     run.send(type="start")

@@ -33,7 +33,8 @@ function pageAt({ path: [section, ...ids], query }) {
 function Page({ route }) {
   const [error] = useErrorBoundary((error) => console.error(error));
   if (!error) return pageAt(route);
-  return html`<${Notice} tone="bad" title="The console has a bug" lines=${[String(error), "Reload the page to go on."]} />`;
+  const lines = [String(error), "Reload the page to go on."];
+  return html`<${Notice} tone="bad" title="The console has a bug" lines=${lines} />`;
 }
 
 function Console({ me }) {

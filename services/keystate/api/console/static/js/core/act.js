@@ -64,7 +64,7 @@ function outcomeOf(records, done) {
   const ignored = records.find((record) => record.kind === "ignored" && record.reason !== "duplicate");
   if (ignored) return { tone: "warn", title: "Nothing changed", lines: [ignored.detail] };
   // With its time, so that it is not taken for news if the run is in trouble again an hour later.
-  return { tone: "good", title: done, lines: [`Recorded at ${timeOfDay(now())}.`] };
+  return { tone: "good", title: done, lines: [`At ${timeOfDay(now())}.`] };
 }
 
 function failure(error) {

@@ -9,6 +9,7 @@ import { Relative } from "../parts/time.js";
 import { Exact, Facts, Value } from "../parts/value.js";
 
 export function Intent({ effect, outdated }) {
+  const replaced = html`<${Status} of="failed" label="replaced by a new plan" />`;
   const rows = [
     ["Planned by", effect.planned_by],
     ["Owner", effect.owner],
@@ -18,7 +19,7 @@ export function Intent({ effect, outdated }) {
     ["Evidence hash", effect.evidence_hash && html`<code class="hash">${effect.evidence_hash}</code>`],
   ];
   return html`
-    <${Card} title="Intent" aside=${outdated ? html`<${Status} of="failed" label="replaced by a new plan" />` : "Exactly what the agent asked to do"}>
+    <${Card} title="Intent" aside=${outdated ? replaced : "Exactly what the agent asked to do"}>
       <div class="body">
         <div class="intent"><${Exact} of=${effect.intent} /></div>
         <p class="lead">${sentence(effect.reason)}</p>
@@ -34,18 +35,22 @@ export function Evidence({ evidence, states }) {
   if (!evidence) return null;
   const rows = Object.entries(evidence.states).map(([name, { status, value }]) => {
     const present = lookUp(states, name)?.status ?? status;
+    const reading = value != null && html`<${Value} of=${value} />`;
     const since = present !== status && html`<${Status} of=${present} label="now ${present}" />`;
-    return [
-      name,
-      html`<div class="line"><${Status} of=${status} plain />${value != null && html`<${Value} of=${value} />`}${since}</div>`,
-    ];
+    return [name, html`<div class="line"><${Status} of=${status} plain />${reading}${since}</div>`];
   });
   return html`
     <${Card} title="Evidence" aside="Frozen when it was planned">
       <div class="body">
         <h3>The agent's facts</h3>
         ${evidence.facts == null ? html`<p class="muted">It gave none.</p>` : html`<${Exact} of=${evidence.facts} />`}
-        ${Object.keys(evidence.invariants).length > 0 && html`<h3>The run's invariants</h3><${Exact} of=${evidence.invariants} />`}
+        ${
+          Object.keys(evidence.invariants).length > 0 &&
+          html`
+          <h3>The run's invariants</h3>
+          <${Exact} of=${evidence.invariants} />
+        `
+        }
         ${rows.length > 0 && html`<h3>Key states</h3><${Facts} rows=${rows} />`}
       </div>
     <//>
@@ -56,7 +61,8 @@ export function Reviews({ effect: { status, blind, recommendation, reviews = [],
   const withheld = blind && status === "planned";
   if (!withheld && recommendation == null && !reviews.length && !(reviews_needed > 1)) return null;
   return html`
-    <${Card} title="Recommendation and reviews" aside=${reviews_needed > 1 && `${reviews.length} of ${reviews_needed} reviews`}>
+    <${Card} title="Recommendation and reviews"
+      aside=${reviews_needed > 1 && `${reviews.length} of ${reviews_needed} reviews`}>
       <div class="body">
         ${
           withheld &&

@@ -26,11 +26,16 @@ export function EffectPage({ scope, run, effect }) {
   useTitle(effect);
   return html`
     <header class="heading">
-      <p class="crumbs"><a href="#/approvals">Approvals</a><span>${scope}</span><a href=${runLink(scope, run)}><${Id} of=${run} /></a></p>
+      <p class="crumbs">
+        <a href="#/approvals">Approvals</a>
+        <span>${scope}</span>
+        <a href=${runLink(scope, run)}><${Id} of=${run} /></a>
+      </p>
       <h1>${latest?.name} <${Id} of=${effect} /></h1>
       <div class="badges">${latest && html`<${EffectStatus} of=${latest.status} /><${Freshness} poll=${poll} />`}</div>
     </header>
-    ${latest ? html`<${Effect} latest=${latest} ...${ofRun.data} refresh=${refresh} />` : html`<${Pending} poll=${poll} />`}
+    ${!latest && html`<${Pending} poll=${poll} />`}
+    ${latest && html`<${Effect} latest=${latest} ...${ofRun.data} refresh=${refresh} />`}
   `;
 }
 

@@ -2,8 +2,7 @@
 
 import { useAct, useDraft } from "../core/act.js";
 import { html, useState } from "../core/html.js";
-import { ActButton, Confirm, DecisionCard } from "../parts/decision.js";
-import { Notice } from "../parts/layout.js";
+import { ActButton, Confirm, DecisionCard, Overtaken } from "../parts/decision.js";
 import { Exact } from "../parts/value.js";
 
 const DECISIONS = {
@@ -49,7 +48,7 @@ export function Review({ effect: shown, changed, refresh, children }) {
           onConfirm=${decide} onClose=${() => setDecision(null)}>
           <p>${asked.effect}</p>
           <div class="intent"><${Exact} of=${shown.intent} /></div>
-          ${closed && html`<${Notice} tone="bad" title="This effect changed while you were looking" lines=${["Cancel, and look again."]} />`}
+          ${closed && html`<${Overtaken} />`}
         <//>
       `
       }

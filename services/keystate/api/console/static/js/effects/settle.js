@@ -3,8 +3,7 @@
 import { useAct, useDraft } from "../core/act.js";
 import { html, useRef, useState } from "../core/html.js";
 import { isObject, parseJson } from "../core/json.js";
-import { ActButton, Confirm, DecisionCard } from "../parts/decision.js";
-import { Notice } from "../parts/layout.js";
+import { ActButton, Confirm, DecisionCard, Overtaken } from "../parts/decision.js";
 import { Exact } from "../parts/value.js";
 import { UNSETTLED } from "./statuses.js";
 
@@ -72,7 +71,7 @@ export function Settle({ effect: shown, changed, refresh, children }) {
               ? html`<p>The agent may then send it again. If it did happen after all, it will happen twice.</p>`
               : html`<h3>Receipt</h3><${Exact} of=${receipt} />`
           }
-          ${closed && html`<${Notice} tone="bad" title="This effect changed while you were looking" lines=${["Cancel, and look again."]} />`}
+          ${closed && html`<${Overtaken} />`}
         <//>
       `
       }

@@ -1,12 +1,12 @@
 // What waits for a person, oldest first. No filter applies to it, so none can hide it.
 
 import { get } from "../core/api.js";
-import { number, sentence } from "../core/format.js";
+import { sentence } from "../core/format.js";
 import { html } from "../core/html.js";
 import { usePoll } from "../core/poll.js";
 import { effectLink, runLink } from "../core/routes.js";
 import { Icon } from "../parts/icon.js";
-import { Card, Freshness, Pager, paging, Pending } from "../parts/layout.js";
+import { Card, Count, Freshness, Pager, paging, Pending } from "../parts/layout.js";
 import { lookOf, Status } from "../parts/status.js";
 import { Age } from "../parts/time.js";
 import { Id } from "../parts/value.js";
@@ -22,12 +22,12 @@ export function Needs({ query }) {
   const page = paging(query.needs, 10);
   const poll = usePoll(() => get("v1/needs", page), [page], { steady: true });
   const { needs, total } = poll.data ?? {};
-  const title = html`Needs a person${total > 0 && html`<span class="count">${number(total)}</span>`}`;
+  const title = html`Needs a person<${Count} of=${total} />`;
   return html`
     <${Card} title=${title} aside=${html`<${Freshness} poll=${poll} />${total > 1 && "Oldest first"}`}>
       ${!needs && html`<${Pending} poll=${poll} />`}
       ${total === 0 && html`<p class="empty calm"><${Icon} name="check" />Nothing needs a person now.</p>`}
-      ${total > 0 && html`<ul class="needs">${needs.map((need) => html`<${Need} key=${linkOf(need)} need=${need} />`)}</ul>`}
+      <ul class="needs">${needs?.map((need) => html`<${Need} key=${linkOf(need)} need=${need} />`)}</ul>
       ${total > 0 && html`<${Pager} ...${page} total=${total} name="needs" />`}
     <//>
   `;

@@ -61,7 +61,8 @@ export function Runs({ query }) {
         <${Choice} name="order" label="Order" options=${ORDERS} query=${query} />
       </div>
       ${halfLabel && html`<p class="hint">A label filters once it reads <code>name=value</code>.</p>`}
-      ${poll.data ? html`<${Found} ...${poll.data} page=${page} query=${query} outdated=${poll.outdated} />` : html`<${Pending} poll=${poll} />`}
+      ${!poll.data && html`<${Pending} poll=${poll} />`}
+      ${poll.data && html`<${Found} ...${poll.data} page=${page} query=${query} outdated=${poll.outdated} />`}
     <//>
   `;
 }
@@ -85,7 +86,8 @@ function Found({ runs, total, page, query, outdated }) {
     return html`<${Empty}>${narrowed ? "No run matches." : "No run is live."}${wider}<//>`;
   }
   return html`
-    <${Table} kind="runs ${outdated ? "outdated" : ""}" columns=${["run", "risk", "status", "causes", "labels", "started"]}>
+    <${Table} kind="runs ${outdated ? "outdated" : ""}"
+      columns=${["run", "risk", "status", "causes", "labels", "started"]}>
       ${runs.map((run) => html`<${Row} key=${runLink(run.scope, run.run)} run=${run} />`)}
     <//>
     <${Pager} ...${page} total=${total} />
@@ -102,7 +104,12 @@ function Row({ run }) {
       <td><${RunStatus} run=${run} plain />${run.claimed_by && html`<small>claimed by ${run.claimed_by}</small>`}</td>
       <td class="wide" data-name="Caused by">${run.causes.join(", ") || null}</td>
       <td class="wide">
-        ${labels.length > 0 && html`<div class="chips">${labels.slice(0, MOST_LABELS).map(chip)}${labels.length > MOST_LABELS && "…"}</div>`}
+        ${
+          labels.length > 0 &&
+          html`
+          <div class="chips">${labels.slice(0, MOST_LABELS).map(chip)}${labels.length > MOST_LABELS && "…"}</div>
+        `
+        }
       </td>
       <td class="muted">${run.started ? html`<${Relative} time=${run.started} />` : NONE}</td>
     </tr>

@@ -43,7 +43,10 @@ function FirstEvent({ scope, signIn }) {
         <pre>${command.filter(Boolean).join(" \\\n  ")}</pre>
         <p>Or from Python:</p>
         <pre>${program.join("\n")}</pre>
-        <p>Then report the key states that <a href="#/rules">the rules</a> name, with <code>run.report(state, value)</code>.</p>
+        <p>
+          Then report the key states that <a href="#/rules">the rules</a> name,
+          with <code>run.report(state, value)</code>.
+        </p>
       </div>
     <//>
   `;
@@ -55,7 +58,10 @@ function FirstRules() {
       <div class="body">
         <p>An event names a scope, and none is loaded. This writes one to start from:</p>
         <pre>keystate init</pre>
-        <p>Put it in the folder given to <code>--rules</code>, or send it to a cluster with <code>keystate rules push</code>.</p>
+        <p>
+          Put it in the folder given to <code>--rules</code>, or send it to a cluster
+          with <code>keystate rules push</code>.
+        </p>
       </div>
     <//>
   `;

@@ -21,7 +21,9 @@ export function Objectives({ query }) {
     ${
       objectives?.length === 0 &&
       html`
-      <div class="card"><${Empty}>No objective is set. Add <code>slo: {target: 0.95}</code> to a scope's rules.<//></div>
+      <div class="card">
+        <${Empty}>No objective is set. Add <code>slo: {target: 0.95}</code> to a scope's rules.<//>
+      </div>
     `
     }
     ${objectives?.map((objective) => html`<${Objective} key=${objective.scope} objective=${objective} />`)}
@@ -31,7 +33,9 @@ export function Objectives({ query }) {
 function Objective({ objective }) {
   const { scope, owner, window, good, target, attained, runs, bad, budget, budget_left, hops, unattributed } =
     objective;
-  const aside = html`${owner && html`<span>Owner ${owner}</span>`}<a href=${link([], { scope, show: "ended" })}>Ended runs</a>`;
+  const aside = html`
+    ${owner && html`<span>Owner ${owner}</span>`}<a href=${link([], { scope, show: "ended" })}>Ended runs</a>
+  `;
   return html`
     <${Card} title=${html`${scope}<${Verdict} spending=${objective} />`} aside=${aside}>
       <div class="figures">
@@ -44,7 +48,8 @@ function Objective({ objective }) {
         <div>
           <h3>Runs that ended well</h3>
           <strong>${percent(attained, placesFor(target))}</strong>
-          <small>Of ${count(runs, "run")} in the last ${window}. The target is ${percent(target, placesFor(target))} ${good} successes.</small>
+          <small>Of ${count(runs, "run")} in the last ${window}.</small>
+          <small>The target is ${percent(target, placesFor(target))} ${good} successes.</small>
         </div>
         <div>
           <h3>Burn rate</h3>
@@ -55,10 +60,16 @@ function Objective({ objective }) {
       ${
         hops.length > 0 &&
         html`
-        <${Table} kind="hops" columns=${["hop", "status", "share of the budget", "its budget left", "attained", "bad runs", "burn"]}>
+        <${Table} kind="hops"
+          columns=${["hop", "status", "share of the budget", "its budget left", "attained", "bad runs", "burn"]}>
           ${hops.map((hop) => html`<${Hop} key=${hop.name} hop=${hop} whole=${target} />`)}
         <//>
-        ${unattributed > 0 && html`<p class="hint">In ${count(unattributed, "bad run")}, none of these hops failed.</p>`}
+        ${
+          unattributed > 0 &&
+          html`
+          <p class="hint">In ${count(unattributed, "bad run")}, none of these hops failed.</p>
+        `
+        }
       `
       }
     <//>
@@ -68,14 +79,20 @@ function Objective({ objective }) {
 function Hop({ hop, whole }) {
   // Hop targets multiply to the whole, so their logarithms are the shares that add up.
   const share = Math.abs(Math.log(hop.target) / Math.log(whole));
+  const callers = hop.callers.length > 0 && `called by ${hop.callers.join(", ")}`;
   const burn = hop.burns.find(({ firing }) => firing) ?? hop.burns[0];
   return html`
     <tr>
-      <th scope="row">${hop.name}<small>${hop.owner}${hop.callers.length > 0 && `${hop.owner ? ", " : ""}called by ${hop.callers.join(", ")}`}</small></th>
+      <th scope="row">${hop.name}<small>${[hop.owner, callers].filter(Boolean).join(", ")}</small></th>
       <td><${Verdict} spending=${hop} /></td>
       <td data-name="Share of the budget">${percent(share)}</td>
-      <td data-name="Its budget left" class="wide">${budgetText(hop.budget_left)}<${BudgetMeter} left=${hop.budget_left} /></td>
-      <td data-name="Attained">${percent(hop.attained, placesFor(hop.target))}<small>target ${percent(hop.target, placesFor(hop.target))}</small></td>
+      <td data-name="Its budget left" class="wide">
+        ${budgetText(hop.budget_left)}<${BudgetMeter} left=${hop.budget_left} />
+      </td>
+      <td data-name="Attained">
+        ${percent(hop.attained, placesFor(hop.target))}
+        <small>target ${percent(hop.target, placesFor(hop.target))}</small>
+      </td>
       <td data-name="Bad runs">${number(hop.bad)} of ${number(hop.runs)}</td>
       <td data-name="Burn">${burn ? rate(burn.long) : NONE}</td>
     </tr>

@@ -21,7 +21,8 @@ export function Rejected({ query }) {
   useTitle("Rejected events");
   return html`
     <header class="heading"><h1>Rejected events</h1><${ScopeChoice} query=${query} /></header>
-    <${Card} title=${total ? count(total, "event") : "Events"} aside=${html`<${Freshness} poll=${poll} />Each is kept, and changed nothing`}>
+    <${Card} title=${total ? count(total, "event") : "Events"}
+      aside=${html`<${Freshness} poll=${poll} />Each is kept, and changed nothing`}>
       ${!rejected && html`<${Pending} poll=${poll} />`}
       ${total === 0 && html`<${Empty}>No event has been rejected.<//>`}
       ${
@@ -47,7 +48,11 @@ function Rejection({ record: { reason, time, where, scope, run, raw } }) {
         ${where && html`<span>${where}</span>`}
         ${scope && run && html`<a href=${runLink(scope, run)}><${Id} of="${scope} / ${run}" /></a>`}
       </p>
-      ${raw.length <= OPEN_UP_TO ? text : html`<details><summary>The event: ${count(raw.length, "character")}</summary>${text}</details>`}
+      ${
+        raw.length <= OPEN_UP_TO
+          ? text
+          : html`<details><summary>The event: ${count(raw.length, "character")}</summary>${text}</details>`
+      }
     </li>
   `;
 }

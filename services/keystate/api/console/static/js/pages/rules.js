@@ -18,7 +18,9 @@ export function RulesList() {
       <td><${RulesStatus} rules=${rules} refused=${refused.some(({ scope }) => scope === rules.scope)} /></td>
       <td data-name="Owner">${rules.owner}</td>
       <td data-name="Revision"><code>${rules.revision}</code><small><${Relative} time=${rules.since} /></small></td>
-      <td data-name="Live runs"><a href=${link([], { scope: rules.scope })}>${number(lookUp(status.scopes, rules.scope)?.live ?? 0)}</a></td>
+      <td data-name="Live runs">
+        <a href=${link([], { scope: rules.scope })}>${number(lookUp(status.scopes, rules.scope)?.live ?? 0)}</a>
+      </td>
     </tr>
   `;
   return html`
@@ -47,5 +49,7 @@ export function RulesStatus({ rules, refused }) {
 export function RefusedEdit({ edit: { source, time, errors, standing } }) {
   const title = html`An edit of ${source} was refused <${Relative} time=${time} />`;
   const effect = standing ? "It changed nothing: any rules from before it stay in force." : "It has been mended since.";
-  return html`<${Notice} tone=${standing ? "bad" : "info"} title=${title} lines=${[effect]}><pre>${errors.join("\n")}</pre><//>`;
+  return html`
+    <${Notice} tone=${standing ? "bad" : "info"} title=${title} lines=${[effect]}><pre>${errors.join("\n")}</pre><//>
+  `;
 }

@@ -39,20 +39,40 @@ function Revisions({ rules: { history, refused, patterns, deleted }, query }) {
     refused.filter((edit) => edit.standing === standing).map((edit) => html`<${RefusedEdit} edit=${edit} />`);
   return html`
     ${edits(true)}
-    ${found < 0 && (query.at || query.revision) && html`<${Notice} tone="info" title="That revision is no longer kept. This is the latest." />`}
+    ${
+      found < 0 &&
+      (query.at || query.revision) &&
+      html`
+      <${Notice} tone="info" title="That revision is no longer kept. This is the latest." />
+    `
+    }
     <div class="split">
       <div class="stack">
         ${
           chosen.text != null &&
           before?.text != null &&
           html`
-          <${Card} title="What it changed" aside="Against ${before.revision}"><${Changes} before=${before.text} after=${chosen.text} /><//>
+          <${Card} title="What it changed" aside="Against ${before.revision}">
+            <${Changes} before=${before.text} after=${chosen.text} />
+          <//>
         `
         }
-        <${Card} title=${chosen.text == null ? "Deleted" : `Revision ${chosen.revision}`} aside=${index ? "No longer in force" : !deleted && "In force"}>
-          ${chosen.text == null ? html`<${Empty}>The scope was deleted. Its live runs finish under its last rules.<//>` : html`<${Source} text=${chosen.text} />`}
+        <${Card} title=${chosen.text == null ? "Deleted" : `Revision ${chosen.revision}`}
+          aside=${index ? "No longer in force" : !deleted && "In force"}>
+          ${
+            chosen.text == null
+              ? html`<${Empty}>The scope was deleted. Its live runs finish under its last rules.<//>`
+              : html`<${Source} text=${chosen.text} />`
+          }
         <//>
-        ${!index && Object.entries(patterns).map(([name, text]) => html`<${Card} title="Pattern ${name}"><${Source} text=${text} /><//>`)}
+        ${
+          !index &&
+          Object.entries(patterns).map(
+            ([name, text]) => html`
+          <${Card} title="Pattern ${name}"><${Source} text=${text} /><//>
+        `,
+          )
+        }
         ${edits(false)}
       </div>
       <${Card} title="History">

@@ -35,7 +35,10 @@ export function SignIn({ problem, signIn }) {
         </label>
         <button class="primary">Sign in</button>
         <div role="alert">${problem && html`<${Notice} tone="bad" title="Not signed in" lines=${[problem]} />`}</div>
-        <p class="muted">Whoever runs this server makes tokens with <code>keystate token create</code>. Yours is kept until this tab closes.</p>
+        <p class="muted">
+          Whoever runs this server makes tokens with <code>keystate token create</code>.
+          Yours is kept until this tab closes.
+        </p>
       </form>
     <//>
   `;
@@ -46,5 +49,6 @@ export function Unreachable({ problem, retry }) {
     const timer = setInterval(retry, RETRY_EVERY);
     return () => clearInterval(timer);
   }, []);
-  return html`<${Door}><${Notice} tone="bad" title="No connection" lines=${[`${problem}. This page keeps trying.`]} /><//>`;
+  const lines = [`${problem}. This page keeps trying.`];
+  return html`<${Door}><${Notice} tone="bad" title="No connection" lines=${lines} /><//>`;
 }

@@ -40,10 +40,15 @@ function NameField() {
     personName.set(event.target.value);
     setName(event.target.value);
   }
-  return html`<label>Your name<input required pattern=".*\\S.*" autocomplete="username" value=${name} onInput=${write} /></label>`;
+  return html`
+    <label>
+      Your name
+      <input required pattern=".*\\S.*" autocomplete="username" value=${name} onInput=${write} />
+    </label>
+  `;
 }
 
-/** It is never `disabled`, which would drop the keyboard's focus, and never submits, so Enter in a field does nothing. */
+/** Never `disabled`, which would drop the keyboard's focus. It never submits, so Enter in a field does nothing. */
 export function ActButton({ icon, kind = "", off, onPress, children }) {
   const press = (event) => off || (event.currentTarget.form.reportValidity() && onPress());
   return html`
@@ -74,4 +79,10 @@ export function Confirm({ title, label, kind, off, onConfirm, onClose, children 
       </div>
     </dialog>
   `;
+}
+
+/** For a confirmation that was open when its effect moved on. */
+export function Overtaken() {
+  const lines = ["Cancel, and look again."];
+  return html`<${Notice} tone="bad" title="This effect changed while you were looking" lines=${lines} />`;
 }

@@ -39,5 +39,7 @@ export function Typed({ name, label, hint, query }) {
     }, TYPING_PAUSE);
   }
 
-  return html`<input ref=${field} type="search" name=${name} aria-label=${label} placeholder=${hint} onInput=${type} />`;
+  return html`
+    <input ref=${field} type="search" name=${name} aria-label=${label} placeholder=${hint} onInput=${type} />
+  `;
 }

@@ -35,6 +35,11 @@ export function Notice({ tone, title, lines = [], children }) {
   `;
 }
 
+export function Count({ of, meaning }) {
+  if (!of) return null;
+  return html`<span class="count" title=${meaning}>${number(of)}<span class="unseen"> ${meaning}</span></span>`;
+}
+
 export const Empty = ({ children }) => html`<p class="empty">${children}</p>`;
 
 /** Stands in for a poll's data until there is some. */

@@ -1,11 +1,11 @@
 // What is around every page: the way to the others, and word of keystate's own trouble.
 
-import { number, timeOfDay } from "../core/format.js";
+import { timeOfDay } from "../core/format.js";
 import { html } from "../core/html.js";
 import { signOut, total, useSession } from "../core/session.js";
 import { switchTheme, useTheme } from "../core/theme.js";
 import { Icon } from "./icon.js";
-import { Notice } from "./layout.js";
+import { Count, Notice } from "./layout.js";
 import { Status } from "./status.js";
 
 export function TopBar({ section = "runs", overview }) {
@@ -13,7 +13,7 @@ export function TopBar({ section = "runs", overview }) {
   const other = useTheme() === "dark" ? "light" : "dark";
   const tab = (name, href, label, amount, meaning) => html`
     <a href=${href} aria-current=${name === (section || "runs") ? "page" : null}>
-      ${label}${amount > 0 && html`<span class="count" title=${meaning}>${number(amount)}<span class="unseen"> ${meaning}</span></span>`}
+      ${label}<${Count} of=${amount} meaning=${meaning} />
     </a>
   `;
   return html`

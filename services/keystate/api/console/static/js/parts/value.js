@@ -43,5 +43,7 @@ export const labelText = (name, value) => `${visible(name)}=${plainText(value)}`
 export function Runbook({ url }) {
   if (!url) return null;
   if (!/^https?:\/\//i.test(url)) return html`<span>Runbook: ${url}</span>`;
-  return html`<a class="runbook" href=${url} target="_blank" rel="noopener noreferrer">Runbook<${Icon} name="out" /></a>`;
+  return html`
+    <a class="runbook" href=${url} target="_blank" rel="noopener noreferrer">Runbook<${Icon} name="out" /></a>
+  `;
 }

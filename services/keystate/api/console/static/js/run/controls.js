@@ -15,7 +15,7 @@ const ADVICE = {
   paused:
     "Claim stops the takeover from escalating. Resume lets the agents go on, and pages again only if things get worse.",
   live: "Pause holds the agents at their next checkpoint. Abort ends the run for good.",
-  quarantined: "A quarantined run takes no commands.",
+  quarantined: "A quarantined run can only be aborted, or ended by its agent.",
 };
 
 export function Controls({ standing: { scope, run, status, claimed_by }, refresh }) {
@@ -23,7 +23,7 @@ export function Controls({ standing: { scope, run, status, claimed_by }, refresh
   const [aborting, setAborting] = useState(false);
   const { act, busy, outcome } = useAct(refresh);
   const [live, paused] = [status === "live", status === "paused"];
-  const over = !live && !paused;
+  const over = !Object.hasOwn(ADVICE, status);
   if (over && !outcome && !busy && !note && !aborting) return null;
 
   async function command(name) {
@@ -32,8 +32,10 @@ export function Controls({ standing: { scope, run, status, claimed_by }, refresh
   }
 
   const buttons = html`
-    <${ActButton} icon="person" kind=${paused && !claimed_by ? "primary" : ""} off=${busy || over} onPress=${() => command("claim")}>Claim<//>
-    <${ActButton} icon="play" kind=${paused && claimed_by ? "primary" : ""} off=${busy || !paused} onPress=${() => command("resume")}>Resume<//>
+    <${ActButton} icon="person" kind=${paused && !claimed_by ? "primary" : ""} off=${busy || !(live || paused)}
+      onPress=${() => command("claim")}>Claim<//>
+    <${ActButton} icon="play" kind=${paused && claimed_by ? "primary" : ""} off=${busy || !paused}
+      onPress=${() => command("resume")}>Resume<//>
     <${ActButton} icon="pause" off=${busy || !live} onPress=${() => command("pause")}>Pause<//>
     <${ActButton} icon="cross" kind="danger" off=${busy || over} onPress=${() => setAborting(true)}>Abort<//>
   `;
@@ -45,7 +47,10 @@ export function Controls({ standing: { scope, run, status, claimed_by }, refresh
         html`
         <${Confirm} title="Abort this run?" label="Abort the run" kind="danger solid"
           onConfirm=${() => command("abort")} onClose=${() => setAborting(false)}>
-          <p><strong><${Id} of=${run} /></strong> ends as aborted, and its agents are told to clean up. It cannot be resumed.</p>
+          <p>
+            <strong><${Id} of=${run} /></strong> ends as aborted, and its agents are told to clean up.
+            It cannot be resumed.
+          </p>
         <//>
       `
       }

@@ -18,7 +18,9 @@ export function Effects({ standing: { scope, run, effects } }) {
         ${Object.entries(effects).map(
           ([id, effect]) => html`
           <tr key=${id}>
-            <th scope="row"><a href=${effectLink(scope, run, id)}><${Id} of=${id} /></a><small>${effect.name}</small></th>
+            <th scope="row">
+              <a href=${effectLink(scope, run, id)}><${Id} of=${id} /></a><small>${effect.name}</small>
+            </th>
             <td><${EffectStatus} of=${effect.status} /></td>
             <td class="wide"><${Value} of=${effect.intent} /></td>
             <td class="muted"><${Relative} time=${effect.since} /></td>

@@ -129,7 +129,9 @@ function Refusal({ refusal }) {
   if (!refusal) return null;
   return html`
     <${Notice} tone="warn" title="The latest refused handoff was at ${refusal.edge}" lines=${refusal.reasons}>
-      <p class="meta">${refusal.owner && html`<span>Owner ${refusal.owner}</span>`}<${Runbook} url=${refusal.runbook} /></p>
+      <p class="meta">
+        ${refusal.owner && html`<span>Owner ${refusal.owner}</span>`}<${Runbook} url=${refusal.runbook} />
+      </p>
     <//>
   `;
 }

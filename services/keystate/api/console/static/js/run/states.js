@@ -35,7 +35,12 @@ function Row({ name, state }) {
           ${state.cause && html`<strong class="status bad">cause</strong>`}
           ${state.blocked && html`<span class="muted">blocked</span>`}
         </div>
-        ${state.streak > 0 && html`<small>${state.streak} of ${state.streak_needed} readings in a row to change</small>`}
+        ${
+          state.streak > 0 &&
+          html`
+          <small>${state.streak} of ${state.streak_needed} readings in a row to change</small>
+        `
+        }
         ${state.status === "stale" && state.level && html`<small>${state.level} when last heard</small>`}
       </td>
       <td data-name="Value" class="wide">

@@ -24,18 +24,26 @@ export function Timeline({ title = "Timeline", records, deliveries, deepen }) {
     setMost(most + PAGE);
   }
 
-  const toggle = html`<label class="tick"><input type="checkbox" checked=${all} onChange=${() => setAll(!all)} />Every record</label>`;
+  const toggle = html`
+    <label class="tick"><input type="checkbox" checked=${all} onChange=${() => setAll(!all)} />Every record</label>
+  `;
   return html`
     <${Card} title=${title} aside=${toggle}>
       <ol class="timeline">
         ${shown.map(
           (record, index) => html`
-          <${Entry} key=${record.seq} record=${record} opensDay=${!index || day(record.time) !== day(shown[index - 1].time)}
+          <${Entry} key=${record.seq} record=${record}
+            opensDay=${!index || day(record.time) !== day(shown[index - 1].time)}
             deliveries=${record.kind === "action" ? deliveries.filter(({ action }) => action === record.id) : []} />
         `,
         )}
       </ol>
-      ${(wanted.length > most || unloaded) && html`<footer class="pager"><button onClick=${showEarlier}>Show earlier</button></footer>`}
+      ${
+        (wanted.length > most || unloaded) &&
+        html`
+        <footer class="pager"><button onClick=${showEarlier}>Show earlier</button></footer>
+      `
+      }
     <//>
   `;
 }

@@ -4,6 +4,7 @@ import asyncio
 import time
 
 import pytest
+from aiokafka.conn import AIOKafkaConnection
 from aiokafka.consumer.fetcher import PartitionRecords
 
 from keystate.messages.log import RulesEntry
@@ -12,7 +13,7 @@ from keystate.runtime.kafka.connection import Place
 from keystate.runtime.kafka.errors import Fenced
 from keystate.runtime.kafka.opening import is_open
 from keystate.runtime.kafka.parcels import Parcel, pack
-from keystate.runtime.kafka.reader import restore
+from keystate.runtime.kafka.reader import reading, restore
 from keystate.runtime.kafka.writer import Writer, writing
 from tests.cluster.faults import EAGER_COMPACTION, configure
 from tests.support.cluster import Cluster
@@ -64,6 +65,23 @@ def test_a_transaction_with_a_failed_send_is_not_committed(cluster):
             return await restore(kafka, place)
 
     assert cluster.call(send_half) == {}
+
+
+def test_a_connection_that_is_slow_to_close_does_not_cancel_its_owner(cluster, monkeypatch):
+    close = AIOKafkaConnection.close
+
+    def slowly(self, *arguments, **options):
+        close(self, *arguments, **options)
+        return vars(self).setdefault("never_closed", asyncio.Future())
+
+    async def read_and_leave(kafka):
+        async with reading(kafka, {Place("runs", 0): None}) as reader:
+            await reader.read(0.2)
+            monkeypatch.setattr(AIOKafkaConnection, "close", slowly)
+        monkeypatch.undo()
+        return "still running"
+
+    assert cluster.call(read_and_leave) == "still running"
 
 
 def test_aborted_rules_do_not_open_a_partition(cluster):

@@ -83,6 +83,8 @@ class Cluster:
         self.services = []
         self.url = self.http = None
         self._loop = asyncio.new_event_loop()
+        # Dropped aiokafka clients leave failed futures, which would be reported in the middle of some later test.
+        self._loop.set_exception_handler(lambda *_: None)
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._stack, self._connection = AsyncExitStack(), None
         for each in rules:
@@ -94,8 +96,10 @@ class Cluster:
 
     def __exit__(self, failure, *_):
         for service in self.services:
-            service.kill()
-            if failure:
+            if not failure:
+                service.kill()
+            else:
+                service.stop()  # One that was already stopping gets to say why.
                 print(f"--- {service.log.name}", *service.log.read_text().splitlines()[-30:], sep="\n")
         if self.http:
             self.http.close()

@@ -11,7 +11,8 @@ from keystate.cli import access_flags as access
 from keystate.cli import inbound_flags as inbound
 from keystate.cli import kafka_flags as k
 from keystate.cli.kafka_flags import cluster_settings, flag
-from keystate.runtime.kafka.service import calm_logs, serve
+from keystate.runtime.kafka.calm_logs import calm_logs
+from keystate.runtime.kafka.service import serve
 from keystate.runtime.logs import configure_logging
 
 app = typer.Typer(add_completion=False)

@@ -1,7 +1,6 @@
 """All that keystate does to aiokafka's insides. `pyproject.toml` bounds its version for the sake of this file."""
 
 import asyncio
-from contextlib import suppress
 from typing import Any
 
 from aiokafka.consumer.fetcher import PartitionRecords
@@ -11,6 +10,7 @@ from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from keystate.runtime.kafka.tasks import end
 
 _FAREWELL = 1.5
+_MOMENT = 0.2
 
 
 def _contains_abort_marker(_self: object, batch: Any) -> bool:
@@ -39,7 +39,7 @@ async def drop_consumer(consumer: Any) -> None:
     """`stop` leaves the group, so that others take over at once. Without a broker it never returns."""
     stopping = asyncio.ensure_future(consumer.stop())
     try:
-        await asyncio.wait([stopping], timeout=_FAREWELL)
+        await asyncio.wait([stopping], timeout=_FAREWELL if consumer._group_id else _MOMENT)
     finally:
         parts = (consumer._coordinator, consumer._fetcher)
         tasks = [task for part in parts if part for task in vars(part).values() if isinstance(task, asyncio.Task)]
@@ -48,6 +48,12 @@ async def drop_consumer(consumer: Any) -> None:
 
 
 async def _disconnect(client: Any) -> None:
-    with suppress(OSError):
-        async with asyncio.timeout(_FAREWELL):
-            await client.close()
+    """In a task of its own: once a `close` was cancelled, each later one raises `CancelledError` in whoever awaits it.
+
+    A TLS connection takes its time to close, so that does happen.
+    """
+    closing = asyncio.ensure_future(client.close())
+    try:
+        await asyncio.wait([closing], timeout=_MOMENT)
+    finally:
+        await end([closing])

@@ -5,7 +5,6 @@ import gc
 import logging
 import signal
 import socket
-import time
 from collections.abc import Awaitable, Mapping, Sequence
 from importlib import import_module
 from typing import Any
@@ -101,21 +100,3 @@ async def _serve_port(process: Process, listener: socket.socket, stop: asyncio.E
     await serve_probes(process, listener, together(stop.wait(), asyncio.shield(process.backend)))
     if not stop.is_set():
         await serve_http(process.backend.result(), process.settings, listener, stop)
-
-
-def calm_logs() -> None:
-    """aiokafka tells of each retry, thousands of times a second while a topic or a broker is away."""
-    logging.getLogger("aiokafka").setLevel(max(logging.WARNING, logging.root.level))
-    said_at: dict[tuple[str, int], float] = {}
-
-    def is_news(record: logging.LogRecord) -> bool:
-        if not record.name.startswith(("aiokafka", "asyncio")):
-            return True
-        line = record.pathname, record.lineno
-        if time.monotonic() - said_at.get(line, -1e9) < 10:
-            return False
-        said_at[line] = time.monotonic()
-        return True
-
-    for handler in logging.root.handlers:
-        handler.addFilter(is_news)

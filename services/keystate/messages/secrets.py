@@ -6,17 +6,19 @@ PREFIX = "kst_"
 ID_DIGITS = 8
 SECRET_DIGITS = 40
 
-# The id is no secret, and stays: it tells which token to revoke. The length stays too, or protobuf would break.
-_TOKEN = f"({PREFIX}[0-9a-f]{{{ID_DIGITS}}}_)[0-9a-f]{{{SECRET_DIGITS}}}"
-_MASK = r"\1" + "*" * SECRET_DIGITS
-TOKEN = re.compile(_TOKEN)
-_TOKEN_BYTES = re.compile(_TOKEN.encode())
-_MASK_BYTES = _MASK.encode()
+_ID = f"{PREFIX}[0-9a-f]{{{ID_DIGITS}}}_"
+TOKEN = re.compile(f"{_ID}[0-9a-f]{{{SECRET_DIGITS}}}")
+
+# Also one that was cut short, as an error's text may do.
+_SECRET = f"({_ID})([0-9a-f]{{8,{SECRET_DIGITS}}})"
+_IN_TEXT = re.compile(_SECRET)
+_IN_BYTES = re.compile(_SECRET.encode())
 
 
 def masked(data: bytes) -> bytes:
-    return _TOKEN_BYTES.sub(_MASK_BYTES, data) if b"kst_" in data else data
+    """The id is no secret, and stays to tell which token to revoke. The length stays too, or protobuf would break."""
+    return _IN_BYTES.sub(lambda found: found[1] + b"*" * len(found[2]), data)
 
 
 def masked_text(text: str) -> str:
-    return TOKEN.sub(_MASK, text) if PREFIX in text else text
+    return _IN_TEXT.sub(lambda found: found[1] + "*" * len(found[2]), text)

@@ -36,6 +36,9 @@ def objections(turn: Turn, event: EffectEvent) -> Iterator[str]:
         yield from _against_plan(turn, event, data)
     elif event.status == "sent":
         yield from _against_sending(turn, event, data)
+    elif event.status == "not_committed" and status == "human_review":
+        # Only here is the status certain, so the API says beforehand whether the sender may overrule a review.
+        yield from terms.failed_validations(turn, (), event.validations)
     elif event.status == "confirmed" and is_blank(event.receipt):
         yield "a confirmation needs a receipt"
     elif event.status == "confirmed" and data and status == "confirmed" and not same(event.receipt, data.receipt):

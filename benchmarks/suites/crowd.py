@@ -9,7 +9,7 @@ from statistics import median
 import httpx
 
 from benchmarks import display
-from benchmarks.measure import CannotMeasure, Plan, ratio, resident
+from benchmarks.measure import CannotMeasure, Plan, cpu_so_far, ratio, resident
 from benchmarks.rigs.embedded import EmbeddedServer
 from benchmarks.workloads import SCOPES, STATES, Event, job_rounds
 
@@ -53,9 +53,9 @@ def _restart(server: EmbeddedServer, runs: int, history: int) -> tuple[str, str,
     server.kill()
     began = time.perf_counter()
     server.start()
-    seconds = time.perf_counter() - began
+    seconds, cpu = time.perf_counter() - began, cpu_so_far(server)
     listed = httpx.get(f"{server.url}/v1/runs?status=live&limit=1", timeout=60, trust_env=False).json()["total"]
     if listed != runs:
         raise CannotMeasure(f"the server came back with {listed:,} of {runs:,} live runs")
-    stored = display.mebibytes(server.stored_bytes())
-    return f"restart after {history:,} events", f"{seconds:.2f} s", f"from kill -9 to serving; {stored} MiB on disk"
+    remark = f"from kill -9 to serving; {cpu:.2f} s of CPU; {display.mebibytes(server.stored_bytes())} MiB on disk"
+    return f"restart after {history:,} events", f"{seconds:.2f} s", remark

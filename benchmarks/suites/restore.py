@@ -4,7 +4,7 @@ import time
 from itertools import islice
 
 from benchmarks import display
-from benchmarks.measure import Plan, resident, wait_until
+from benchmarks.measure import Plan, cpu_so_far, resident, wait_until
 from benchmarks.rigs.cluster import Cluster, site
 from benchmarks.workloads import SCOPES, job_rounds
 
@@ -31,4 +31,5 @@ def run(plan: Plan) -> None:
             engine.start()
             wait_until(lambda: cluster.live_runs() == runs, "every run to be restored", engine)
             seconds, memory = time.perf_counter() - began, display.mebibytes(resident(engine))
-            display.row(f"restart after {history:,} events", f"{seconds:.2f} s", f"to judging; {memory} MiB resident")
+            remark = f"to judging; {cpu_so_far(engine):.2f} s of CPU; {memory} MiB resident"
+            display.row(f"restart after {history:,} events", f"{seconds:.2f} s", remark)

@@ -133,3 +133,9 @@ def test_objections_to_a_deep_or_large_value_stay_cheap():
     texts = scope("edges: {e: {schema: {items: {type: string}}}}").edges["e"].schema
     assert len(texts.objections([1] * 3)) == 3
     assert texts.objections([1] * 100_000) == ['[0]: 1 is not of type "string"']
+
+
+def test_a_yaml_error_that_names_no_problem_is_still_explained():
+    (problem,) = check_scope("version: 1\nscope: s\nscore: >-\n \n  run.slack").problems
+    assert problem.line == 5
+    assert problem.message.startswith("not valid YAML: more indented")

@@ -197,13 +197,16 @@ def _parse(text: str, source: Source) -> Iterator[Any]:
 
 
 def _explained(error: Any, source: Source) -> _Unreadable:
-    index = (error.problem_mark or error.context_mark).index
+    """The parser may leave out any part of its error: the problem, its context, or the place of either."""
+    mark, problem = error.problem_mark or error.context_mark, error.problem or error.context or "it cannot be read"
+    index = mark.index if mark else 0
     line = source.text[source.text.rfind("\n", 0, index) + 1 : index + 1]
-    if "\\t" in error.problem or (line.startswith("\t") and "block" in (error.context or "")):
+    if "\\t" in problem or (line.startswith("\t") and "block" in (error.context or "")):
         return _Unreadable(index, "YAML does not allow a tab here. Indent with spaces")
-    advice = next((advice for sign, advice in _ADVICE.items() if sign in error.problem), "Check quotes and indentation")
-    context = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-    return _Unreadable(index, f"not valid YAML: {error.problem}{context}. {advice}")
+    advice = next((advice for sign, advice in _ADVICE.items() if sign in problem), "Check quotes and indentation")
+    has_context = error.problem and error.context and error.context_mark
+    context = f" ({error.context} from line {error.context_mark.line + 1})" if has_context else ""
+    return _Unreadable(index, f"not valid YAML: {problem}{context}. {advice}")
 
 
 def _scalar(event: Any) -> Any:

@@ -12,6 +12,7 @@ from keystate.engine.turn import Turn
 from keystate.messages.records import Risk, Status
 from keystate.rules.model import Scope, Stage
 
+COUNTERS = ("steps", "cost", "errors", "repeats", "empties", "overdue", "partial", "denials", "unsettled")
 _FEWEST_FOR_A_TREND = 3
 
 
@@ -87,8 +88,7 @@ class RunFacts(Struct, gc=False):
         return self.turn.run.labels
 
     def counters(self) -> dict[str, Any]:
-        names = ("steps", "cost", "errors", "repeats", "empties", "overdue", "partial", "denials", "unsettled")
-        return {name: self.run(name) for name in names}
+        return {name: self.run(name) for name in COUNTERS}
 
     def _of_reading(self, state: str, member: str) -> Any:
         spec, data = self.turn.plan.scope.states[state], self.turn.run.states[state]

@@ -11,7 +11,7 @@ from keystate.engine.ledger import REMEMBERED_IDS, Answer, short_hash
 from keystate.engine.run import forget_oldest
 from keystate.engine.turn import Turn, shortened
 from keystate.engine.values import signature
-from keystate.messages.events import ApprovalEvent, EffectEvent, GateEvent, HandoffEvent
+from keystate.messages.events import EffectEvent, GateEvent, HandoffEvent
 from keystate.messages.records import GateRecord
 
 MOST_REASONS = 50
@@ -23,19 +23,19 @@ def answer(turn: Turn, event: GateEvent) -> None:
         for effect, data in turn.ledger.effects.items():
             effects.expire_if_due(turn, effect, data, turn.now - 1)
     if event.id is None:
-        _answer_anew(turn, event)
+        _decide(turn, event, _objections(turn, event))
         return
     ledger, digest, content = turn.open_ledger(), short_hash(event.id.encode()), _content(event)
     first = ledger.answers.get(digest.hex())
     if first is not None and first.content == content:
         if first.record.allowed and (dangers := list(_no_longer_safe(turn, event))):
-            _refuse_repeat(turn, event, dangers)
+            _decide(turn, event, dangers)
         else:
             turn.records.append(replace(first.record, replayed=True))
     elif first is not None or digest in ledger.ids:
-        _refuse_repeat(turn, event, [f"the id {event.id} was already used for other content: give each event its own"])
+        _decide(turn, event, [f"the id {event.id} was already used for other content: give each event its own"])
     else:
-        record = _answer_anew(turn, event)
+        record = _decide(turn, event, _objections(turn, event))
         ledger.ids.add(digest, turn.touched)
         ledger.answers[digest.hex()] = Answer(turn.run.seq, content, replace(record, evidence=None))
         turn.touched.append(f"answer/{digest.hex()}")
@@ -52,29 +52,22 @@ def refuse(turn: Turn, event: GateEvent, reason: str) -> None:
         record.effect = event.effect
 
 
-def _answer_anew(turn: Turn, event: GateEvent) -> GateRecord:
-    match event:
-        case HandoffEvent():
-            record = _record(turn, event, handoffs.objections(turn, event))
-            handoffs.conclude(turn, event, record)
-        case EffectEvent():
-            record = _record(turn, event, claims.objections(turn, event))
-            claims.conclude(turn, event, record)
-        case ApprovalEvent():
-            record = _record(turn, event, approvals.objections(turn, event))
-            approvals.conclude(turn, event, record)
-    return record
+def _objections(turn: Turn, event: GateEvent) -> Iterator[str]:
+    if isinstance(event, HandoffEvent):
+        return handoffs.objections(turn, event)
+    return claims.objections(turn, event) if isinstance(event, EffectEvent) else approvals.objections(turn, event)
 
 
-def _refuse_repeat(turn: Turn, event: GateEvent, reasons: list[str]) -> None:
-    record = _record(turn, event, reasons)
+def _decide(turn: Turn, event: GateEvent, objections: Iterable[str]) -> GateRecord:
+    """A refusal is concluded too: even under a spent id, a receipt for what had no leave must reach a person."""
+    record = _record(turn, event, objections)
     if isinstance(event, HandoffEvent):
         handoffs.conclude(turn, event, record)
     elif isinstance(event, EffectEvent):
-        # Even under a spent id, a receipt for what had no leave must reach a person.
         claims.conclude(turn, event, record)
     else:
         approvals.conclude(turn, event, record)
+    return record
 
 
 def _record(turn: Turn, event: GateEvent, objections: Iterable[str]) -> GateRecord:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from keystate.engine import approvals, snapshot
 from keystate.engine.evaluator import due_age
-from keystate.engine.facts import RunFacts
+from keystate.engine.facts import COUNTERS, RunFacts
 from keystate.engine.holds import why_held
 from keystate.engine.ledger import UNSENT, EffectData
 from keystate.engine.levels import contrary_streak
@@ -24,8 +24,6 @@ from keystate.messages.limits import DEFAULT_LIMITS
 from keystate.messages.records import RunRecord, StateSummary, Summary
 from keystate.messages.times import format_duration, format_time
 from keystate.rules.model import Policy, Scope, Stage, State
-
-_COUNTERS = ("steps", "cost", "errors", "repeats", "empties", "overdue", "partial", "denials", "unsettled")
 
 
 def describe(
@@ -120,7 +118,7 @@ def _add_summary(scope: Scope, standing: s.RunStanding, ended: RunRecord, summar
     standing.mode, standing.labels = summary.mode, summary.labels
     standing.verdicts = {**summary.verdicts, **standing.verdicts}
     unsettled = standing.counters["unsettled"] if standing.effects else summary.unsettled
-    standing.counters = {name: getattr(summary, name) for name in _COUNTERS} | {"unsettled": unsettled}
+    standing.counters = {name: getattr(summary, name) for name in COUNTERS} | {"unsettled": unsettled}
     for name, state in summary.states.items():
         cause = name in summary.causes
         blocked = state.status in UNHEALTHY and not cause

@@ -62,6 +62,19 @@ async def test_runs_are_one_alert_that_outlives_both_restarts_and_is_resolved(ru
     assert alertmanager.alerts() == []
 
 
+async def test_an_alert_that_a_crash_left_under_another_id_is_resolved_too(runtime, alertmanager):
+    text = f"channels: {{am: {{type: alertmanager, url: '{alertmanager.url}', settle: 1ms}}}}"
+    async with runtime.running(text) as executor:
+        executor.submit([action("b", "r2")], 0, source=1)
+        await runtime.until(alertmanager.alerts)
+    runtime.stored.clear()
+    async with runtime.running(text) as executor:
+        executor.submit([action("a", "r1")], 0, source=0)
+        executor.submit([action("b", "r2"), resolved("a", "b")], 1, source=1)
+        await runtime.until(lambda: any(result.message == "resolve" for result in runtime.results))
+    assert alertmanager.alerts() == []
+
+
 async def test_an_ungrouped_alert_names_its_run_and_a_final_one_ends_by_itself(runtime, alertmanager):
     text = f"channels: {{am: {{type: alertmanager, url: '{alertmanager.url}/api/v2/alerts', group: false}}}}"
     async with runtime.running(text) as executor:

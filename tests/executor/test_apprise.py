@@ -11,6 +11,7 @@ from apprise.plugins import pagerduty, slack
 from tests.executor.actions import action, resolved
 
 HOSTILE = "<!channel> @here <b>bold</b> & <a href='x'>pay</a>\r\nBcc: thief@x.test"
+SLACK = "slack://T1JJ3T3L2/A1BRTD4JD/TIiajkdnlazkcOXrIdevi7FQ"
 
 
 def settings(url):
@@ -44,7 +45,7 @@ async def test_a_failure_is_tried_again_without_a_redirect_or_a_secret_in_the_lo
 async def test_slack_gets_text_and_no_markup(runtime, receiver, monkeypatch):
     hook = receiver(reply=b"ok")
     monkeypatch.setattr(slack.NotifySlack, "webhook_url", hook.url)
-    async with runtime.running(settings("slack://T1JJ3T3L2/A1BRTD4JD/TIiajkdnlazkcOXrIdevi7FQ")) as executor:
+    async with runtime.running(settings(SLACK)) as executor:
         executor.submit([action("t1", HOSTILE, reason=HOSTILE)], 0)
         (request,) = await runtime.until(lambda: hook.taken)
     (attachment,) = request.json["attachments"]
@@ -91,3 +92,39 @@ async def test_mail_gets_no_html_and_no_header_from_users_text(runtime):
     html = mail.get_body(("html",)).get_content()
     assert "&amp;" in html
     assert not [tag for tag in ("<b>", "<a ") if tag in html]
+
+
+async def test_a_service_that_hangs_holds_up_no_other_and_gets_no_endless_threads(runtime, receiver, monkeypatch):
+    hook, calls, release = receiver(), [], threading.Event()
+    monkeypatch.setattr(slack.NotifySlack, "send", lambda *_, **__: calls.append(1) or release.wait())
+    text = f"""channels:
+      stuck: {{type: apprise, url: '{SLACK}', group: false, timeout: 20ms, concurrency: 1}}
+      well: {{type: apprise, url: 'json://127.0.0.1:{hook.port}/', timeout: 1m}}
+routes: [{{owner: newsroom, to: stuck}}, {{to: well}}]"""
+    try:
+        async with runtime.running(text) as executor:
+            executor.submit([action(f"t{n}", f"r{n}") for n in range(40)], 39)
+            failed = {"channel": "stuck", "answer": "busy"}
+            attempts = "keystate_delivery_attempts_total"
+            await runtime.until(lambda: (runtime.registry.get_sample_value(attempts, failed) or 0) >= 40)
+            executor.submit([action("other", owner="billing")], 40)
+            await runtime.until(lambda: hook.taken)
+            await runtime.until(lambda: len(calls) == 32)
+            release.set()
+            await runtime.until(lambda: not executor.backlog)
+    finally:
+        release.set()
+
+
+async def test_pagerduty_resolves_each_id_that_a_page_may_have_had(runtime, receiver, monkeypatch):
+    duty, chat = receiver(), receiver()
+    monkeypatch.setattr(pagerduty, "PAGERDUTY_API_LOOKUP", dict.fromkeys(pagerduty.PAGERDUTY_API_LOOKUP, duty.url))
+    text = f"""channels:
+      duty: {{type: apprise, url: 'pagerduty://routingkey@apikey', settle: 1ms}}
+      chat: {{type: apprise, url: 'json://127.0.0.1:{chat.port}/', settle: 1ms}}"""
+    async with runtime.running(text) as executor:
+        executor.submit([action("a", "r1")], 0, source=0)
+        executor.submit([action("b", "r2"), resolved("a", "b")], 1, source=1)
+        await runtime.until(lambda: sum(result.message == "resolve" for result in runtime.results) == 2)
+    assert [each.json["dedup_key"] for each in duty.taken if each.json["event_action"] == "resolve"] == ["a", "b"]
+    assert [each.json["type"] for each in chat.taken].count("success") == 1

@@ -261,6 +261,49 @@ def test_runs_that_move_to_another_process_are_paged_and_resolved_there():
     assert (other.heard("chat"), other.stored) == ([("page", "b"), ("resolve", "b")], {})
 
 
+def test_a_page_sent_just_before_a_crash_is_resolved_though_its_action_then_joins_another():
+    world = World(routed(hook("chat"))).run().give(action("b", "r2"), source=1).run().give(action("a", "r1"))
+    world.log.reverse()  # Sources are read in any order.
+    world.restart().give(action("c", "r3"), source=1).run().save()
+    world.restart().run().give(action("d", "r4"), source=2).give(resolved("a", "b", "c", "d")).run(MINUTE)
+    assert [(m.kind, m.page_ids) for m in world.got("chat")] == [
+        ("page", ("b",)),
+        ("page", ("a",)),
+        ("resolve", ("a", "b")),
+    ]
+
+
+def test_a_restart_adds_no_alias_where_the_order_is_certain():
+    world = World(routed(hook("chat"))).give(action("a", "r1"), resolved("a")).run().save()
+    world.give(action("b", "r2")).restart().run().give(action("c", "r3"), source=1).save()
+    world.give(action("d", "r4"), source=1).restart().give(resolved("b", "c", "d")).run(MINUTE)
+    assert [(m.kind, m.page_ids) for m in world.got("chat")] == [("page", ("a",)), ("resolve", ("a",))]
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_every_id_that_was_paged_is_resolved_however_sources_are_read_after_a_crash(seed):
+    random, world, still_open = Random(seed), World(routed(hook("chat"))).run(), {}
+    for n in range(40):
+        for step in range(4):
+            if still_open and random.random() < 0.55:
+                name = random.choice(sorted(still_open))
+                world.give(resolved(name), source=still_open.pop(name))
+            else:
+                name = f"t{n}.{step}"
+                still_open[name] = random.randrange(3)
+                world.give(action(name, name), source=still_open[name])
+            world.run(10)
+        if random.random() < 0.5:
+            order = random.sample(range(3), 3)
+            world.log[-4:] = sorted(world.log[-4:], key=lambda entry: order[entry[1]])
+            world.now += random.choice([SECOND, MINUTE])
+            world.restart().run()
+        world.save().run(random.choice([0, MINUTE])).save()
+    world.give(resolved(*still_open)).run(HOUR)
+    latest = {page_id: message.kind for message in world.got("chat") for page_id in message.page_ids}
+    assert set(latest.values()) == {"resolve"}
+
+
 def test_a_save_that_was_cut_off_at_any_point_loses_nothing():
     def before():
         return World(routed(hook("chat")), chat=DOWN).give(action("a", "r1"), action("b", "r2")).run()

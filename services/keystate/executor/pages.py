@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from keystate.executor.lanes import Waiting
 from keystate.executor.outbox import Outbox
+from keystate.executor.repeats import Repeats
 from keystate.executor.results import MessageKind
 from keystate.executor.settings import Settings, name_of
 from keystate.executor.stored import Closing, Journal, Member, Message, Page, Tally, page_key
@@ -32,6 +33,7 @@ class Pages:
         self._open: Counter[str] = Counter()
         self._reviews = Timers()
         self._refreshes = Timers()
+        self._repeats: Repeats | None = Repeats()
 
     def __len__(self) -> int:
         return len(self._open)
@@ -62,6 +64,10 @@ class Pages:
                 orphans.append(member)
         return orphans
 
+    def catch_up(self) -> None:
+        """From here on the input is new: no earlier process has seen it."""
+        self._repeats = None
+
     def tell(self, action: ActionRecord, source: int, now: int) -> None:
         homes = self._settings.paged(action)
         if not homes:
@@ -76,6 +82,8 @@ class Pages:
         for action in closing.actions:
             for member in self._members.pop(action, ()):
                 self._journal.delete(member)
+                if self._repeats:
+                    self._repeats.let_go(member)
                 page = self._pages[member.page_key]
                 self._open[page.key] -= 1
                 if not self._open[page.key]:
@@ -144,6 +152,8 @@ class Pages:
 
     def _admit(self, page: Page, action: ActionRecord, source: int, now: int, *, announce: bool) -> None:
         if not action.final:
+            if self._repeats and self._repeats.admit(page, source) and action.id not in (page.action.id, *page.aliases):
+                page.aliases += (action.id,)
             member = Member(source=source, home=page.home, page=page.action.id, action=in_brief(action))
             self._hold(member)
             self._journal.put(member)
@@ -158,6 +168,8 @@ class Pages:
     def _hold(self, member: Member) -> None:
         self._members.setdefault(member.action.id, []).append(member)
         self._open[member.page_key] += 1
+        if self._repeats:
+            self._repeats.hold(member)
 
     def _review(self, page: Page, now: int) -> None:
         if page.closed:
@@ -215,7 +227,9 @@ class Pages:
         self, page: Page, kind: MessageKind, channels: list[str], now: int, whole: ActionRecord | None = None
     ) -> None:
         suffix = {"page": "", "update": f"-update-{page.count}"}.get(kind, f"-{kind}")
-        tally = Tally(count=page.count, open=self._open[page.key], runs=tuple(page.runs), group=page.group)
+        tally = Tally(
+            count=page.count, open=self._open[page.key], runs=tuple(page.runs), group=page.group, aliases=page.aliases
+        )
         for channel in channels:
             self._outbox.add(
                 Message(

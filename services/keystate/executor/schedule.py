@@ -23,7 +23,10 @@ def _has_changed_the_run(action: ActionRecord) -> bool:
 
 
 class Schedule:
-    """Every `now` is epoch milliseconds. Each message from `take_due` must come back through `finish`, once."""
+    """Every `now` is epoch milliseconds. Each message from `take_due` must come back through `finish`, once.
+
+    All input that an earlier process may have seen must be accepted before the first `take_due`.
+    """
 
     def __init__(self, settings: Settings, stored: Iterable[bytes], now: int) -> None:
         self._settings = settings
@@ -65,6 +68,7 @@ class Schedule:
         self._follow_up(now)
 
     def take_due(self, now: int) -> list[Message]:
+        self._pages.catch_up()
         self._outbox.expire(now)
         self._follow_up(now)
         self._pages.advance(now)

@@ -24,6 +24,7 @@ class Tally(Struct, kw_only=True, gc=False):
     open: int = 1
     runs: tuple[str, ...] = ()
     group: str | None = None
+    aliases: tuple[str, ...] = ()
 
 
 class Message(Struct, tag="message", kw_only=True, omit_defaults=True, gc=False):
@@ -50,6 +51,11 @@ class Message(Struct, tag="message", kw_only=True, omit_defaults=True, gc=False)
     def page_key(self) -> str:
         return page_key(self.home or "", self.action.id)
 
+    @property
+    def page_ids(self) -> tuple[str, ...]:
+        """The ids that a receiver which keeps pages by id must apply this to."""
+        return (self.action.id, *(self.tally.aliases if self.tally and self.kind == "resolve" else ()))
+
 
 class Page(Struct, tag="page", kw_only=True, omit_defaults=True, gc=False):
     """What people were told of one action, and of all that joined it. It has that action's id."""
@@ -67,6 +73,8 @@ class Page(Struct, tag="page", kw_only=True, omit_defaults=True, gc=False):
     told: int = 1
     closing: Closing | None = None
     closed: bool = False
+    aliases: tuple[str, ...] = ()
+    """The other ids under which it may have been sent before a crash."""
 
     @property
     def key(self) -> str:

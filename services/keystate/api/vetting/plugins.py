@@ -5,7 +5,7 @@ import inspect
 import logging
 import threading
 import traceback
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Awaitable
 from contextlib import suppress
 from importlib.metadata import EntryPoint, entry_points
@@ -15,15 +15,13 @@ import msgspec
 from pydantic import BaseModel, ValidationError
 
 from keystate.api.vetting.verdicts import Unjudged, objections_in
-from keystate.messages.threads import in_daemon_thread
+from keystate.executor.blocking import HANGING, BlockingCalls
 from keystate.messages.times import SECOND
 from keystate.rules.model import Validator
 
 log = logging.getLogger("keystate.validators")
 
 ENTRY_POINTS = "keystate.validators"
-MOST_OVERDUE = 32
-"""A thread cannot be stopped. Past this many calls that outlived their time-out, a validator gets no more."""
 
 
 class Plugins:
@@ -31,7 +29,7 @@ class Plugins:
         self._points: dict[str, list[EntryPoint]] = {}
         for point in entry_points(group=ENTRY_POINTS):
             self._points.setdefault(point.name, []).append(point)
-        self._overdue: Counter[str] = Counter()
+        self._calls: defaultdict[str, BlockingCalls] = defaultdict(BlockingCalls)
         if self._points:
             threading.Thread(target=self._import_all, daemon=True).start()
 
@@ -43,20 +41,9 @@ class Plugins:
             raise Unjudged(f"no package on the server registers it under the entry point group {ENTRY_POINTS}")
         if len({point.value for point in points}) > 1:
             raise Unjudged("several packages on the server register this name. Remove all but one")
-        if self._overdue[name] >= MOST_OVERDUE:
-            raise Unjudged(f"{MOST_OVERDUE} earlier calls of it are still hanging")
-        call = in_daemon_thread(lambda: _judge(points[0], validator, request))
-        try:
-            return await asyncio.shield(call)
-        except asyncio.CancelledError:
-            self._overdue[name] += 1
-            call.add_done_callback(lambda _: self._returned_late(name, call))
-            raise
-
-    def _returned_late(self, name: str, call: asyncio.Future[list[str]]) -> None:
-        self._overdue[name] -= 1
-        if not call.cancelled():
-            call.exception()  # Marks it as seen.
+        if self._calls[name].exhausted:
+            raise Unjudged(HANGING)
+        return await self._calls[name].call(lambda: _judge(points[0], validator, request))
 
     def _import_all(self) -> None:
         """Ahead of the first call, whose time-out a slow import would use up. A failure shows when it is called."""

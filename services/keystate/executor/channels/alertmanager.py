@@ -28,12 +28,14 @@ class AlertmanagerSender:
         self._open_for = max(OPEN_FOR, 4 * (channel.refresh_every or 0))
 
     async def send(self, message: Message) -> Answer:
-        return await self._poster.post(msgspec.json.encode([self._alert(message, round(time.time() * SECOND))]))
+        now = round(time.time() * SECOND)
+        alerts = [self._alert(message, page_id, now) for page_id in message.page_ids]
+        return await self._poster.post(msgspec.json.encode(alerts))
 
     async def close(self) -> None:
         await self._poster.close()
 
-    def _alert(self, message: Message, now: int) -> dict[str, Any]:
+    def _alert(self, message: Message, page_id: str, now: int) -> dict[str, Any]:
         action, tally = message.action, message.tally or Tally()
         wording = word(message, self._console_url)
         lasts = 0 if message.kind == "resolve" else FINAL_FOR if action.final else self._open_for
@@ -47,7 +49,7 @@ class AlertmanagerSender:
             "tier": str(action.tier),
             "causes": ",".join(sorted(action.causes)),
             "run": one_line(action.run) if action.run and tally.group is None else None,
-            "page": action.id,
+            "page": page_id,
         }
         annotations = {
             "summary": wording.title,

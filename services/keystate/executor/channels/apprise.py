@@ -1,17 +1,18 @@
 """Pages through Apprise: Slack, PagerDuty, mail and the rest."""
 
+import asyncio
 import logging
 import re
 from typing import Any
 
 import apprise
 
+from keystate.executor.blocking import HANGING, BlockingCalls
 from keystate.executor.lanes import Answer
 from keystate.executor.settings import Channel
 from keystate.executor.stored import Message
 from keystate.executor.wording import word
-from keystate.messages.threads import in_daemon_thread
-from keystate.messages.times import SECOND
+from keystate.messages.times import SECOND, format_duration
 
 _STATUS = re.compile(r"\berror=([1-5]\d\d)\b")
 
@@ -31,22 +32,38 @@ for _library in ("urllib3", "oauthlib", "requests_oauthlib"):
 
 def load_service(url: str) -> Any:
     """The service that an Apprise URL names, or None if it names none."""
-    return apprise.Apprise.instantiate(url, asset=apprise.AppriseAsset(async_mode=False, http_redirects=False))
+    # With a time-out of its own, Apprise sends from one small pool, which a single service that hangs would fill.
+    asset = apprise.AppriseAsset(async_mode=False, http_redirects=False, service_timeout=0)
+    return apprise.Apprise.instantiate(url, asset=asset)
 
 
 class AppriseSender:
     def __init__(self, channel: Channel, console_url: str | None) -> None:
         self._channel = channel
         self._console_url = console_url
+        self._calls = BlockingCalls()
 
     async def send(self, message: Message) -> Answer:
-        return await in_daemon_thread(lambda: self._notify(message))
+        if self._calls.exhausted:
+            return Answer("busy", HANGING)
+        try:
+            async with asyncio.timeout(self._channel.timeout / SECOND * len(message.page_ids)):
+                return await self._calls.call(lambda: self._deliver(message))
+        except TimeoutError:
+            return Answer("busy", f"no answer within {format_duration(self._channel.timeout)}")
 
     async def close(self) -> None:
         """Apprise keeps no connection."""
 
-    def _notify(self, message: Message) -> Answer:
-        service = self._service(message)
+    def _deliver(self, message: Message) -> Answer:
+        for page_id in message.page_ids:
+            service = self._service(page_id)
+            answer = self._notify(service, message)
+            if answer.status != "taken" or not hasattr(service, "dedup"):
+                break
+        return answer
+
+    def _notify(self, service: Any, message: Message) -> Answer:
         wording = word(message, self._console_url)
         link = f"\n{wording.link}" if wording.link else ""
         room = max(service.body_maxlen - len(link) - len(wording.title) - 2, 1)
@@ -57,7 +74,6 @@ class AppriseSender:
             # Declared as text, it is escaped for each service that renders HTML or Markdown.
             body_format=apprise.NotifyFormat.TEXT,
             notify_type=_type_of(message),
-            timeout=self._channel.timeout / SECOND,
         )
         with result:
             if result:
@@ -65,14 +81,14 @@ class AppriseSender:
             status = _STATUS.search(" ".join(entry.message for entry in result.logs()))
         return Answer("busy", f"{service.service_name} did not take it" + (f" (HTTP {status[1]})" if status else ""))
 
-    def _service(self, message: Message) -> Any:
+    def _service(self, page_id: str) -> Any:
         """A service of its own for each message, as they are sent from several threads."""
         service = load_service(self._channel.url)
         service.redirects = False
         service.socket_connect_timeout = service.socket_read_timeout = self._channel.timeout / SECOND
         if hasattr(service, "dedup"):
             # PagerDuty and its like would otherwise open a new incident for each update, and one for the resolve.
-            service.dedup, service.action = message.action.id, "map"
+            service.dedup, service.action = page_id, "map"
         return service
 
 

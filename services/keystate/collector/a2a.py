@@ -22,6 +22,7 @@ TASK_STATES = (*UNDER_WAY, *FINAL, "unknown")
 _SPELLINGS = {"cancelled": "canceled", "unspecified": "unknown"}
 _WRAPPERS = ("task", "statusUpdate", "status_update")
 _WITHOUT_STATUS = ("message", "msg", "artifactUpdate", "artifact_update")
+_STREAM_FIELDS = (b"data:", b"event:", b"id:", b"retry:", b":")
 _LONGEST_MESSAGE = 2000
 _WHAT = "Send a whole Task or TaskStatusUpdateEvent: bare, as a push notification, or as a JSON-RPC result"
 
@@ -39,7 +40,7 @@ class Address(NamedTuple):
 
 def translate_updates(body: bytes, address: Address, limits: Limits) -> tuple[int, list[Translation]]:
     """How many updates the body has, and their events. Raises `Unreadable` only for the body as a whole."""
-    parts, translations = split_body(body, limits), []
+    parts, translations = split_body(_without_framing(body), limits), []
     for place, part in enumerate(parts):
         try:
             tasks = _tasks(decode_foreign(part, limits), limits)
@@ -54,6 +55,14 @@ def translate_updates(body: bytes, address: Address, limits: Limits) -> tuple[in
                 names = given(scope=address.scope, run=address.run)
                 translations.append(Translation(place, names, str(error), original))
     return len(parts), translations
+
+
+def _without_framing(body: bytes) -> bytes:
+    """A stream's server-sent events, as JSON Lines. Any other body stays as it is."""
+    if not body.lstrip().startswith(_STREAM_FIELDS):
+        return body
+    data = (line[5:] if line.startswith(b"data:") else b"" if line else b"\n" for line in body.lstrip().splitlines())
+    return b"".join(data)
 
 
 def _tasks(update: Any, limits: Limits) -> list[Json]:
@@ -95,20 +104,22 @@ def _events(task: Json, address: Address, limits: Limits) -> list[Json]:
         raise Unreadable("the update names no scope. Add ?scope=NAME to the URL, or 'keystate.scope' to its metadata")
 
     events: list[Json] = []
+    when = given(time=status.data.get("timestamp"))
     if address.run is None and task_state in UNDER_WAY:
         context = fields.optional_name("contextId") or fields.optional_name("context_id")
-        events.append({"type": "start", "labels": given(a2a_context=context)})
+        events.append({"type": "start", "labels": given(a2a_context=context)} | when)
     if address.state is not None:
+        # Dated by its arrival. The SDKs stamp only some updates of a task, and one without a stamp would count as
+        # newer than those that follow it, which would be ignored.
         events.append({"type": "state", "state": address.state, "value": task_state})
     if task_state in FINAL:
         error = FINAL[task_state]
         error = error and error | {"message": _said(status.data.get("message")) or f"the task's state is {task_state}"}
-        events.append(given(type="step", name="a2a_task", error=error))
+        events.append(given(type="step", name="a2a_task", error=error) | when)
         if address.run is None:
-            events.append({"type": "end", "outcome": "failure" if error else "success"})
+            events.append({"type": "end", "outcome": "failure" if error else "success"} | when)
 
     common = given(scope=address.scope, run=task_id if address.run is None else address.run, agent=address.agent)
-    common |= given(time=status.data.get("timestamp"))
     # A task ends once, but it may be `working` many times, and only a timestamp tells that from a repeat.
     moment = "last" if task_state in FINAL else time and str(time)
     return [

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
@@ -16,6 +17,7 @@ from keystate.messages.limits import Limits
 _TYPE_PREFIX = "keystate."
 # What curl sends when it is told no type.
 _UNTYPED = ("", "application/x-www-form-urlencoded")
+_PYTHON_WORDS = {"True": True, "False": False}
 _HOW = (
     "Put a keystate event in 'data' as a JSON object, or name a state in the extension 'keystatestate' "
     "to report 'data' as its value"
@@ -39,7 +41,7 @@ def translate_binary(headers: Iterable[tuple[str, str]], media: str, body: bytes
     envelope |= given(datacontenttype=media or None)
     try:
         if body:
-            envelope["data"] = _payload(body, media, limits)
+            envelope["data"] = _payload(body, media, envelope, limits)
         return [Translation(0, _event(envelope, limits), original=encode_json(envelope))]
     except Unreadable as error:
         if body and "data" not in envelope:
@@ -50,8 +52,12 @@ def translate_binary(headers: Iterable[tuple[str, str]], media: str, body: bytes
 def _header(value: str) -> str:
     if len(value) > 1 and value[0] == value[-1] == '"':
         value = value[1:-1].replace('\\"', '"').replace("\\\\", "\\")
-    # Headers arrive read as Latin-1, and some senders write UTF-8 without the percent-encoding that they owe.
-    return unquote(value.encode("latin-1", "replace"))
+    # Headers arrive read as Latin-1. Senders that skip the percent-encoding write that, or UTF-8, and a bare `%`.
+    with suppress(UnicodeError):
+        value = value.encode("latin-1").decode()
+    with suppress(UnicodeError):
+        value = unquote(value, errors="strict")
+    return value
 
 
 def _event(envelope: Any, limits: Limits) -> Json:
@@ -87,7 +93,7 @@ def _content(fields: Fields) -> Json:
             body = base64.b64decode(packed, validate=True)
         except ValueError:
             fields.refuse("data_base64", "Write it in base64, or send 'data'")
-        data = _payload(body, media_type(fields.text("datacontenttype") or ""), fields.limits)
+        data = _payload(body, media_type(fields.text("datacontenttype") or ""), envelope, fields.limits)
     has_data = "data" in envelope or packed is not None
     if (state := envelope.get("keystatestate")) is not None:
         if not has_data:
@@ -98,11 +104,22 @@ def _content(fields: Fields) -> Json:
     return data or {}
 
 
-def _payload(body: bytes, media: str, limits: Limits) -> Any:
-    if media in _UNTYPED or media.endswith(("/json", "+json")):
-        return decode_foreign(as_utf8(body), limits)
-    if not media.startswith("text/"):
+def _payload(body: bytes, media: str, envelope: Json, limits: Limits) -> Any:
+    if media.startswith("text/"):
+        return _text(body)
+    if media not in _UNTYPED and not media.endswith(("/json", "+json")):
         raise Unreadable(f"the data is of the type {shown(media)}, which keystate does not read. Send JSON")
+    try:
+        return decode_foreign(as_utf8(body), limits)
+    except Unreadable as error:
+        if envelope.get("keystatestate") is None or as_utf8(body).lstrip().startswith((b"{", b"[", b'"')):
+            raise Unreadable(f"the data: {error}. Encode it as JSON yourself, or send in structured mode") from None
+    # The SDKs call it JSON, but write a string without quotes, and Python's writes a boolean as `str` does.
+    text = _text(body)
+    return _PYTHON_WORDS.get(text, text)
+
+
+def _text(body: bytes) -> str:
     try:
         return as_utf8(body).decode()
     except UnicodeDecodeError:

@@ -5,6 +5,8 @@ RUN = "keystate.run"
 AGENT = "keystate.agent"
 STATE = "keystate.state"
 END = "keystate.end"
+ADDRESS = {key: (key, f"ai.telemetry.metadata.{key}") for key in (SCOPE, RUN, AGENT)}
+"""Vercel AI puts a call's `metadata` on each of its spans, under a prefix."""
 
 OPERATION = "gen_ai.operation.name"
 OPENINFERENCE_KIND = "openinference.span.kind"
@@ -29,7 +31,8 @@ SCORES = ("gen_ai.evaluation.score.value", "gen_ai.evaluation.score.label")
 
 READ = frozenset(
     {
-        *(SCOPE, RUN, AGENT, STATE, END, OPERATION, OPENINFERENCE_KIND, SERVICE, "event.name"),
+        *(spelling for spellings in ADDRESS.values() for spelling in spellings),
+        *(STATE, END, OPERATION, OPENINFERENCE_KIND, SERVICE, "event.name"),
         *(*TOOL_NAMES, *INPUTS, *OUTPUTS, *AGENT_NAMES),
         *(ERROR_TYPE, EXCEPTION_TYPE, EXCEPTION_MESSAGE, EVALUATION_NAME, *SCORES),
     }

@@ -77,7 +77,7 @@ def _addressed(
 ) -> Translation:
     names = {"scope": reading.scope, "run": span.trace_id if _TRACE_ID.fullmatch(span.trace_id) else None}
     for field, key in (("scope", c.SCOPE), ("run", c.RUN), ("agent", c.AGENT)):
-        values = (attributes.get(key) for attributes in (nearest, span.attributes, span.resource))
+        values = (each.get(spelt) for each in (nearest, span.attributes, span.resource) for spelt in c.ADDRESS[key])
         name = next((value for value in values if value not in (None, "")), names.get(field))
         # Checked here, or one huge attribute of a resource would be copied into the rejection of each of its spans.
         if isinstance(name, list | dict) or (isinstance(name, str) and len(name) > LONGEST_ID):
@@ -100,7 +100,8 @@ def _ends_run(span: Span, reading: Reading) -> bool:
     if (said := _flag(span.resource)) is not None:
         return said
     # The setting is the whole server's, which also hears traces that were never meant as runs.
-    return reading.root_ends_run and bool(reading.scope or c.SCOPE in span.attributes or c.SCOPE in span.resource)
+    scoped = (key in span.attributes or key in span.resource for key in c.ADDRESS[c.SCOPE])
+    return reading.root_ends_run and bool(reading.scope or any(scoped))
 
 
 def _flag(attributes: Attributes) -> bool | None:

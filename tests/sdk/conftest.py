@@ -1,3 +1,4 @@
+import asyncio
 import http.client
 import sys
 import threading
@@ -33,6 +34,14 @@ def sandbox():
 @pytest.fixture
 def run(sandbox):
     return sandbox.client().start("shop", "r1")
+
+
+@pytest.fixture(params=["sync", "async"])
+def invoke(request):
+    """Calls a supervised graph."""
+    if request.param == "sync":
+        return lambda graph, *arguments: graph.invoke(*arguments)
+    return lambda graph, *arguments: asyncio.run(graph.ainvoke(*arguments))
 
 
 @pytest.fixture(scope="session")

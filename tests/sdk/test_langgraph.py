@@ -1,4 +1,3 @@
-import asyncio
 import operator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, TypedDict
@@ -41,13 +40,6 @@ def pipeline(*qualities, hurried=False):
 
     builder = StateGraph(Article).add_sequence([planner, writer, judge, publish])
     return builder.add_edge(START, "planner").compile()
-
-
-@pytest.fixture(params=["sync", "async"])
-def invoke(request):
-    if request.param == "sync":
-        return lambda graph, *arguments: graph.invoke(*arguments)
-    return lambda graph, *arguments: asyncio.run(graph.ainvoke(*arguments))
 
 
 def test_a_clean_graph_gives_its_own_result_and_a_step_a_node(sandbox, run, invoke):

@@ -1,7 +1,7 @@
 """LangChain's callbacks for nodes and tools, as steps."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
@@ -10,20 +10,27 @@ from langchain_core.messages import ToolMessage
 from langgraph.errors import GraphBubbleUp
 
 from keystate.sdk.base_run import BaseRun
-from keystate.sdk.values import abridged, is_empty
+from keystate.sdk.errors import Aborted
+from keystate.sdk.langgraph.nodes import NodePath, starting
+from keystate.sdk.values import abridged, describe, is_empty
 
 
 @dataclass(slots=True)
 class _Node:
-    name: str
+    path: NodePath
+    outer: "_Node | None"
     spoken_for: bool = False
     """One of its tools went wrong. A clean step for the node would be the run's latest, and hide that."""
+    ended_badly: bool = False
+    """The same, of the latest node of its subgraph."""
+    inner_errors: set[str] = field(default_factory=set)
+    """What its subgraph's nodes raised, which must not count again on the way out. asyncio copies a time-out."""
 
 
 class Steps(BaseCallbackHandler):
     run_inline = True  # Reporting never blocks, and a thread pool would mix up the order.
 
-    def __init__(self, run_of: Callable[[str], BaseRun]) -> None:
+    def __init__(self, run_of: Callable[[NodePath], BaseRun]) -> None:
         self._run_of = run_of
         self._nodes: dict[UUID, _Node] = {}
         self._within: dict[UUID, _Node] = {}
@@ -32,24 +39,32 @@ class Steps(BaseCallbackHandler):
     def on_chain_start(
         self, serialized: Any, inputs: Any, *, run_id: UUID, parent_run_id: UUID | None = None, **kwargs: Any
     ) -> None:
-        name = (kwargs.get("metadata") or {}).get("langgraph_node", "")
-        is_task = any(tag.startswith("graph:step:") for tag in kwargs.get("tags") or ())
-        if is_task and name == kwargs.get("name") and not name.startswith("__"):
-            self._nodes[run_id] = self._within[run_id] = _Node(name)
-        elif parent_run_id in self._within:
-            self._within[run_id] = self._within[parent_run_id]
+        outer = self._within.get(parent_run_id) if parent_run_id else None
+        if path := starting(kwargs):
+            self._nodes[run_id] = self._within[run_id] = _Node(path, outer)
+        elif outer:
+            self._within[run_id] = outer
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
         self._within.pop(run_id, None)
-        if (node := self._nodes.pop(run_id, None)) and not node.spoken_for:
-            self._run_of(node.name).step(node.name)
+        if node := self._nodes.pop(run_id, None):
+            went_wrong = node.spoken_for or node.ended_badly
+            if node.outer:
+                node.outer.ended_badly = went_wrong
+            if not went_wrong:
+                self._run_of(node.path).step(node.path[-1])
 
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         self._within.pop(run_id, None)
         node = self._nodes.pop(run_id, None)
         # LangGraph raises to interrupt and to jump, which is no failure.
-        if node and not node.spoken_for and isinstance(error, Exception) and not isinstance(error, GraphBubbleUp):
-            self._run_of(node.name).step(node.name, error=error)
+        if not node or not isinstance(error, Exception) or isinstance(error, GraphBubbleUp | Aborted):
+            return
+        if node.outer:
+            node.outer.ended_badly = True
+            node.outer.inner_errors.add(describe(error))
+        if not node.spoken_for and describe(error) not in node.inner_errors:
+            self._run_of(node.path).step(node.path[-1], error=error)
 
     def on_tool_start(
         self, serialized: Any, input_str: str, *, run_id: UUID, parent_run_id: UUID | None = None, **kwargs: Any
@@ -70,7 +85,7 @@ class Steps(BaseCallbackHandler):
             self._tool_step(run_id, output=None if output.content in ("[]", "{}", "null") else output.content)
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
-        if isinstance(error, GraphBubbleUp):
+        if isinstance(error, GraphBubbleUp | Aborted):
             self._tools.pop(run_id, None)
         self._tool_step(run_id, error=error)
 
@@ -79,4 +94,4 @@ class Steps(BaseCallbackHandler):
         if call := self._tools.pop(run_id, None):
             node, name, given = call
             node.spoken_for |= "error" in result or is_empty(result["output"])
-            self._run_of(node.name).step(name, input=given, **result)
+            self._run_of(node.path).step(name, input=given, **result)

@@ -1,13 +1,14 @@
 """What is decided between two steps of a graph, which is the same whether it runs sync or async."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
 
 from keystate.sdk.base_run import BaseRun
+from keystate.sdk.langgraph.nodes import NodePath, path_of
 from keystate.sdk.link import Stop
 from keystate.sdk.mirror import Action
 from keystate.sdk.values import describe
@@ -19,12 +20,14 @@ KEY = "__keystate"  # LangGraph leaves keys with this prefix out of checkpoints 
 class _Visit:
     nodes: tuple[str, ...]
     checkpoint: RunnableConfig
+    inner: list[NodePath] = field(default_factory=list)
+    """The nodes of their subgraphs that have run."""
 
 
 @dataclass(frozen=True, slots=True)
 class _Retry:
     action: Action
-    node: str
+    node: NodePath
     judged_after: tuple[str, ...]
     """The nodes after which it was called for. When they have run again, it is known whether it helped."""
 
@@ -38,14 +41,15 @@ class Supervision:
         self._retries: list[_Retry] = []
         self._rewinding = False
 
-    def agent_of(self, node: str) -> str:
-        return self._agents.get(node) or self._run.agent or node
+    def agent_of(self, node: NodePath) -> str:
+        named = (self._agents.get(name) for name in reversed(node))
+        return next(filter(None, named), self._run.agent or node[0])
 
-    def run_of(self, node: str) -> BaseRun:
+    def run_of(self, node: NodePath) -> BaseRun:
         return self._run.as_agent(self.agent_of(node))
 
-    def retry_of(self, node: str) -> Action | None:
-        return next((retry.action for retry in reversed(self._retries) if retry.node == node), None)
+    def retry_of(self, node: NodePath) -> Action | None:
+        return next((each.action for each in reversed(self._retries) if each.node == node[: len(each.node)]), None)
 
     def read_mode(self) -> str:
         """A downgrade counts as obeyed once the graph has looked at the mode. If it never does, the ladder goes on."""
@@ -65,6 +69,12 @@ class Supervision:
         if back is None:
             self._path.append(_Visit(upcoming, checkpoint["config"]))
         return back
+
+    def before_inner(self, node: NodePath, stop: Stop) -> None:
+        """A pause or an abort holds inside a subgraph too. A retry has to wait for its end."""
+        if self._path:
+            self._path[-1].inner.append(node)
+        self._inbox.checkpoint(None, stop)
 
     def failed(self, error: Exception, stop: Stop) -> RunnableConfig | None:
         return self._decide(stop, at_end=True, error=error)
@@ -97,12 +107,13 @@ class Supervision:
         else:
             self._run.ack(action)
 
-    def _place(self, action: Action) -> tuple[int, str] | None:
+    def _place(self, action: Action) -> tuple[int, NodePath] | None:
         """The latest visit to a retry's target, and that node."""
         if action.type == "retry":
             for index in reversed(range(len(self._path))):
-                for node in self._path[index].nodes:
-                    if not node.startswith("__") and action.target in (None, node, self.agent_of(node)):
+                visit = self._path[index]
+                for node in (*((name,) for name in visit.nodes), *reversed(visit.inner)):
+                    if not node[-1].startswith("__") and action.target in (None, node[-1], self.agent_of(node)):
                         return index, node
         return None
 
@@ -110,7 +121,7 @@ class Supervision:
 class NodeContext:
     """What keystate has for the node that is running."""
 
-    def __init__(self, supervision: Supervision, node: str) -> None:
+    def __init__(self, supervision: Supervision, node: NodePath) -> None:
         self._supervision = supervision
         self._node = node
 
@@ -134,6 +145,6 @@ def current() -> NodeContext:
     """For a node, a tool or a router to call, while a `Supervised` graph runs it."""
     try:
         config = get_config()
-        return NodeContext(config["configurable"][KEY], config["metadata"]["langgraph_node"])
+        return NodeContext(config["configurable"][KEY], path_of(config["metadata"]))
     except (RuntimeError, KeyError):
         raise RuntimeError("`current()` works only inside a graph that `Supervised` is running") from None

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from keystate.cli.kafka_flags import flag
+from keystate.cli.server_flags import flag
 
 _OPEN = "Serve beyond this machine although no token exists."
 

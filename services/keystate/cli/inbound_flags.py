@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from keystate.cli.kafka_flags import flag
+from keystate.cli.server_flags import flag
 
 _ENDS = "An OTLP span without a parent ends its run."
 

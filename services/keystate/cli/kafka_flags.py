@@ -10,16 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from keystate.cli.errors import CannotRun
+from keystate.cli.server_flags import flag
 
 if TYPE_CHECKING:
     from keystate.runtime.kafka.connection import Kafka
     from keystate.runtime.kafka.settings import KafkaSettings
 
 T = TypeVar("T")
-
-
-def flag(panel: str | None, metavar: str, text: str, default: str | None = None) -> Any:
-    return typer.Option(metavar=metavar, help=text, show_default=default or False, rich_help_panel=panel)
 
 
 Brokers = Annotated[str | None, flag("Kafka", "HOST:PORT,…", "The brokers.", "127.0.0.1:9092")]

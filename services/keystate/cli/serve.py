@@ -1,14 +1,16 @@
 """`keystate serve`. Its flags are handed on as text, so that they are read and checked just as the variables are."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from keystate import executor
 from keystate.cli import access_flags as access
 from keystate.cli import inbound_flags as inbound
+from keystate.cli import server_flags as server
 from keystate.cli.errors import CannotRun
+from keystate.cli.server_flags import flag
 from keystate.rules import RulesError
 from keystate.runtime.embedded.database import StorageError
 from keystate.runtime.embedded.server import run_server
@@ -19,18 +21,14 @@ from keystate.runtime.settings import SettingsError
 app = typer.Typer(add_completion=False)
 
 
-def _flag(panel: str | None, metavar: str, text: str, default: str | None = None) -> Any:
-    return typer.Option(metavar=metavar, help=text, show_default=default or False, rich_help_panel=panel)
-
-
 @app.command()
 def serve(
     context: typer.Context,
-    rules: Annotated[list[Path] | None, _flag(None, "PATH", "A scope file or a folder of them; may repeat.")] = None,
-    data: Annotated[Path | None, _flag(None, "DIR", "The folder for the database; made if absent.")] = None,
-    host: Annotated[str | None, _flag(None, "HOST", "The address to listen on.", "127.0.0.1")] = None,
-    port: Annotated[str | None, _flag(None, "PORT", "The port; 0 takes a free one.", "8470")] = None,
-    opa_url: Annotated[str | None, _flag(None, "URL", "The OPA server that `opa` validators ask.")] = None,
+    rules: Annotated[list[Path] | None, flag(None, "PATH", "A scope file or a folder of them; may repeat.")] = None,
+    data: Annotated[Path | None, flag(None, "DIR", "The folder for the database; made if absent.")] = None,
+    host: server.Host = None,
+    port: Annotated[str | None, flag(None, "PORT", "The port; 0 takes a free one.", "8470")] = None,
+    opa_url: server.OpaUrl = None,
     grpc_port: inbound.GrpcPort = None,
     root_span_ends_run: inbound.RootEndsRun = None,
     no_sign_in: access.NoSignIn = None,
@@ -40,24 +38,24 @@ def serve(
     max_requests_per_second: access.RequestRate = None,
     max_events_per_second: access.EventRate = None,
     request_timeout: access.RequestTimeout = None,
-    gap: Annotated[str | None, _flag("Time", "DURATION", "An outage longer than this is a blind gap.", "10s")] = None,
-    grace: Annotated[str | None, _flag("Time", "DURATION", "How long timers wait after a gap.", "30s")] = None,
-    retention: Annotated[str | None, _flag("Time", "DURATION", "How long ended runs are kept.", "30d")] = None,
-    webhook: Annotated[str | None, _flag("Output", "URL", "Post every alert and takeover here.")] = None,
-    notify: Annotated[Path | None, _flag("Output", "FILE", "A file of channels and routes.")] = None,
-    public_url: Annotated[str | None, _flag("Output", "URL", "This server's address, for links in pages.")] = None,
-    influx_url: Annotated[str | None, _flag("Output", "URL", "Also write history to InfluxDB.")] = None,
-    influx_org: Annotated[str | None, _flag("Output", "NAME", "Its organisation.", "keystate")] = None,
-    influx_bucket: Annotated[str | None, _flag("Output", "NAME", "Its bucket.", "keystate")] = None,
-    influx_ca: Annotated[Path | None, _flag("Output", "FILE", "The certificates to trust for it.")] = None,
-    log_level: Annotated[str | None, _flag("Output", "LEVEL", "debug, info, warning or error.", "info")] = None,
-    log_format: Annotated[str | None, _flag("Output", "FORMAT", "json or text.", "text on a terminal")] = None,
-    max_event_bytes: Annotated[str | None, _flag("Limits", "SIZE", "Of one event.", "512KiB")] = None,
-    max_value_bytes: Annotated[str | None, _flag("Limits", "SIZE", "Of a state's value.", "64KiB")] = None,
-    max_request_bytes: Annotated[str | None, _flag("Limits", "SIZE", "Of a request, unzipped.", "16MiB")] = None,
-    max_run_bytes: Annotated[str | None, _flag("Limits", "SIZE", "Of a run's state.", "4MiB")] = None,
-    max_nesting: Annotated[str | None, _flag("Limits", "N", "Levels of JSON in an event.", "64")] = None,
-    max_effects_per_run: Annotated[str | None, _flag("Limits", "N", "Effects in one run.", "1000")] = None,
+    gap: server.Gap = None,
+    grace: server.Grace = None,
+    retention: Annotated[str | None, flag("Time", "DURATION", "How long ended runs are kept.", "30d")] = None,
+    webhook: server.Webhook = None,
+    notify: server.Notify = None,
+    public_url: server.PublicUrl = None,
+    influx_url: server.InfluxUrl = None,
+    influx_org: server.InfluxOrg = None,
+    influx_bucket: server.InfluxBucket = None,
+    influx_ca: server.InfluxAuthority = None,
+    log_level: server.LogLevel = None,
+    log_format: server.LogFormat = None,
+    max_event_bytes: Annotated[str | None, flag("Limits", "SIZE", "Of one event.", "512KiB")] = None,
+    max_value_bytes: Annotated[str | None, flag("Limits", "SIZE", "Of a state's value.", "64KiB")] = None,
+    max_request_bytes: Annotated[str | None, flag("Limits", "SIZE", "Of a request, unzipped.", "16MiB")] = None,
+    max_run_bytes: Annotated[str | None, flag("Limits", "SIZE", "Of a run's state.", "4MiB")] = None,
+    max_nesting: Annotated[str | None, flag("Limits", "N", "Levels of JSON in an event.", "64")] = None,
+    max_effects_per_run: Annotated[str | None, flag("Limits", "N", "Effects in one run.", "1000")] = None,
 ) -> None:
     """Run the embedded server: one process and one SQLite file.
 

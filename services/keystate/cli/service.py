@@ -10,7 +10,9 @@ import uvloop
 from keystate.cli import access_flags as access
 from keystate.cli import inbound_flags as inbound
 from keystate.cli import kafka_flags as k
-from keystate.cli.kafka_flags import cluster_settings, flag
+from keystate.cli import server_flags as server
+from keystate.cli.kafka_flags import cluster_settings
+from keystate.cli.server_flags import flag
 from keystate.runtime.kafka.calm_logs import calm_logs
 from keystate.runtime.kafka.service import serve
 from keystate.runtime.logs import configure_logging
@@ -35,7 +37,7 @@ _SKIP_LOST = "Go on from the oldest message, if Kafka has lost some that were no
 def service(
     context: typer.Context,
     name: Annotated[Service, typer.Argument(metavar="SERVICE", help=f"{', '.join(Service)}.", show_default=False)],
-    host: Annotated[str | None, flag(None, "HOST", "The address to listen on.", "127.0.0.1")] = None,
+    host: server.Host = None,
     port: Annotated[str | None, flag(None, "PORT", "For health, metrics and the API.", "8470 to 8474")] = None,
     data: Annotated[Path | None, flag(None, "DIR", "Where the API keeps its cache.", "a temporary folder")] = None,
     kafka: k.Brokers = None,
@@ -67,20 +69,20 @@ def service(
     max_requests_per_second: access.RequestRate = None,
     max_events_per_second: access.EventRate = None,
     request_timeout: access.RequestTimeout = None,
-    gap: Annotated[str | None, flag("Time", "DURATION", "An outage longer than this is a blind gap.", "10s")] = None,
-    grace: Annotated[str | None, flag("Time", "DURATION", "How long timers wait after a gap.", "30s")] = None,
+    gap: server.Gap = None,
+    grace: server.Grace = None,
     session: Annotated[str | None, flag("Time", "DURATION", "A process silent this long is replaced.", "6s")] = None,
     retention: Annotated[str | None, flag("Time", "DURATION", "Of new topics, and of the API's view.", "30d")] = None,
-    webhook: Annotated[str | None, flag("Output", "URL", "Post every alert and takeover here.")] = None,
-    notify: Annotated[Path | None, flag("Output", "FILE", "A file of channels and routes.")] = None,
-    public_url: Annotated[str | None, flag("Output", "URL", "The API's address, for links in pages.")] = None,
-    influx_url: Annotated[str | None, flag("Output", "URL", "Write history and health to InfluxDB.")] = None,
-    influx_org: Annotated[str | None, flag("Output", "NAME", "Its organisation.", "keystate")] = None,
-    influx_bucket: Annotated[str | None, flag("Output", "NAME", "Its bucket.", "keystate")] = None,
-    influx_ca: Annotated[Path | None, flag("Output", "FILE", "The certificates to trust for it.")] = None,
-    opa_url: Annotated[str | None, flag(None, "URL", "The OPA server that `opa` validators ask.")] = None,
-    log_level: Annotated[str | None, flag("Output", "LEVEL", "debug, info, warning or error.", "info")] = None,
-    log_format: Annotated[str | None, flag("Output", "FORMAT", "json or text.", "text on a terminal")] = None,
+    webhook: server.Webhook = None,
+    notify: server.Notify = None,
+    public_url: server.PublicUrl = None,
+    influx_url: server.InfluxUrl = None,
+    influx_org: server.InfluxOrg = None,
+    influx_bucket: server.InfluxBucket = None,
+    influx_ca: server.InfluxAuthority = None,
+    opa_url: server.OpaUrl = None,
+    log_level: server.LogLevel = None,
+    log_format: server.LogFormat = None,
 ) -> None:
     """Run a service of the cluster, or all five in one process. Start more of one to scale it.
 

@@ -1,3 +1,4 @@
+import gzip
 import random
 import subprocess
 
@@ -67,6 +68,18 @@ def test_it_finds_a_planted_threshold_and_scores_it_on_later_runs(tuned):
 def test_the_diff_applies_keeps_comments_and_moves_a_bound_that_it_would_pass(tuned, form):
     _, text = tuned(planted(), BLOCK, form)
     assert text.decode() == BLOCK.replace(">= 0.3 ", ">= 0.7 ").replace("0.35", "0.75")
+
+
+@pytest.mark.parametrize(("given", "note"), [("s.yaml.gz", "Run gunzip"), ("-", "came from a pipe")])
+def test_the_diff_of_gzipped_or_piped_rules_is_for_the_plain_file(tmp_path, monkeypatch, given, note):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "s.yaml").write_text(BLOCK)
+    (tmp_path / "s.yaml.gz").write_bytes(gzip.compress(BLOCK.encode()))
+    (tmp_path / "events").write_text(planted().text())
+    done = command("tune", "--rules", given, "events", "--format", "diff", stdin=BLOCK.encode())
+    subprocess.run(["git", "apply", "-"], input=done.raw, check=True, capture_output=True)
+    assert "value >= 0.7 " in (tmp_path / "s.yaml").read_text()
+    assert note in done.err
 
 
 def test_it_proposes_nothing_in_noise(tuned):

@@ -1,9 +1,10 @@
+import gzip
 import json
 
 import pytest
 
 from keystate.registry.files import check_files, load_scopes
-from keystate.rules import RulesError, check_scope
+from keystate.rules import RulesError, check_scope, document
 from tests.support.rules import HEAD, problems, scope
 
 CLEAN = HEAD + "description: Café – “quoted”\nstates:\n  größe:\n    criteria: {healthy: value > 1}\n"
@@ -19,6 +20,7 @@ SAVED = {
     "utf-16-be without a mark": CLEAN.encode("utf-16-be"),
     "utf-32": CLEAN.encode("utf-32"),
     "windows-1252": CLEAN.encode("cp1252"),
+    "gzip": gzip.compress(CLEAN.encode("utf-16")),
     "crlf": CLEAN.replace("\n", "\r\n").encode(),
     "cr": CLEAN.replace("\n", "\r").encode(),
     "document marks": f"%YAML 1.1\n---\n{CLEAN}...\n---\n".encode(),
@@ -139,3 +141,30 @@ def test_a_yaml_error_that_names_no_problem_is_still_explained():
     (problem,) = check_scope("version: 1\nscope: s\nscore: >-\n \n  run.slack").problems
     assert problem.line == 5
     assert problem.message.startswith("not valid YAML: more indented")
+
+
+@pytest.mark.parametrize(
+    ("body", "place"),
+    [
+        ("é😀: [" + "1," * 200_000 + "]", "3:99992"),
+        ("a:\n" + "- 1\n" * 100_000, "49997:3"),
+        ("a:\n" + "\t- 1\n" * 100_000, "49997:4"),
+    ],
+    ids=["flow", "block", "tabs"],
+)
+def test_too_many_values_are_refused_before_the_slow_parser_has_read_them(monkeypatch, body, place):
+    read = []
+    monkeypatch.setattr(document, "_scalar", lambda event: read.append(event) or event.value)
+    (problem,) = check_scope(HEAD + body).problems
+    assert str(problem).startswith(f"<rules>:{place}: the file has more than 50,000 values")
+    assert len(read) < 10
+
+
+def test_commas_in_texts_and_comments_are_no_values():
+    many = "1, " * 51_000
+    assert scope(f"# {many}\ndescription: {many}1\nrunbook: '[{many}]'").description == f"{many}1"
+
+
+def test_gzip_that_is_cut_short_is_named(tmp_path):
+    (tmp_path / "a.yaml.gz").write_bytes(SAVED["gzip"][:-12])
+    assert "a.yaml.gz:1:1: the gzip data is damaged or cut short" in str(check_files([tmp_path])[0].problems[0])

@@ -1,6 +1,9 @@
 import asyncio
+import io
 import shutil
+import sys
 from itertools import count
+from pathlib import Path
 
 import pytest
 
@@ -133,3 +136,14 @@ async def test_a_config_map_is_followed_live(tmp_path):
             assert [scope.owner for scope in (await anext(changes)).changed] == [owner]
         stop.set()
         assert [more async for more in changes] == []
+
+
+def test_piped_rules_stay_in_force_while_files_change(watched, monkeypatch):
+    monkeypatch.chdir(watched.folder)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text("piped").encode())))
+    watched.watch = FileWatch([Path("-"), watched.folder])
+    watched.file.write_text(text(owner="second"))
+    Path("patterns").mkdir()
+    Path("patterns/new.yaml").touch()
+    assert watched.after(5) == (["second"], [], 0)
+    assert set(watched.watch.scopes) == {"a", "piped"}

@@ -31,6 +31,7 @@ from keystate.cli.history_options import (
 from keystate.cli.report_text import show, show_json, warn
 from keystate.cli.shares import read_share
 from keystate.cli.spreadsheet import safe_cell
+from keystate.cli.stdin import refuse_stdin_twice
 from keystate.cli.until import UntilOption
 from keystate.messages.times import SECOND, format_time
 from keystate.registry.files import load_scopes
@@ -73,6 +74,7 @@ def main(
     costs, caught = _costs(check_cost, failure_cost), read_share("--catch", catch)
     if not caught:
         raise CannotRun("--catch: a check that catches nothing never pays. Give a share above 0")
+    refuse_stdin_twice(files, rules)
     tracer = Tracer()
     with open_history(files, data, kafka, until) as history:
         history.judge(judging := Judging(load_scopes(rules) if rules else None, tracer))

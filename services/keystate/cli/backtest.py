@@ -17,6 +17,7 @@ from keystate.cli.history_options import (
     rejections,
 )
 from keystate.cli.report_text import Format, show, show_json, warn
+from keystate.cli.stdin import refuse_stdin_twice
 from keystate.cli.until import UntilOption
 from keystate.registry.files import load_scopes
 
@@ -39,6 +40,7 @@ def main(
 
     Recorded agents do not react to new actions. `keystate simulate` lets agents react.
     """
+    refuse_stdin_twice(files, rules, against)
     after, before = Actions(), Actions()
     with open_history(files, data, kafka, until) as history:
         scopes = load_scopes(rules)

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from keystate.registry.files import ScopeFile, check_files
+from keystate.registry.text import name_of
 from keystate.rules.problems import printable
 
 app = typer.Typer(add_completion=False)
@@ -15,7 +16,9 @@ app = typer.Typer(add_completion=False)
 
 @app.command()
 def check(
-    paths: Annotated[list[Path], typer.Argument(help="Scope files, or folders of them.", readable=False)],
+    paths: Annotated[
+        list[Path], typer.Argument(help="Scope files, or folders of them; - is standard input.", readable=False)
+    ],
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 on warnings too.")] = False,
     form: Annotated[Literal["text", "json"], typer.Option("--format", help="json is for programs.")] = "text",
 ) -> None:
@@ -26,7 +29,7 @@ def check(
     errors = len(problems) - warnings
     if form == "json":
         scopes = [
-            {"scope": file.scope.name, "revision": file.scope.revision, "path": str(file.path)}
+            {"scope": file.scope.name, "revision": file.scope.revision, "path": name_of(file.path)}
             for file in files
             if file.scope
         ]
@@ -50,7 +53,7 @@ def _lines(file: ScopeFile) -> list[str]:
             edges=len(scope.edges),
             effects=len(scope.effects),
         )
-        lines.append(printable(f"{file.path}: ok, scope {scope.name}{f' ({parts})' if parts else ''}"))
+        lines.append(printable(f"{name_of(file.path)}: ok, scope {scope.name}{f' ({parts})' if parts else ''}"))
     return lines
 
 

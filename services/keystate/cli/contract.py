@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from keystate.cli.errors import CannotRun
+from keystate.cli.stdin import refuse_stdin_twice
 from keystate.registry.files import load_scopes
 from keystate.rules import RulesError, Scope
 from keystate.rules.contract import Change, diff_scopes
@@ -31,6 +32,7 @@ def diff(
 
     Exits 1 if one is breaking and comes without a new contract_version and a deprecation date.
     """
+    refuse_stdin_twice([old], [new])
     before, after = _load(old), _load(new)
     if len(before) == len(after) == 1 and before.keys() != after.keys():
         raise CannotRun(

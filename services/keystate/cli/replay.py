@@ -15,6 +15,7 @@ import typer
 from keystate.cli.errors import CannotRun
 from keystate.cli.progress import Bar, reading
 from keystate.cli.spreadsheet import csv_header, csv_rows
+from keystate.cli.stdin import refuse_stdin_twice
 from keystate.cli.terminal import printable, write
 from keystate.cli.timeline import Timeline
 from keystate.cli.until import UntilOption, read_until
@@ -56,6 +57,7 @@ def main(
 
     Exits 1 if an event was rejected, and 2 if it could not run.
     """
+    refuse_stdin_twice(files, rules)
     instant, linger = read_until(until)
     limits, watch = _settings()
     try:

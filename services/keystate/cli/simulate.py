@@ -13,6 +13,7 @@ from keystate.analysis.simulation.world import STEPS, CannotSimulate, World
 from keystate.cli.errors import CannotRun
 from keystate.cli.report_text import Format, show, show_json
 from keystate.cli.shares import read_pair, read_share
+from keystate.cli.stdin import refuse_stdin_twice
 from keystate.cli.terminal import printable
 from keystate.collector.export import export_line
 from keystate.messages.times import parse_duration
@@ -65,6 +66,7 @@ def main(
     form: Annotated[Format, typer.Option("--format", help="For people or for programs.")] = Format.TEXT,
 ) -> None:
     """Run made-up agents under these rules. They fail and recover at the rates given, and obey actions."""
+    refuse_stdin_twice(rules, against)
     try:
         new = _one(load_scopes(rules), scope, "--rules")
         old = _one(load_scopes(against), new.name, "--against") if against else None

@@ -12,6 +12,7 @@ from keystate.cli.errors import CannotRun
 from keystate.cli.terminal import paint, printable, wants_color, write
 from keystate.cli.timeline import describe_record
 from keystate.messages.times import format_duration, parse_time
+from keystate.registry.text import STDIN
 
 app = typer.Typer(add_completion=False)
 
@@ -34,6 +35,8 @@ def main(
     """
     paths = paths or [Path()]
     for path in paths:
+        if path == STDIN:
+            raise CannotRun("Tests are found beside their scope's file, so they cannot come from a pipe. Name the file")
         if not os.path.lexists(path):
             raise CannotRun(printable(f"{path}: no such file or folder. Check the path"))
     color = wants_color()

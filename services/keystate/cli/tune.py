@@ -15,6 +15,7 @@ from keystate.cli.errors import CannotRun
 from keystate.cli.history_options import DataOption, FilesArgument, KafkaOption, open_history, rejections
 from keystate.cli.report_text import show, show_json, warn
 from keystate.cli.shares import read_share
+from keystate.cli.stdin import refuse_stdin_twice
 from keystate.cli.until import UntilOption
 from keystate.registry.files import check_files
 from keystate.rules import RulesError
@@ -50,6 +51,7 @@ def main(
     held_out = read_share("--holdout", holdout)
     if held_out in (0, 1):
         raise CannotRun("--holdout: some runs must be searched and some held out. Give a share between 0 and 1")
+    refuse_stdin_twice(files, rules)
     with open_history(files, data, kafka, until, twice=True) as history:
         scope_files = check_files(rules, warnings=False)
         if problems := [problem for file in scope_files for problem in file.problems]:

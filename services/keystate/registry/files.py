@@ -5,13 +5,22 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from keystate.registry.text import STDIN, has_suffix, is_named_gzip, is_test, name_of, read_text, stem_of
 from keystate.rules import Problem, RulesError, Scope, check_scope
-from keystate.rules.document import MOST_BYTES, TOO_LARGE
-from keystate.rules.encoding import decode_text
 
-SUFFIXES = (".yaml", ".yml", ".json")
+__all__ = [
+    "PATTERNS",
+    "PatternFolder",
+    "ScopeFile",
+    "check_file",
+    "check_files",
+    "duplicate",
+    "load_scopes",
+    "read_text",
+    "scope_files",
+]
+
 PATTERNS = "patterns"
-_WIDEST_CHARACTER = 4  # Bytes, in UTF-32. The limit itself is on the text as UTF-8.
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +56,7 @@ def check_files(paths: Iterable[Path], *, warnings: bool = True) -> list[ScopeFi
 
 def check_file(path: Path, *, warnings: bool = True) -> ScopeFile:
     try:
-        checked = check_scope(read_text(path), path=str(path), patterns=PatternFolder(path), warnings=warnings)
+        checked = check_scope(read_text(path), path=name_of(path), patterns=PatternFolder(path), warnings=warnings)
     except RulesError as error:
         return ScopeFile(path, None, error.problems)
     return ScopeFile(path, checked.scope, checked.problems)
@@ -58,18 +67,18 @@ def duplicate(file: ScopeFile, first: Path) -> ScopeFile:
     lines = file.scope.text.splitlines() if file.scope else []
     line = next((number for number, text in enumerate(lines, 1) if text.startswith("scope:")), 1)
     name = file.scope and file.scope.name
-    return _refused(file.path, f"the scope {name!r} is already defined in {first}. Rename or remove one", line)
+    return _refused(file.path, f"the scope {name!r} is already defined in {name_of(first)}. Rename or remove one", line)
 
 
 def scope_files(paths: Iterable[Path]) -> list[Path]:
     """Folders are searched in depth, but for hidden names, tests and patterns. A file named twice counts once."""
     found: dict[str, Path] = {}
     for path in paths:
-        if os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it never raises.
+        if path != STDIN and os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it never raises.
             files = list(_search(path, set()))
         else:
             # A shell's `rules/*.yaml` takes the tests along.
-            files = [] if _is_test(path) and os.path.lexists(path) else [path]
+            files = [] if is_test(path) and os.path.lexists(path) else [path]
         for file in files:
             found.setdefault(os.path.realpath(file), file)
     return list(found.values())
@@ -91,7 +100,7 @@ def _search(folder: Path, seen: set[str]) -> Iterator[Path]:
             continue
         if os.path.isdir(entry):  # noqa: PTH112
             yield from _search(entry, seen)
-        elif entry.suffix.lower() in SUFFIXES and not _is_test(entry) and not _is_pipe(entry):
+        elif has_suffix(entry) and not is_test(entry) and not _is_pipe(entry):
             yield entry
 
 
@@ -103,28 +112,8 @@ def _is_pipe(path: Path) -> bool:
         return False
 
 
-def _is_test(path: Path) -> bool:
-    return path.stem.lower().endswith(".test")
-
-
-def read_text(path: Path) -> str:
-    """Raises `RulesError` if the file cannot be read as text."""
-    try:
-        with path.open("rb") as file:
-            raw = file.read(MOST_BYTES * _WIDEST_CHARACTER + 1)
-        if len(raw) > MOST_BYTES * _WIDEST_CHARACTER:
-            raise RulesError(_refused(path, TOO_LARGE).problems)
-        return decode_text(raw)
-    except OSError as error:
-        refused = _refused(path, f"cannot be read: {error.strerror}. Check the path and its permissions")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        refused = _refused(path, f"these bytes are not text in {error.encoding}. Save the file as UTF-8", line)
-    raise RulesError(refused.problems)
-
-
 def _refused(path: Path, message: str, line: int = 1) -> ScopeFile:
-    return ScopeFile(path, None, (Problem(str(path), line, 1, message),))
+    return ScopeFile(path, None, (Problem(name_of(path), line, 1, message),))
 
 
 class PatternFolder(Mapping[str, str]):
@@ -138,10 +127,11 @@ class PatternFolder(Mapping[str, str]):
         except OSError as error:
             message = f"cannot be read: {error.strerror}. Check its permissions"
             raise RulesError(_refused(scope_file.parent / PATTERNS, message).problems) from None
+        # Where a.yaml stands beside a.yaml.gz, the plain one is the one that gets edited, and so it wins.
         self.files = {
-            entry.stem: entry
-            for entry in entries
-            if entry.suffix.lower() in SUFFIXES and not entry.name.startswith(".") and not _is_test(entry)
+            stem_of(entry): entry
+            for entry in sorted(entries, key=is_named_gzip, reverse=True)
+            if has_suffix(entry) and not entry.name.startswith(".") and not is_test(entry)
         }
 
     def __getitem__(self, name: str) -> str:

@@ -14,7 +14,8 @@ from pathlib import Path
 
 from watchfiles import awatch
 
-from keystate.registry.files import SUFFIXES, PatternFolder, ScopeFile, check_file, check_files, duplicate, scope_files
+from keystate.registry.files import PatternFolder, ScopeFile, check_file, check_files, duplicate, scope_files
+from keystate.registry.text import STDIN, SUFFIXES
 from keystate.rules import Problem, RulesError, Scope
 
 log = logging.getLogger(__name__)
@@ -105,7 +106,7 @@ class FileWatch:
 
     def _stamps(self) -> _Stamps:
         # A folder that is gone stays listed, and is refused: a lost mount is no wish to delete every scope.
-        paths = [path for path in self._paths if path in self._folders or _stamp(path, follow=False)]
+        paths = [path for path in self._paths if path in (*self._folders, STDIN) or _stamp(path, follow=False)]
         return {path: (_stamp(path), *_pattern_stamps(path)) for path in scope_files(paths)}
 
     def _may_be_mid_save(self) -> bool:

@@ -14,6 +14,7 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
 
+from keystate.rules.census import first_value_past
 from keystate.rules.encoding import plain_lines
 from keystate.rules.nodes import Node, Source
 from keystate.rules.problems import Place, Problems, quoted
@@ -53,6 +54,10 @@ class _Unreadable(Exception):
         self.index, self.message = index, message
 
 
+class _PastLimit(_Unreadable):
+    """No other way of reading its white space would help."""
+
+
 def read_document(text: str, problems: Problems, path: str) -> Node | None:
     """Gives None, and reports why, if nothing can be made of the text."""
     if len(text) > MOST_BYTES or len(text.encode(errors="replace")) > MOST_BYTES:
@@ -62,8 +67,8 @@ def read_document(text: str, problems: Problems, path: str) -> Node | None:
     try:
         try:
             return _Reader(source, source.text, problems).document()
-        except _Unreadable:
-            if "\t" not in text and "\xa0" not in text:
+        except _Unreadable as error:
+            if isinstance(error, _PastLimit) or ("\t" not in text and "\xa0" not in text):
                 raise
             return _Reader(source, _with_plain_spaces(source.text), problems).document()
     except _Unreadable as error:
@@ -161,9 +166,9 @@ class _Reader:
         self._nodes += 1
         self._characters += len(value) if isinstance(value, str) else 0
         if depth > MOST_NESTING:
-            raise _Unreadable(index, f"this is nested more than {MOST_NESTING} levels deep. Flatten it")
+            raise _PastLimit(index, f"this is nested more than {MOST_NESTING} levels deep. Flatten it")
         if self._nodes > MOST_NODES or self._characters > MOST_CHARACTERS:
-            raise _Unreadable(
+            raise _PastLimit(
                 index,
                 f"with its aliases written out, the file has more than {MOST_NODES:,} values or "
                 f"{MOST_CHARACTERS:,} characters. Repeat less, or split it",
@@ -184,6 +189,8 @@ def _with_plain_spaces(text: str) -> str:
 def _parse(text: str, source: Source) -> Iterator[Any]:
     # Every file is read as YAML 1.2, whatever it declares. Positions must not move.
     text = _DIRECTIVE.sub(lambda directive: "#" + directive[0][1:], text)
+    if len(text) > MOST_NODES and (index := first_value_past(text, MOST_NODES, MOST_NESTING)) is not None:
+        raise _PastLimit(index, f"the file has more than {MOST_NODES:,} values. Split it, or shorten its schemas")
     parser = YAML(typ="safe", pure=True)
     try:
         yield from parser.parse(text)

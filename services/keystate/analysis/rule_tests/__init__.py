@@ -6,7 +6,8 @@ from pathlib import Path
 
 from keystate.analysis.rule_tests.runner import Outcome, run_test
 from keystate.analysis.rule_tests.script import read_tests
-from keystate.registry.files import PATTERNS, SUFFIXES, load_scopes, read_text
+from keystate.registry.files import PATTERNS, load_scopes
+from keystate.registry.text import SUFFIXES, has_suffix, is_test, read_text, stem_of
 from keystate.rules import RulesError, Scope
 
 __all__ = ["Outcome", "find_tests", "run_beside", "run_file", "run_tests", "test_file_of"]
@@ -19,11 +20,10 @@ def run_beside(paths: Iterable[Path]) -> list[Outcome]:
 
 def run_file(path: Path, match: str = "") -> list[Outcome]:
     """Runs a file of tests against the scope beside it."""
-    beside = _sibling(path, path.stem[: -len(".test")])
+    stem = stem_of(path)[: -len(".test")]
+    beside = _sibling(path, stem)
     if beside is None:
-        fix = (
-            f"{path}:1:1: there is no {path.stem[: -len('.test')]}.yaml beside it. Name tests after their scope's file"
-        )
+        fix = f"{path}:1:1: there is no {stem}.yaml beside it. Name tests after their scope's file"
         return [Outcome("the tests have no scope", str(path), [fix])]
     try:
         (scope,) = load_scopes([beside]).values()
@@ -43,13 +43,14 @@ def run_tests(scope: Scope, path: Path, match: str = "") -> list[Outcome]:
 
 def test_file_of(scope_file: Path) -> Path:
     """Where a scope's tests are, or would be."""
-    return _sibling(scope_file, f"{scope_file.stem}.test") or scope_file.parent / f"{scope_file.stem}.test.yaml"
+    stem = f"{stem_of(scope_file)}.test"
+    return _sibling(scope_file, stem) or scope_file.parent / f"{stem}.yaml"
 
 
 def find_tests(paths: Iterable[Path]) -> list[Path]:
     found: dict[str, Path] = {}
     for path in paths:
-        files: Iterable[Path | None] = [path if _is_test(path) else _sibling(path, f"{path.stem}.test")]
+        files: Iterable[Path | None] = [path if _is_test(path) else _sibling(path, f"{stem_of(path)}.test")]
         for file in _search(path) if os.path.isdir(path) else files:  # noqa: PTH112 - it never raises.
             if file:
                 found.setdefault(os.path.realpath(file), file)
@@ -63,7 +64,7 @@ def _search(root: Path) -> Iterator[Path]:
 
 
 def _is_test(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES and path.stem.lower().endswith(".test")
+    return has_suffix(path) and is_test(path)
 
 
 def _sibling(path: Path, stem: str) -> Path | None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import NormalDist
 
 from msgspec import Struct
@@ -15,6 +16,7 @@ from keystate.analysis.tuning.patch import Edit, edited, edits_of, unified_diff
 from keystate.analysis.tuning.samples import Alarms, Samples
 from keystate.analysis.tuning.search import Setting, best_setting
 from keystate.registry.files import ScopeFile
+from keystate.registry.text import STDIN, is_named_gzip
 from keystate.rules import Scope, check_scope
 from keystate.rules.document import read_document
 from keystate.rules.nodes import Node
@@ -201,9 +203,14 @@ def _least_gain(old: set[LifeKey], new: set[LifeKey], runs: Outcomes, z: float) 
 
 
 def _write_diff(work: _Work, edits: list[Edit], tuning: Tuning) -> None:
-    raw = work.file.path.read_bytes()
-    text = raw.decode(errors="surrogateescape")
-    if b"\0" in raw:
-        text = work.scope.text
+    path, text = work.file.path, work.scope.text
+    if path == STDIN or not path.is_file():
+        path, tuning.note = Path(f"{work.scope.name}.yaml"), "The rules came from a pipe. Apply the diff to their file."
+    elif (raw := path.read_bytes()).startswith(b"\x1f\x8b"):
+        path = path.with_suffix("") if is_named_gzip(path) else path
+        tuning.note = "The file is gzipped. Run gunzip on it for the diff to apply."
+    elif b"\0" in raw:
         tuning.note = "The file is in UTF-16 or UTF-32. Save it as UTF-8 with plain line ends for the diff to apply."
-    tuning.diff = unified_diff(work.file.path, text, edited(text, edits))
+    else:
+        text = raw.decode(errors="surrogateescape")
+    tuning.diff = unified_diff(path, text, edited(text, edits))

@@ -1,5 +1,6 @@
 """`keystate rules pull`."""
 
+import gzip
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
@@ -14,7 +15,7 @@ from keystate.registry.etcd.checkout import Bases, fingerprint, homes
 from keystate.registry.etcd.judgement import as_text, judge, patterns_in
 from keystate.registry.etcd.layout import PATTERNS, RULES
 from keystate.registry.etcd.push import text_at
-from keystate.registry.files import read_text
+from keystate.registry.text import is_named_gzip, read_text
 from keystate.rules.use import built_in_patterns
 
 
@@ -81,10 +82,11 @@ def _check_own_edits(texts: Mapping[str, str], paths: Mapping[str, Path], listin
 
 def _save(path: Path, text: str) -> str:
     try:
-        if path.is_file() and path.read_bytes() == text.encode():
+        content = gzip.compress(text.encode(), mtime=0) if is_named_gzip(path) else text.encode()
+        if path.is_file() and path.read_bytes() == content:
             return "unchanged"
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(text.encode())
+        path.write_bytes(content)
     except OSError as error:
         raise CannotRun(printable(f"Cannot write {path}: {error.strerror}. Choose another folder with --to")) from None
     return "pulled"

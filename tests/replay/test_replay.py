@@ -5,7 +5,7 @@ import json
 import os
 import subprocess
 import sys
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import pytest
@@ -224,7 +224,8 @@ def test_a_long_silence_is_streamed_and_gives_the_records_of_one_leap(by_until):
     leaping.apply(rules_entry(scope, TEN))
     leaping.apply(pause)
 
-    records = runtime.finish(later) if by_until else runtime.judge([(later, Tick(received=later), b"", "", 0)])
+    tick = (later, Tick(received=later), b"", "", 0)
+    records = chain.from_iterable(runtime.finish(later)) if by_until else runtime.judge([tick])
     first = list(islice(records, 5))
     assert runtime.partition.clock < TEN + 10 * 3_600_000
     assert [*first, *records] == list(leaping.apply(Tick(received=later)))

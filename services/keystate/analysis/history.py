@@ -16,7 +16,7 @@ class Follower(Protocol):
     def follow(self, partition: Partition, entry: Entry | None, records: Sequence[Record]) -> None:
         """The records are the entry's own, after those of any timers that were due before it.
 
-        The entry is None where the clock runs on after the last one.
+        The entry is None where the clock runs on through a long silence, or after the last one.
         """
 
 
@@ -61,10 +61,13 @@ class History:
                     _judge(judging, replay, line)
         for judging, replay in replays:
             until = self.until if self.linger is None else replay.partition.clock + self.linger
-            judging.take(replay.partition, None, list(replay.finish(until)))
+            for records in replay.finish(until):
+                judging.take(replay.partition, None, records)
 
 
 def _judge(judging: Judging, replay: Replay, line: Line) -> None:
+    for timed in replay.approach(line):
+        judging.take(replay.partition, None, timed)
     try:
         records = list(replay.judge((line,)))
     except CannotReplay:

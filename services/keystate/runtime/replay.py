@@ -11,8 +11,9 @@ from keystate.engine import Partition, Refused, Watch, rules_entry
 from keystate.messages.limits import DEFAULT_LIMITS, MIB, Limits
 from keystate.messages.log import Entry, Gap, Mark, Rejection, RulesEntry, Tick
 from keystate.messages.records import Record
-from keystate.messages.times import HOUR
+from keystate.messages.times import HOUR, format_time
 from keystate.rules.model import Scope
+from keystate.runtime.silence import LongSilence, cross, longest_leap
 
 Scopes = Mapping[str, Scope]
 
@@ -36,6 +37,10 @@ class Replay:
         self._begun = False
         self._sighted_until = _NEVER
         self._has_rules = bool(scopes)
+        self._exports: set[str] = set()
+        """The files that carry rules. A server wrote their times, so their silences are no slips of the hand."""
+        self._leap = HOUR
+        self._latest: Line | None = None
 
     def apply(self, entry: Entry) -> Sequence[Record]:
         """The records of one entry, after those of the timers that it passes."""
@@ -43,57 +48,71 @@ class Replay:
 
     def judge(self, lines: Iterable[Line], until: int | None = None) -> Iterator[Record]:
         last = _NEVER if until is None else until
-        near = min(last, self.partition.clock + HOUR) if self._begun else -1
+        near = min(last, self.partition.clock + self._leap) if self._begun else -1
         apply = self.partition.apply
         for line in lines:
             if line[0] > near:
                 if line[0] > last:
                     self.stop_before(line[1])
                     return
-                yield from self._approach(_sighted_until(line[1])) if self._begun else self._begin(line[0])
-                near = min(last, line[0] + HOUR)
+                yield from chain.from_iterable(self.approach(line)) if self._begun else self._begin(line[0])
+                near = min(last, line[0] + self._leap)
+            self._latest = line
             entry = line[1]
             if type(entry) is RulesEntry:
-                entry = self._rules(entry)
+                entry = self._rules(entry, line[3])
             try:
                 records = apply(entry)
             except Refused as refusal:
                 records = apply(self._rejection(line, str(refusal)))
+            if type(entry) is RulesEntry:
+                self._leap, near = longest_leap(self.partition), -1
             if records:
                 yield from records
+
+    def approach(self, line: Line) -> Iterable[Sequence[Record]]:
+        """The records of a long silence before this line, a few at a time. `judge` gives them if this is not called."""
+        if self._watched or not self._begun or line[0] <= self.partition.clock + self._leap:
+            return ()
+        fix = "Correct the time that is wrong, or end the run before the silence"
+        real = self._exports.issuperset([line[3], (self._latest or line)[3]])
+        return self._cross(_sighted_until(line[1]), _place(line), fix, real=real)
 
     def stop_before(self, entry: Entry) -> None:
         """Names the first entry that is left out, which tells how far `finish` may run the clock."""
         self._sighted_until = _sighted_until(entry)
 
-    def finish(self, until: int | None = None) -> Iterator[Record]:
+    def finish(self, until: int | None = None) -> Iterator[Sequence[Record]]:
         """Lets the clock run on. A cluster's timers wait for its marks, so past its log that would be an outage."""
         if until is not None and self._begun and not self._watched:
             until = min(until, self._sighted_until)
-            yield from self._approach(until)
-            yield from self.partition.apply(Tick(received=until))
+            yield from self._cross(until, "--until", "Give an earlier time")
+            yield self.partition.apply(Tick(received=until))
 
-    def _approach(self, time: int) -> Iterator[Record]:
-        """Crosses a long silence by the hour: in one leap, years of a paused run's reminders would all be in memory."""
-        partition = self.partition
-        while not self._watched and (wake := partition.next_wake) is not None:
-            if (step := max(wake, partition.clock) + HOUR) >= time:
-                return
-            yield from partition.apply(Tick(received=step))
+    def _cross(self, end: int, place: str | None, fix: str, *, real: bool = False) -> Iterator[Sequence[Record]]:
+        start, before = self.partition.clock, self._latest and _place(self._latest)
+        try:
+            yield from cross(self.partition, end, real=real)
+        except LongSilence as silence:
+            since = f"{format_time(start)}{f' ({before})' if before else ''}"
+            message = f"the clock leaps from {since} to {format_time(end)}, so {silence}. {fix}"
+            raise CannotReplay(f"{place}: {message}" if place else message) from None
 
     def _begin(self, received: int) -> Iterator[Record]:
         self._begun = True
         for scope in self._scopes.values():
             yield from self.partition.apply(rules_entry(scope, received))
+        self._leap = longest_leap(self.partition)
 
-    def _rules(self, own: RulesEntry) -> RulesEntry:
+    def _rules(self, own: RulesEntry, file: str) -> RulesEntry:
         """Loading the same rules again changes nothing, but moves the clock as the log's own entry would have."""
         self._has_rules = True
+        self._exports.add(file)
         return rules_entry(self._scopes[own.scope], own.received) if own.scope in self._scopes else own
 
     def _rejection(self, line: Line, reason: str) -> Rejection:
-        received, entry, raw, name, number = line
-        where = f"{name}:{number}" if name else None
+        received, entry, raw, *_ = line
+        where = _place(line)
         place = f"{where}: " if where else ""
         if isinstance(entry, RulesEntry):
             raise CannotReplay(
@@ -111,6 +130,10 @@ class Replay:
             scope=getattr(entry, "scope", None),
             run=getattr(entry, "run", None),
         )
+
+
+def _place(line: Line) -> str | None:
+    return f"{line[3]}:{line[4]}" if line[3] else None
 
 
 def _sighted_until(entry: Entry) -> int:
@@ -162,7 +185,7 @@ def _replay(
     watch, lines = watch_of(lines, watch)
     runtime = Replay(scopes, limits=limits, watch=watch)
     yield from runtime.judge(lines, until)
-    yield from runtime.finish(until if linger is None else runtime.partition.clock + linger)
+    yield from chain.from_iterable(runtime.finish(until if linger is None else runtime.partition.clock + linger))
 
 
 def watch_of(lines: Iterator[Line], watch: Watch | None = None) -> tuple[Watch | None, Iterator[Line]]:

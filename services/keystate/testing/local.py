@@ -12,6 +12,7 @@ from keystate.messages.log import Entry, Tick
 from keystate.messages.records import ActionRecord, Record, RunRecord, VerdictRecord, kind_of
 from keystate.messages.standing import RunStanding
 from keystate.rules.model import Scope
+from keystate.runtime.silence import LongSilence, cross
 from keystate.sdk.link import Json, Stop
 
 
@@ -31,6 +32,12 @@ class LocalLink:
 
     def advance(self, length: int) -> None:
         with self._changed:
+            try:
+                for records in cross(self._partition, self.now + length):
+                    self._keep(records)
+            except LongSilence as silence:
+                self.now = self._partition.clock
+                raise ValueError(f"{silence}. Advance by less, or resume or end the run first") from None
             self.now += length
             self._apply(Tick(received=self.now))
 
@@ -85,7 +92,9 @@ class LocalLink:
             self._changed.notify_all()
 
     def _apply(self, entry: Entry) -> Sequence[Record]:
-        records = self._partition.apply(entry)
+        return self._keep(self._partition.apply(entry))
+
+    def _keep(self, records: Sequence[Record]) -> Sequence[Record]:
         for key, value in self._partition.take_changes():
             if value is None:
                 self._parts[key.scope, key.run].pop(key.part, None)

@@ -16,6 +16,7 @@ from keystate.rules import Scope
 from keystate.rules.model import Validator
 from keystate.rules.nodes import Node
 from keystate.rules.problems import printable
+from keystate.runtime.silence import MOST_REMINDERS, LongSilence, cross, is_reminder
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,12 +42,17 @@ def run_test(scope: Scope, script: Script) -> Outcome:
     play = _Play(scope, script.start)
     last_event_at = {step.at: index for index, step in enumerate(script.steps) if step.event}
     for index, step in enumerate(script.steps):
-        if step.event:
-            for count in range(step.repeat):
-                play.send(step.event, step.at + count * step.every, step)
-        if step.expect:
-            # Events go before the timers of their instant, so those wait if more events of it are to come.
-            play.check(step.expect, step.until, past=last_event_at.get(step.until, -1) <= index)
+        try:
+            if step.event:
+                for count in range(step.repeat):
+                    play.send(step.event, step.at + count * step.every, step)
+            if step.expect:
+                # Events go before the timers of their instant, so those wait if more events of it are to come.
+                play.check(step.expect, step.until, past=last_event_at.get(step.until, -1) <= index)
+        except LongSilence as silence:
+            fix = "Shorten `at` or `every`, or resume or end the run first"
+            play.failures.append(printable(f"{step.place}: {silence}. {fix}"))
+            break
     play.mind_rejections()
     return Outcome(script.name, str(script.place), play.failures, play.records, script.start)
 
@@ -58,7 +64,7 @@ class _Play:
         self.partition.apply(rules_entry(scope, start))
         self.parts: dict[str, bytes] = {}
         self.records: list[Record] = []
-        self.checked = 0
+        self.checked = self.reminders = 0
         self.ended: RunRecord | None = None
         self.effects: dict[str, EffectRecord] = {}
         self.failures: list[str] = []
@@ -84,8 +90,16 @@ class _Play:
         return effect.validators if effect and event.status == "planned" else ()
 
     def _apply(self, entry: Entry) -> None:
-        for record in self.partition.apply(entry):
+        for records in cross(self.partition, entry.received):
+            self._keep(records)
+        self._keep(self.partition.apply(entry))
+        if self.reminders > MOST_REMINDERS:
+            raise LongSilence(f"the paused run has reminded people over {MOST_REMINDERS:,} times, a test's limit")
+
+    def _keep(self, records: Sequence[Record]) -> None:
+        for record in records:
             self.records.append(record)
+            self.reminders += is_reminder(record)
             if isinstance(record, EffectRecord):
                 self.effects[record.effect] = record
             elif isinstance(record, RunRecord):

@@ -23,6 +23,7 @@ START = 946_684_800_000
 """The start of the year 2000, where a test names no `start`."""
 
 _MOST_REPEATS = 10_000
+_MOST_EVENTS = 100_000
 _OWN_KEYS = ("at", "repeat", "every", "expect")
 _FILLED_IN = ("scope", "run", "run_id", "received")
 
@@ -85,6 +86,8 @@ class _Reader:
             steps.append(self._step(entry, start, steps[-1].until if steps else start))
         if steps and not any(step.expect for step in steps):
             self._error(node, "this test expects nothing. Add an entry like `- expect: {risk: low}`")
+        if (events := sum(step.repeat for step in steps)) > _MOST_EVENTS:
+            self._error(node, f"this test sends {events:,} events, and the limit is {_MOST_EVENTS:,}. Lower `repeat`")
         return Script(str(name), node.place(), start, steps)
 
     def _step(self, node: Node, start: int, now: int) -> Step:

@@ -6,13 +6,14 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 
 from keystate.analysis.simulation.crew import Crew
-from keystate.analysis.simulation.world import World, tasks_of
+from keystate.analysis.simulation.world import CannotSimulate, World, tasks_of
 from keystate.analysis.statistics import Rate, Spread, rate, spread
 from keystate.engine import Partition, rules_entry
 from keystate.messages.log import Entry, Tick
 from keystate.messages.records import ActionRecord, Record, RunRecord
-from keystate.messages.times import SECOND, parse_time
+from keystate.messages.times import SECOND, format_duration, parse_time
 from keystate.rules.model import Scope
+from keystate.runtime.silence import MOST_REMINDERS
 
 _START = parse_time("2026-01-01T00:00:00Z")
 
@@ -42,6 +43,7 @@ class Simulation(Struct, kw_only=True, frozen=True):
 
 def simulate(scope: Scope, world: World, keep: Callable[[Entry], object] = lambda entry: None) -> Simulation:
     """`keep` is given a history that replays to the same records."""
+    _check_pause(scope, world)
     partition, tasks = Partition(), tasks_of(scope, world)
     records: list[Record] = []
 
@@ -86,3 +88,12 @@ def simulate(scope: Scope, world: World, keep: Callable[[Entry], object] = lambd
             for name, policy in scope.policies.items()
         ],
     )
+
+
+def _check_pause(scope: Scope, world: World) -> None:
+    length = world.claim_after + world.pace
+    if length // scope.idle_timeout > MOST_REMINDERS and any(p.type == "takeover" for p in scope.policies.values()):
+        raise CannotSimulate(
+            f"a run that is taken over would stay paused for {format_duration(length)}, and remind people "
+            f"{length // scope.idle_timeout:,} times; the limit is {MOST_REMINDERS:,}. Shorten --claim-after or --pace"
+        )

@@ -1,9 +1,13 @@
-"""Fuzzes the expression compiler: python fuzz/expressions.py -max_total_time=60"""
+"""Fuzzes the expression compiler: python fuzz/expressions.py -max_total_time=60
+
+Add each finding to tests/rules/test_expressions.py.
+"""
 
 import json
-import sys
+import re
 
 import atheris
+from harness import ROOT, fuzz
 
 with atheris.instrument_imports(include=["keystate.rules"]):
     from keystate.rules.expressions.functions import BUILT_IN
@@ -16,7 +20,14 @@ WORDS = [
     *(f"{name}(" for name in BUILT_IN),
     *(" for x in value", "run.effects", "quality.score", "invariants", "null", "1e308", "'a'", "é", "≥", "\\u", "<="),
 ]
-VALUES = (None, True, -1, 0.5, "text", [1, 2.5, None], [[1], {"x": "a"}], {"x": {"x": [True]}})
+VALUES = (None, True, -1, 0.5, 2**63, "text", [1, 2.5, None], [[1], {"x": "a"}], {"x": {"x": [True]}})
+EXAMPLES = re.findall(r"`([^`\n]+)`", (ROOT / "docs" / "expressions.md").read_text())
+SEEDS = [
+    *(re.sub(r"\b(a|b|c|w|x|items|list)\b", "value", example) for example in EXAMPLES),
+    *(f"{name}({given})" for name in BUILT_IN for given in ("value", "value, confidence", "x for x in value if x")),
+    "[[x + y for y in value] for x in value if x != 1][-1][0] % 2 * -value / 3",
+    "1 if value.x['x'][0] and not (0 <= confidence < 1 or 't' in value) else [value, 'a\\n'] + [2]",
+]
 
 
 def run(data: bytes) -> None:
@@ -29,5 +40,4 @@ def run(data: bytes) -> None:
 
 
 if __name__ == "__main__":
-    atheris.Setup(sys.argv, run)
-    atheris.Fuzz()
+    fuzz("expressions", run, map(str.encode, SEEDS), ("==", "!=", ">=", "[-1]", "9223372036854775807", "1e-320"), 256)

@@ -6,33 +6,29 @@ read comes back the same from an export. Add each finding to tests/collector/tes
 
 import sys
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 import atheris
+from harness import ROOT, fuzz
 
 with atheris.instrument_imports(include=["keystate"]):
-    sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+    sys.path.insert(0, str(ROOT))
     from tests.support.readers import SEEDS, check_readers
 
 TOKENS = (
     *('"scope"', '"run"', '"type"', '"time"', '"received"', '"value"', '"error"', '"due"', '"validations"', '"role"'),
     *("null", "true", "NaN", "1e999", "18446744073709551616", "\\ud800", "\\u0000", "9999-12-31T23:59:59Z", "0,5", "%"),
 )
-
-
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        corpus, words = Path(folder, "corpus"), Path(folder, "words")
-        corpus.mkdir()
-        for number, seed in enumerate(SEEDS):
-            (corpus / str(number)).write_bytes(seed)
-        words.write_text("".join('"' + "".join(f"\\x{byte:02x}" for byte in word.encode()) + '"\n' for word in TOKENS))
-        arguments = [sys.argv[0], f"-dict={words}", "-timeout=10", "-max_len=2048", *sys.argv[1:], str(corpus)]
-        atheris.Setup(arguments, lambda data: check_readers(data, Path(folder, "input")))
-        with suppress(KeyboardInterrupt):
-            atheris.Fuzz()
+FILES = [
+    b"\xef\xbb\xbfsep=,\r\nscope,run,type,name,error.kind,cost,time\r\n"
+    b's,7,step,caf\xe9,x,"1,234.5",2026-03-01 10:00 +01\r\n',
+    b"Scope\tRun\tState\tValue\tTimestamp\ns\t1\tx\tTRUE\t13/04/2026 1:05 PM\ns\t1\tx\t1e3\t1772359200000\n",
+    b"| scope | run | state | value |\n|---|---|---|---|\n| s | r | x | 1 |\n",
+    b'```json\n[{"scope": "s", "run": 1,\n "state": "x", "value": [1], "time": 1.5},\n// no\n{"scope": "s"},]\n```',
+    b'[{"role": "user"}, {"role": "assistant", "content": [{"type": "tool_use", "id": "1", "name": "f"}]}]',
+]
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.NamedTemporaryFile(prefix="keystate-fuzz-") as file:
+        fuzz("readers", lambda data: check_readers(data, Path(file.name)), [*SEEDS, *FILES], TOKENS, 2048)

@@ -1,8 +1,12 @@
-"""Fuzzes the scope reader, from bytes to warnings: python fuzz/scopes.py -max_total_time=60"""
+"""Fuzzes the scope reader, from bytes to warnings: python fuzz/scopes.py -max_total_time=60
 
-import sys
+Add each finding to tests/rules/test_files.py or test_compile.py.
+"""
+
+import re
 
 import atheris
+from harness import ROOT, fuzz
 
 with atheris.instrument_imports(include=["keystate.rules"]):
     import keystate.rules.compiler
@@ -20,6 +24,13 @@ SEEDS = [
     b"effects: {f: {approval: {when: intent.a}, reconcile: {wait: 1}}}\nslo: {target: 0.9, hops: {a: {fixed: 1}}}",
     b"use: [loop_detection, {pattern: consensus, with: {voters: [a, b], name: v}}]",
 ]
+EXAMPLES = [path.read_bytes() for path in sorted(ROOT.glob("rules/*.yaml")) if ".test." not in path.name]
+CORPUS = [
+    *(bytes([choice, start, 0]) for choice, seed in enumerate(SEEDS) for start in range(0, len(seed), 8)),
+    *(b"\0\0\0" + re.sub(rb"(?m)^ *#.*\n", b"", example) for example in EXAMPLES),
+]
+KEYS = sorted(set(re.findall(r'"(\w+)": \{', (ROOT / "schemas" / "scope.schema.json").read_text())))
+WORDS = [*(f"{key}: " for key in KEYS), "null", "true", "-1", "1e308", "[]", "{}", "&a ", "*a", "<<: ", "!!str ", "\t"]
 
 
 def run(data: bytes) -> None:
@@ -40,5 +51,4 @@ def run(data: bytes) -> None:
 
 
 if __name__ == "__main__":
-    atheris.Setup(sys.argv, run)
-    atheris.Fuzz()
+    fuzz("scopes", run, CORPUS, WORDS, 3000)

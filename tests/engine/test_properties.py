@@ -153,5 +153,5 @@ def test_steady_reports_leave_the_very_state_that_the_long_way_leaves(hysteresis
         return records, store
 
     short = outcome()
-    monkeypatch.setattr(steady, "absorb", lambda *arguments: False)
+    monkeypatch.setattr(steady, "reading_of", lambda *arguments: None)
     assert short == outcome()

@@ -77,6 +77,28 @@ def random_history(random, length, runs=("r", "s/1", "t")):
     return [*log, Tick(received=now + 900_000)]
 
 
+def steady_history(random, length, runs, upsets=0.02):
+    """Mostly reports that move only a streak and a TTL. An upset is a bad spell, an end, a silence or new rules."""
+    state = "{criteria: {healthy: value > 0.5, failed: value < 0.2}, hysteresis: {worsen: 3, recover: 2}, ttl: 5m}"
+    body = f"remember: 20s\nstates: {{x: {state}, y: {state}}}"
+    now, log = ZERO, [rules(body)]
+    for number in range(length):
+        now += random.choice((0, 0, 1, 200))
+        fields = {"state": random.choice("xy"), "value": random.choice((0.6, 0.9, 1, 2**70))}
+        if random.random() < 10 * upsets:
+            fields["value"] = random.choice((0.1, 0.3))
+        if random.random() < upsets / 2:
+            fields = {"type": "end", "outcome": "success"}
+        if random.random() < 0.5:
+            fields["id"] = str(number - random.randrange(50) * (random.random() < upsets))
+        if random.random() < upsets / 20:
+            now += 280_000
+        if random.random() < upsets / 20:
+            log.append(rules(body.replace("5m", random.choice(("5m", "6m"))), now))
+        log.append(event(now, fields | {"run": f"é{random.randrange(runs)}", "time": now - random.randrange(2)}))
+    return log
+
+
 def _report(random, run):
     value = random.choice((0.05, 0.25, 0.5, 0.75, 0.9, 0.9, 1, 1, "text"))
     return {"state": random.choice(("facts", "facts", "noisy", "noisy", "draft", "draft", "vote")), "value": value}

@@ -5,17 +5,20 @@ A runtime feeds a `Partition`, stores what it returns together with its changes,
 
 from keystate.engine.admission import Refused, objection
 from keystate.engine.effects import intent_hash
+from keystate.engine.journal import caught_up
 from keystate.engine.partition import Partition, rules_entry
 from keystate.engine.sight import Watch
-from keystate.engine.snapshot import Key, SnapshotError, describes, read_clock, read_rules
+from keystate.engine.snapshot import RUN, Key, SnapshotError, describes, read_clock, read_rules
 from keystate.engine.standing import describe
 
 __all__ = [
+    "RUN",
     "Key",
     "Partition",
     "Refused",
     "SnapshotError",
     "Watch",
+    "caught_up",
     "describe",
     "describes",
     "intent_hash",

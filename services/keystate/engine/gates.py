@@ -7,7 +7,7 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 
 from keystate.engine import approvals, claims, effects, handoffs, terms
-from keystate.engine.ledger import REMEMBERED_IDS, Answer, short_hash
+from keystate.engine.ledger import REMEMBERED_IDS, Answer, id_hash
 from keystate.engine.run import forget_oldest
 from keystate.engine.turn import Turn, shortened
 from keystate.engine.values import signature
@@ -25,7 +25,7 @@ def answer(turn: Turn, event: GateEvent) -> None:
     if event.id is None:
         _decide(turn, event, _objections(turn, event))
         return
-    ledger, digest, content = turn.open_ledger(), short_hash(event.id.encode()), _content(event)
+    ledger, digest, content = turn.open_ledger(), id_hash(event.id), _content(event)
     first = ledger.answers.get(digest.hex())
     if first is not None and first.content == content:
         if first.record.allowed and (dangers := list(_no_longer_safe(turn, event))):

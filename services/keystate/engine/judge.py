@@ -12,7 +12,7 @@ from keystate.engine import (
     steps,
     wanting,
 )
-from keystate.engine.ledger import short_hash
+from keystate.engine.ledger import id_hash
 from keystate.engine.snapshot import size_of
 from keystate.engine.turn import Outgrown, Turn
 from keystate.messages import events as e
@@ -148,7 +148,7 @@ def _hear_unjudged(turn: Turn, event: e.Event) -> None:
 def _is_duplicate(turn: Turn, event: e.Event) -> bool:
     if isinstance(event, _NEVER_IGNORED):
         return False
-    ids, digest = turn.open_ledger().ids, short_hash((event.id or "").encode())
+    ids, digest = turn.open_ledger().ids, id_hash(event.id or "")
     if digest in ids:
         return True
     ids.add(digest, turn.touched)

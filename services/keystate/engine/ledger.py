@@ -22,6 +22,10 @@ def short_hash(data: bytes) -> bytes:
     return blake2b(data, digest_size=_HASH_BYTES).digest()
 
 
+def id_hash(event_id: str) -> bytes:
+    return short_hash(event_id.encode())
+
+
 class Seen(Struct, gc=False):
     """The latest 10,000 hashes of something, stored in numbered chunks."""
 

@@ -6,10 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from keystate.engine import gates, judge, lifecycle, revision, steady
 from keystate.engine.admission import Refused, objection
 from keystate.engine.facts import RunFacts
+from keystate.engine.journal import Report
+from keystate.engine.ledger import id_hash
 from keystate.engine.plan import Plan
-from keystate.engine.roster import NEVER, Book, Roster, Slot
+from keystate.engine.roster import Roster
 from keystate.engine.sight import Watch
-from keystate.engine.snapshot import DELETED, RULES, RUN, Key
+from keystate.engine.slots import NEVER, Book, Slot
+from keystate.engine.snapshot import DELETED, RULES, Key, dump
 from keystate.engine.timers import next_timer
 from keystate.engine.turn import Turn
 from keystate.messages.events import BaseEvent, Event, GateEvent, StateEvent
@@ -28,7 +31,8 @@ class Partition:
     """Without a `watch`, every entry advances all timers, and gaps come as entries. With one, timers wait for ticks
     and marks, and a lack of those is a gap.
 
-    `stored` is all that earlier calls of `take_changes` left, in any order.
+    `stored` is all that earlier calls of `take_changes` left, in any order. With a `journal`, a run's stored snapshot
+    can lack its latest steady reports, which `caught_up` adds.
     """
 
     def __init__(
@@ -37,9 +41,10 @@ class Partition:
         watch: Watch | None = None,
         stored: Iterable[tuple[Key, bytes]] = (),
         keep_changes: bool = False,
+        journal: bool = False,
     ) -> None:
         self._watch = watch
-        self._roster = Roster(limits, stored, keep_changes=keep_changes)
+        self._roster = Roster(limits, stored, keep_changes=keep_changes, journal=journal)
         self._sight = self._roster.sight
         self._books = self._roster.books
         self._wakes: list[tuple[int, str, str]] = []
@@ -109,6 +114,12 @@ class Partition:
         """What has to be stored with the records since the last call. A value of None deletes its key."""
         return self._roster.take_changes()
 
+    def newer_snapshot(self, scope: str, run: str) -> bytes | None:
+        """What `caught_up` would give, if the run's stored snapshot is behind. It spares reading the journal."""
+        book = self._books.get(scope)
+        slot = book.slots.get(run) if book else None
+        return dump(slot.run) if slot and slot.behind else None
+
     def _absorb(self, event: StateEvent) -> bool:
         """Takes a steady report, if no timer and no gap can come before it."""
         now, sight, book = event.received, self._sight, self._books.get(event.scope)
@@ -119,11 +130,15 @@ class Partition:
             return False
         if event.time is None or event.time > now:
             event.time = now
-        if not steady.absorb(spec, run.states[event.state], slot.ledger, event, event.time, touched := [RUN]):
+        digest = None
+        if event.id is not None and (slot.ledger is None or (digest := id_hash(event.id)) in slot.ledger.ids):
             return False
-        sight.clock = run.heard_at = now
-        if self._roster.unsaved is not None:
-            self._roster.touch(event.scope, event.run, touched)
+        if (reading := steady.reading_of(spec, data := run.states[event.state], event, event.time)) is None:
+            return False
+        steady.take(run, data, reading, event.time, now)
+        sight.clock = now
+        if digest is not None or self._roster.unsaved is not None:
+            self._roster.save_steady(slot, Report(event.scope, event.run, spec.id, now, event.time, reading, digest))
         return True
 
     def _knows(self, book: Book, event: Event) -> bool:
@@ -252,10 +267,7 @@ class Partition:
 
     def _finish(self, book: Book, slot: Slot, turn: Turn) -> list[Record]:
         slot.ledger = turn.ledger
-        if (unsaved := self._roster.unsaved) is not None:
-            unsaved[book.entry.scope, slot.name, RUN] = None
-            if turn.touched:
-                self._roster.touch(book.entry.scope, slot.name, turn.touched)
+        self._roster.save(slot, turn.touched)
         if turn.evaluated:
             self._file(book, slot)
         return turn.records

@@ -1,52 +1,34 @@
 """The scopes and runs that a partition holds, and which of their parts have yet to be stored."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-
-from msgspec import Struct
 
 from keystate.engine import snapshot
 from keystate.engine.admission import Refused
-from keystate.engine.ledger import Ledger
+from keystate.engine.journal import Journal, Report
 from keystate.engine.plan import Plan
 from keystate.engine.remembered import Ended, Remembered
 from keystate.engine.run import Run
 from keystate.engine.sight import Sight
-from keystate.engine.snapshot import CLOCK, DELETED, ENDED, RULES, RUN, Key, SnapshotError
+from keystate.engine.slots import NEVER, Book, Slot
+from keystate.engine.snapshot import CLOCK, DELETED, ENDED, JOURNAL, RULES, RUN, Key, SnapshotError
 from keystate.messages.limits import Limits
 from keystate.messages.log import RulesEntry
 from keystate.rules import RulesError, compile_scope
 from keystate.rules.model import Scope
 
-NEVER = 1 << 62
-
-
-class Slot(Struct, gc=False):
-    name: str
-    run: Run
-    ledger: Ledger | None = None
-    wake_at: int = NEVER
-    """No timer of the run is due before this. A fresh report moves a TTL without touching it."""
-    live: bool = False
-    """It is counted among the live runs."""
-
-
-class Book(Struct):
-    """One scope: its rules and its runs."""
-
-    plan: Plan
-    entry: RulesEntry
-    deleted: bool = False
-    slots: dict[str, Slot] = {}
-
 
 class Roster:
-    def __init__(self, limits: Limits, stored: Iterable[tuple[Key, bytes]], *, keep_changes: bool) -> None:
+    def __init__(
+        self, limits: Limits, stored: Iterable[tuple[Key, bytes]], *, keep_changes: bool, journal: bool
+    ) -> None:
         self.limits = limits
         self.sight = Sight()
         self.books: dict[str, Book] = {}
         self.remembered = Remembered()
         self.unsaved: dict[tuple[str, str, str], None] | None = {} if keep_changes else None
+        self._journal = Journal()
+        self._journalling = journal
         self._restore(stored)
         self._saved_sight = snapshot.dump(self.sight)
 
@@ -70,7 +52,7 @@ class Roster:
             self.touch(scope, name, [ENDED])
             if self.sight.clock <= ended.forget_at:
                 run = Run("ended", ended.seq, ended.chain, ended.started_at, forget_at=ended.forget_at)
-        slot = book.slots[name] = Slot(name, run)
+        slot = book.slots[name] = Slot(scope, name, run)
         return slot
 
     def close(self, book: Book, slot: Slot, *, remember: bool) -> None:
@@ -78,7 +60,7 @@ class Roster:
         del book.slots[slot.name]
         slot.wake_at = NEVER
         if self.unsaved is not None:
-            self.touch(scope, slot.name, [RUN, *(slot.ledger.parts() if slot.ledger else ())])
+            self.save(slot, slot.ledger.parts() if slot.ledger else ())
         if remember:
             self.remembered.put(scope, slot.name, Ended(run.forget_at or 0, run.seq, run.chain, run.started_at))
             self.touch(scope, slot.name, [ENDED])
@@ -92,11 +74,36 @@ class Roster:
             for part in parts:
                 self.unsaved[scope, run, part] = None
 
+    def save(self, slot: Slot, parts: Sequence[str] = ()) -> None:
+        """The run's snapshot has to be stored again, and these parts of its ledger."""
+        if self.unsaved is None:
+            return
+        if not slot.unsaved:
+            slot.unsaved = True
+            self.unsaved[slot.scope, slot.name, RUN] = None
+            if slot.behind:
+                self.touch(slot.scope, slot.name, self._journal.release(slot))
+        if parts:
+            self.touch(slot.scope, slot.name, parts)
+
+    def save_steady(self, slot: Slot, report: Report) -> None:
+        """Notes a steady report, and the hash of its id."""
+        touched: list[str] = []
+        if report.id_hash is not None and slot.ledger is not None:
+            slot.ledger.ids.add(report.id_hash, touched)
+        if self._journalling and not slot.unsaved:
+            self._journal.note(slot, report, touched)
+        else:
+            self.save(slot, touched)
+
     def take_changes(self) -> list[tuple[Key, bytes | None]]:
         if self.unsaved is None:
             return []
+        for slot in self._journal.due():
+            self.save(slot)
         changes = [(Key(scope, run, part), self._dump(scope, run, part)) for scope, run, part in self.unsaved]
         self.unsaved.clear()
+        changes += self._journal.take_changes()
         if (sight := snapshot.dump(self.sight)) != self._saved_sight:
             self._saved_sight = sight
             changes.append((Key("", "", CLOCK), sight))
@@ -106,7 +113,10 @@ class Roster:
         book = self.books[scope]
         slot = book.slots.get(run)
         if part == RUN:
-            return None if slot is None else snapshot.dump(slot.run)
+            if slot is None:
+                return None
+            slot.unsaved = False
+            return snapshot.dump(slot.run)
         if part == ENDED:
             ended = self.remembered.get(scope, run)
             return None if ended is None else snapshot.dump(ended)
@@ -119,6 +129,7 @@ class Roster:
     def _restore(self, stored: Iterable[tuple[Key, bytes]]) -> None:
         runs: dict[tuple[str, str], Run] = {}
         ledgers: dict[tuple[str, str], dict[str, bytes]] = {}
+        pages: dict[str, bytes] = {}
         deleted = []
         for (scope, name, part), value in stored:
             if part == RUN:
@@ -131,6 +142,8 @@ class Roster:
                 self.books[scope] = self._restore_book(snapshot.read_rules(value))
             elif part == DELETED:
                 deleted.append(scope)
+            elif part.startswith(JOURNAL):
+                pages[part] = value
             else:
                 ledgers.setdefault((scope, name), {})[part] = value
         if lost := {*deleted, *(scope for scope, _ in runs)} - self.books.keys():
@@ -138,7 +151,8 @@ class Roster:
         for scope in deleted:
             self.books[scope].deleted = True
         for (scope, name), run in runs.items():
-            self.books[scope].slots[name] = Slot(name, run, snapshot.load_ledger(ledgers.get((scope, name), {})))
+            self.books[scope].slots[name] = Slot(scope, name, run, snapshot.load_ledger(ledgers.get((scope, name), {})))
+        self._journal.restore(pages, self.books)
 
     def _restore_book(self, entry: RulesEntry) -> Book:
         try:

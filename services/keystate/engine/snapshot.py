@@ -16,7 +16,7 @@ from keystate.messages.log import RulesEntry
 VERSION = 1
 
 # The parts of the partition itself, whose keys have no run.
-CLOCK, RULES, DELETED = "clock", "rules", "deleted"
+CLOCK, RULES, DELETED, JOURNAL = "clock", "rules", "deleted", "journal/"
 # The parts of a run, beside those of its ledger.
 RUN, ENDED = "run", "ended"
 
@@ -50,6 +50,11 @@ def load(value: bytes, shape: type[T]) -> T:
         return msgspec.json.decode(body, type=shape) if body[:1].isascii() else msgspec.msgpack.decode(body, type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise SnapshotError(f"the stored state is damaged ({error}). Restore it from a backup") from error
+
+
+def may_hold(value: bytes, text: str) -> bool:
+    """False only if the stored value has no such text, which is far quicker to tell than to load it."""
+    return value[1:2].isascii() or text.encode() in value
 
 
 def size_of(data: object) -> int:

@@ -49,8 +49,10 @@ class View:
             self._idle.pop().close()
 
     def standing(self, scope: str, run: str, now: int) -> RunStanding | None:
+        if not run:
+            return None
         with self._reading() as db:
-            return _standing(db, scope, run, now)
+            return _standing(db, scope, run, now, self._latest_parts(db, scope, run))
 
     def records(
         self, scope: str, run: str, after: int, limit: int, kinds: Collection[str] = (), most_bytes: float = math.inf
@@ -110,7 +112,8 @@ class View:
                 row.owner, _ = _responsible(revisions.last_rules(db, row.scope), row.name)
                 if row.status in OPEN:
                     if (row.scope, row.run) not in standings:
-                        standings[row.scope, row.run] = _standing(db, row.scope, row.run, now)
+                        parts = stored_parts(db, row.scope, row.run)
+                        standings[row.scope, row.run] = _standing(db, row.scope, row.run, now, parts)
                     standing = standings[row.scope, row.run]
                     row.detail = standing.effects.get(row.effect) if standing else None
         return page
@@ -145,6 +148,13 @@ class View:
         with self._reading() as db:
             return revisions.scope_detail(db, scope)
 
+    def _latest_parts(self, db: sqlite3.Connection, scope: str, run: str) -> dict[str, bytes]:
+        """It makes the first query of its transaction."""
+        parts = stored_parts(db, scope, run)
+        if engine.RUN in parts:
+            parts[engine.RUN] = engine.caught_up(scope, run, parts[engine.RUN], stored_parts(db, "", ""))
+        return parts
+
     @contextmanager
     def _reading(self) -> Iterator[sqlite3.Connection]:
         try:
@@ -159,16 +169,20 @@ class View:
             self._idle.append(db)
 
 
-def _standing(db: sqlite3.Connection, scope: str, run: str, now: int) -> RunStanding | None:
+def stored_parts(db: sqlite3.Connection, scope: str, run: str) -> dict[str, bytes]:
+    stored = db.execute(f"SELECT part, value FROM state WHERE {_OF_RUN}", (scope, run)).fetchall()
+    return {part: value for part, value in stored if engine.describes(part)}
+
+
+def _standing(db: sqlite3.Connection, scope: str, run: str, now: int, parts: dict[str, bytes]) -> RunStanding | None:
     rules = revisions.last_rules(db, scope)
-    if rules is None or not run:
+    if rules is None:
         return None
     row = db.execute(f"SELECT end_seq, last_record, verdicts FROM runs WHERE {_OF_RUN}", (scope, run)).fetchone()
     end_seq, last_record, verdicts = row or (None, None, "{}")
     end = db.execute(f"SELECT body FROM records WHERE {_OF_LIFE} AND seq = ?3", (scope, run, end_seq)).fetchone()
-    stored = db.execute(f"SELECT part, value FROM state WHERE {_OF_RUN}", (scope, run)).fetchall()
     # Past the last record, the state is that of a lone verdict, which must not hide the run that it judges.
-    parts = {part: value for part, value in stored if engine.describes(part)} if last_record is None else {}
+    parts = parts if last_record is None else {}
     ended = json.decode(end[0], type=RunRecord) if end else None
     return engine.describe(rules, run, parts, now, ended=ended, verdicts=json.decode(verdicts))
 

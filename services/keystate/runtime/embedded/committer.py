@@ -3,7 +3,9 @@
 It is synchronous and has no clock of its own. Only what `commit` has returned may be told to anyone.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from keystate.api.ports import Batch
@@ -42,6 +44,7 @@ class Committer:
         self._limits = limits
         self._gap = gap
         self._grace = grace
+        self._committing = threading.Lock()
         self._restore()
         self._in_step = True
         """False while memory may be ahead of the store."""
@@ -53,6 +56,18 @@ class Committer:
 
         If it raises, the next call starts again from what the store holds.
         """
+        with self._committing:
+            return self._commit(batches, rules, objectives)
+
+    @contextmanager
+    def between_commits(self) -> Iterator[Partition | None]:
+        """For any thread. Gives the partition, if it holds just what the store does."""
+        with self._committing:
+            yield self.partition if self._in_step else None
+
+    def _commit(
+        self, batches: Sequence[Batch], rules: Rules | None, objectives: bool
+    ) -> tuple[Commit, list[list[Record]]]:
         if not self._in_step:
             self._restore()
         self._in_step = False
@@ -69,7 +84,7 @@ class Committer:
         return commit, caused
 
     def _restore(self) -> None:
-        self.partition = Partition(self._limits, stored=self._store.state(), keep_changes=True)
+        self.partition = Partition(self._limits, stored=self._store.state(), keep_changes=True, journal=True)
         self.tracker = Tracker(self._store.counts())
 
     def _advance(self, commit: Commit) -> None:

@@ -114,6 +114,8 @@ def open_to_write(folder: Path) -> sqlite3.Connection:
             db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = FULL")
         db.execute("PRAGMA fullfsync = ON")
+        # Some builds write zeros over every page that is freed, which would write the engine's journal twice.
+        db.execute("PRAGMA secure_delete = FAST")
         db.execute("PRAGMA cache_size = -32768")
         # Checkpoints are made on a thread, where no decision waits for them. This one bounds the WAL under load.
         db.execute("PRAGMA wal_autocheckpoint = 16384")

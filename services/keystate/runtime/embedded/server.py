@@ -20,7 +20,6 @@ from keystate.api.ports import Backend
 from keystate.api.waiters import Waiters
 from keystate.engine import SnapshotError
 from keystate.history.influx import Health, InfluxWriter, report_health
-from keystate.history.view import View
 from keystate.messages.records import BlindRecord
 from keystate.messages.times import SECOND
 from keystate.registry.tokens.file import TokenFile
@@ -31,6 +30,7 @@ from keystate.runtime.access import Door
 from keystate.runtime.embedded import influx
 from keystate.runtime.embedded.committer import Committer
 from keystate.runtime.embedded.database import StorageError, damaged, explained, locked
+from keystate.runtime.embedded.live_view import LiveView
 from keystate.runtime.embedded.metrics import CommitMetrics
 from keystate.runtime.embedded.rule_files import follow_rules, log_refused, rules_of, watch_rules
 from keystate.runtime.embedded.settings import EmbeddedSettings
@@ -55,10 +55,12 @@ def run_server(settings: EmbeddedSettings, ready: Callable[[str], None]) -> None
         routes = executor.load_settings(
             settings.notify, revealed(settings.webhook), settings.public_url or url_of(listener, settings)
         )
-        with closing(Store(settings.data)) as store, closing(View(store.path)) as view:
+        with closing(Store(settings.data)) as store:
 
             async def serve() -> None:
-                await _start(settings, store, view, routes, door).serve(watch, listener, ready)
+                server = _start(settings, store, routes, door)
+                with closing(server.view):
+                    await server.serve(watch, listener, ready)
 
             uvloop.run(serve())
     log.info("stopped")
@@ -74,14 +76,12 @@ def _door(settings: EmbeddedSettings) -> Door:
     return door
 
 
-def _start(
-    settings: EmbeddedSettings, store: Store, view: View, routes: executor.Settings, door: Door
-) -> "EmbeddedServer":
+def _start(settings: EmbeddedSettings, store: Store, routes: executor.Settings, door: Door) -> "EmbeddedServer":
     # Runs are many small objects that live long: searching them for cycles would only pause the loop.
     gc.set_threshold(50_000, 20, 100)
     try:
         with explained(store.path):
-            server = EmbeddedServer(settings, store, view, routes, door)
+            server = EmbeddedServer(settings, store, routes, door)
     except (SnapshotError, StoredCountsError, executor.StoredError) as error:
         raise StorageError(f"{store.path}: {error}") from None
     except msgspec.DecodeError as error:
@@ -91,9 +91,7 @@ def _start(
 
 
 class EmbeddedServer:
-    def __init__(
-        self, settings: EmbeddedSettings, store: Store, view: View, routes: executor.Settings, door: Door
-    ) -> None:
+    def __init__(self, settings: EmbeddedSettings, store: Store, routes: executor.Settings, door: Door) -> None:
         self._door = door
         self._settings = settings
         self._store = store
@@ -102,6 +100,7 @@ class EmbeddedServer:
         registry.register(door.sign_in)
         self._metrics = CommitMetrics(registry)
         self._committer = Committer(store, now, limits=settings.limits, gap=settings.gap, grace=settings.grace)
+        self.view = LiveView(store.path, self._committer)
         self._metrics.live_runs.set_function(lambda: self._committer.partition.live_runs)
         self._sink = GroupCommit(self._committer, store, self._publish, self._metrics, settings.gap)
         self._executor = executor.Executor(
@@ -112,10 +111,10 @@ class EmbeddedServer:
         self._influx = InfluxWriter(settings, registry) if settings.influx_url else None
         self._backend = Backend(
             sink=self._sink,
-            view=view,
+            view=self.view,
             waiters=Waiters(),
             objectives=self._objectives,
-            checks=checks_for(settings, view),
+            checks=checks_for(settings, self.view),
             sign_in=door.sign_in,
             hosts=door.hosts,
             limits=settings.limits,

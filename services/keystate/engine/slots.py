@@ -1,0 +1,36 @@
+"""Where a partition keeps a scope and a run."""
+
+from msgspec import Struct
+
+from keystate.engine.ledger import Ledger
+from keystate.engine.plan import Plan
+from keystate.engine.run import Run
+from keystate.messages.log import RulesEntry
+
+NEVER = 1 << 62
+
+
+class Slot(Struct, gc=False):
+    scope: str
+    name: str
+    run: Run
+    ledger: Ledger | None = None
+    wake_at: int = NEVER
+    """No timer of the run is due before this. A fresh report moves a TTL without touching it."""
+    live: bool = False
+    """It is counted among the live runs."""
+    unsaved: bool = False
+    """Its snapshot is among the next changes."""
+    behind: int = 0
+    """The first page of the journal that its stored snapshot lacks, or 0."""
+    ids_behind: tuple[str, ...] = ()
+    """The parts of its ledger that those pages have changed."""
+
+
+class Book(Struct):
+    """One scope: its rules and its runs."""
+
+    plan: Plan
+    entry: RulesEntry
+    deleted: bool = False
+    slots: dict[str, Slot] = {}

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from keystate.cli.rules.pull import _save
+
 RULES = """version: 1
 scope: café
 use: [mine]
@@ -74,3 +76,8 @@ def test_gzipped_tests_are_found_beside_a_gzipped_scope(command, path):
 
 def test_piped_tests_have_no_scope_beside_them(command):
     assert "Name the file" in command("test", "-", stdin=TESTS.encode()).err
+
+
+def test_a_pull_keeps_a_gzipped_file_gzipped():
+    assert [_save(Path("oven.yaml.gz"), RULES) for _ in range(2)] == ["pulled", "unchanged"]
+    assert gzip.decompress(Path("oven.yaml.gz").read_bytes()).decode() == RULES

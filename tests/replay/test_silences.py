@@ -37,7 +37,16 @@ def test_a_wrong_year_is_refused_with_the_lines_on_both_sides(command, name):
     finished = command(name, "--rules", "oven.yaml", "e.jsonl")
     assert finished.code == 2
     assert finished.err.startswith("e.jsonl:1: the clock leaps from 2026-03-01T00:00:00.000Z (e.jsonl:2) to 2126-03-01")
-    assert "'r2' would stay paused through 36524d of silence, and remind people 876,576 times" in finished.err
+    assert "'r2' would stay paused through 36524d of silence" in finished.err
+    assert "at least 876,576 reminders" in finished.err
+
+
+def test_paused_runs_count_together_but_not_over_a_weekend(command, monkeypatch):
+    write(*["2026-03-01"] * 20, "2027-03-01")
+    assert "through 365d of silence" in command("replay", "--rules", "oven.yaml", "e.jsonl").err
+    monkeypatch.setattr(silence, "MOST_REMINDERS", 100)
+    write(*["2026-03-01"] * 20, "2026-03-03")
+    assert command("replay", "--rules", "oven.yaml", "e.jsonl").code == 0
 
 
 @pytest.mark.parametrize("name", ["replay", "analyze"])
@@ -50,18 +59,19 @@ def test_so_is_one_in_until(command, name, until):
 
 def test_a_tiny_idle_timeout_makes_a_short_silence_long(command):
     write("2026-03-01T10:00", "2026-03-01T10:30", rules=RULES + "idle_timeout: 10ms")
-    assert "remind people 180,000 times" in command("replay", "--rules", "oven.yaml", "e.jsonl").err
+    assert "at least 180,000 reminders" in command("replay", "--rules", "oven.yaml", "e.jsonl").err
 
 
 def test_a_century_is_fine_once_a_policy_has_ended_the_pause(command):
     ending = RULES.replace("takeover}}", "takeover}, wait: 5h, then: stop}\n  - {id: stop, action: {type: abort}}")
-    write("2026-03-01", "2126-03-01", rules=ending)
+    write(*["2026-03-01"] * 30, "2126-03-01", rules=ending)
     finished = command("replay", "--rules", "oven.yaml", "e.jsonl", "--format", "jsonl")
     assert (finished.code, finished.err) == (0, "")
-    assert 0 < finished.out.count('"command":"still_paused"') <= 5
+    assert 120 <= finished.out.count('"command":"still_paused"') <= 150
 
 
 def test_the_silences_of_an_export_are_real(command, monkeypatch):
+    monkeypatch.setattr(silence, "USUAL_REMINDERS", 10)
     monkeypatch.setattr(silence, "MOST_REMINDERS", 100)
     write("2026-03-01", "2026-03-11", head=[{"type": "rules", "scope": "oven", "text": RULES, "received": 1}])
     assert command("replay", "e.jsonl", "--format", "jsonl").out.count('"command":"still_paused"') == 239
@@ -101,7 +111,7 @@ def test_a_rule_test_fails_at_the_entry(command, entry, said):
 
 def test_a_simulation_refuses_such_a_pause(command):
     write()
-    finished = command("simulate", "--rules", "oven.yaml", "--claim-after", "36500d")
+    finished = command("simulate", "--rules", "oven.yaml", "--claim-after", "400d")
     assert finished.code == 2
     assert "Shorten --claim-after" in finished.err
 

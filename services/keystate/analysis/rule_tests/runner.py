@@ -16,7 +16,10 @@ from keystate.rules import Scope
 from keystate.rules.model import Validator
 from keystate.rules.nodes import Node
 from keystate.rules.problems import printable
-from keystate.runtime.silence import MOST_REMINDERS, LongSilence, cross, is_reminder
+from keystate.runtime.silence import LongSilence, cross, is_reminder
+
+_MOST_REMINDERS = 10_000
+"""In a whole test, whose records are all kept."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,13 +96,13 @@ class _Play:
         for records in cross(self.partition, entry.received):
             self._keep(records)
         self._keep(self.partition.apply(entry))
-        if self.reminders > MOST_REMINDERS:
-            raise LongSilence(f"the paused run has reminded people over {MOST_REMINDERS:,} times, a test's limit")
 
     def _keep(self, records: Sequence[Record]) -> None:
         for record in records:
-            self.records.append(record)
             self.reminders += is_reminder(record)
+            if self.reminders > _MOST_REMINDERS:
+                raise LongSilence(f"the paused run has reminded people over {_MOST_REMINDERS:,} times, a test's limit")
+            self.records.append(record)
             if isinstance(record, EffectRecord):
                 self.effects[record.effect] = record
             elif isinstance(record, RunRecord):

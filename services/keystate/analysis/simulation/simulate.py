@@ -13,7 +13,7 @@ from keystate.messages.log import Entry, Tick
 from keystate.messages.records import ActionRecord, Record, RunRecord
 from keystate.messages.times import SECOND, format_duration, parse_time
 from keystate.rules.model import Scope
-from keystate.runtime.silence import MOST_REMINDERS
+from keystate.runtime.silence import USUAL_REMINDERS
 
 _START = parse_time("2026-01-01T00:00:00Z")
 
@@ -92,8 +92,8 @@ def simulate(scope: Scope, world: World, keep: Callable[[Entry], object] = lambd
 
 def _check_pause(scope: Scope, world: World) -> None:
     length = world.claim_after + world.pace
-    if length // scope.idle_timeout > MOST_REMINDERS and any(p.type == "takeover" for p in scope.policies.values()):
+    if length // scope.idle_timeout > USUAL_REMINDERS and any(p.type == "takeover" for p in scope.policies.values()):
         raise CannotSimulate(
             f"a run that is taken over would stay paused for {format_duration(length)}, and remind people "
-            f"{length // scope.idle_timeout:,} times; the limit is {MOST_REMINDERS:,}. Shorten --claim-after or --pace"
+            f"{length // scope.idle_timeout:,} times; the limit is {USUAL_REMINDERS:,}. Shorten --claim-after or --pace"
         )

@@ -1,5 +1,8 @@
 import json
 import re
+import resource
+import subprocess
+import sys
 from pathlib import Path
 
 import jsonschema_rs
@@ -41,6 +44,18 @@ def test_init_overwrites_nothing(run):
     with pytest.raises(CannotRun, match="exists already"):
         run("init", "a.yaml")
     assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("a.test.yaml", "mine")]
+
+
+def test_init_names_a_file_that_finds_no_room_and_leaves_none_behind(tmp_path):
+    finished = subprocess.run(
+        [sys.executable, "-B", "-m", "keystate", "init", "a.yaml"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10)),
+    )
+    assert (finished.returncode, finished.stderr[:20]) == (2, "Cannot write a.yaml:")
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_check_exits_1_only_for_errors(run):

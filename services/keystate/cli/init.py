@@ -91,6 +91,7 @@ def init(
 
 
 def _write(files: dict[Path, str]) -> None:
+    made = []
     try:
         for path in files:
             if path.exists():
@@ -98,6 +99,11 @@ def _write(files: dict[Path, str]) -> None:
         for path, text in files.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("x", encoding="utf-8") as file:
+                made.append(path)
                 file.write(text)
     except OSError as error:
-        raise CannotRun(printable(f"Cannot write {error.filename}: {error.strerror}. Choose another path.")) from None
+        # What a full disk has cut short would stand in the way of the next try.
+        for each in made:
+            each.unlink(missing_ok=True)
+        message = f"Cannot write {error.filename or path}: {error.strerror}. Choose another path."
+        raise CannotRun(printable(message)) from None

@@ -98,12 +98,22 @@ class HttpLink:
                 # Servers close idle connections. Asking again is harmless, as every event has an id.
                 if reused and not isinstance(error, TimeoutError) and not stop.is_set():
                     continue
-                raise LinkError(f"no answer from {self._address}: {str(error) or type(error).__name__}") from None
+                problem = f"{str(error) or type(error).__name__}{self._advice(error)}"
+                raise LinkError(f"no answer from {self._address}: {problem}") from None
             if len(self._idle) < _IDLE_CONNECTIONS and not stop.is_set():
                 self._idle.append(connection)
             else:
                 connection.close()
             return self._answer(response, content)
+
+    def _advice(self, error: Exception) -> str:
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return ". For a private authority, set KEYSTATE_TLS_CA to its PEM file, or pass `tls`"
+        if isinstance(error, ssl.SSLError) and "WRONG_VERSION_NUMBER" in str(error):
+            return ". If it serves no TLS, begin the address with http://"
+        if isinstance(error, ConnectionResetError) and not self._tls:
+            return ". If it serves TLS, begin the address with https://"
+        return ""
 
     def _connection(self) -> http.client.HTTPConnection:
         with suppress(IndexError):

@@ -145,8 +145,8 @@ async def connect(settings: KafkaSettings, *, as_service: bool = False) -> Async
 
 def forbidden(settings: KafkaSettings, error: BaseException) -> Halt:
     return Halt(
-        f"Kafka refused this user: {error}. Allow it all operations on the topics, groups and transactional ids "
-        f"that begin with '{settings.prefix}.'."
+        f"Kafka refused this user: {str(error).rstrip('.')}. Allow it all operations on the topics, groups and "
+        f"transactional ids that begin with '{settings.prefix}.'."
     )
 
 

@@ -21,8 +21,10 @@ async def lay_out(admin: Any, settings: KafkaSettings, *, create: bool) -> dict[
     existing = set(await admin.list_topics())
     missing = [name for name in plans(settings) if settings.named(name) not in existing]
     if missing and not create:
+        # Kafka lists only the topics on which a user has some right.
+        hidden = ", or its ACLs hide it from this user" if settings.kafka_user or settings.kafka_cert else ""
         raise Halt(
-            f"Kafka at {settings.kafka} has no topic {settings.named(missing[0])}. Check KEYSTATE_KAFKA and "
+            f"Kafka at {settings.kafka} has no topic {settings.named(missing[0])}{hidden}. Check KEYSTATE_KAFKA and "
             "KEYSTATE_PREFIX, or start the cluster first: its services create their topics."
         )
     # The events topic sets the count for the others, also when two services with different settings start at once.

@@ -3,7 +3,9 @@
 import json
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from itertools import pairwise
 
 import pytest
 
@@ -15,7 +17,8 @@ from tests.support.receiver import Receiver
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(900)]
 
-GAP, TTL, GRACE = 6, 6, 8
+# A stall just short of the gap is no outage, so the TTL must outlast it, and the pause between two reports.
+GAP, TTL, GRACE = 6, 9, 8
 FLEET = f"""
 version: 1
 scope: fleet
@@ -37,13 +40,13 @@ def living_agents(cluster):
             with suppress(*PASSING):
                 cluster.report(*({"scope": "fleet", "run": f"a{n}", "state": "alive", "value": True} for n in range(8)))
 
-    thread = threading.Thread(target=report, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join(120)
+    with ThreadPoolExecutor(1) as pool:
+        reporting = pool.submit(report)
+        try:
+            yield
+        finally:
+            stop.set()
+    reporting.result()  # Agents that crashed would look like a wrong takeover.
 
 
 def outages(hook):
@@ -57,7 +60,7 @@ def outages(hook):
 def take_down(server, hook):
     """Gives a moment in the middle of the outage, once its alert is resolved."""
     server.kill()
-    time.sleep(max(GAP, TTL) + 1)
+    time.sleep(TTL + 1)
     moment = time.time() * 1000
     server.start()
     eventually(lambda: [end for _, end in outages(hook) if end and parse_time(end["time"]) > moment], within=180)
@@ -77,13 +80,16 @@ def test_each_outage_is_one_alert_with_no_takeover_and_no_ladder_climbed(tmp_pat
                 agents_left = time.time() * 1000
         load.assert_whole(hook)
 
-        spans = [
-            (parse_time(alert["parameters"]["since"]), parse_time(end["time"])) for alert, end in outages(hook) if end
-        ]
-        assert [sum(since < moment < until for since, until in spans) for moment in moments] == [1, 1, 1]
         records = cluster.topic("records")
         alerts = [record for record in records if record["kind"] == "action" and record["command"] == "blind"]
-        assert len(alerts) == len(outages(hook)) == [record["kind"] for record in records].count("blind")
+        # A busy machine adds outages of its own, and the alert of the last may still be on its way.
+        eventually(lambda: len(outages(hook)) >= len(alerts), within=150)
+        told = outages(hook)
+        assert len(alerts) == len(told) == [record["kind"] for record in records].count("blind"), told
+        spans = [(parse_time(alert["parameters"]["since"]), parse_time(end["time"])) for alert, end in told if end]
+        assert all(any(since < moment < until for since, until in spans) for moment in moments), (moments, told)
+        # Only a partition that is a whole grace behind the others may tell of the same outage again.
+        assert all(end and end["time"] < later["time"] for (_, end), (later, _) in pairwise(told)), told
 
         actions = [r for r in records if r["kind"] == "action" and r.get("scope") == "fleet"]
         assert [a for a in actions if a["type"] == "takeover" and parse_time(a["time"]) < agents_left] == []

@@ -273,6 +273,16 @@ def test_a_page_sent_just_before_a_crash_is_resolved_though_its_action_then_join
     ]
 
 
+@pytest.mark.parametrize(("moved", "ids"), [("b", ("b",)), ("ab", ("a", "b"))])
+def test_an_id_that_may_have_been_paged_moves_with_its_run(moved, ids):
+    world = World(routed(hook("chat"))).give(action("z", "r1")).give(action("b", "r2"), source=1).run()
+    other = World(world.give(action("a", "r3"), source=1).save().settings)
+    other.stored = {(1, f"member/chat/{name}"): world.stored[1, f"member/chat/{name}"] for name in moved}
+    world.stored = {place: value for place, value in world.stored.items() if place[0] == 0}
+    assert world.restart().give(resolved("z")).run(MINUTE).got("chat")[-1].page_ids == ("z",)
+    assert other.restart().run().give(resolved("a", "b"), source=1).run(MINUTE).got("chat")[-1].page_ids == ids
+
+
 def test_a_restart_adds_no_alias_where_the_order_is_certain():
     world = World(routed(hook("chat"))).give(action("a", "r1"), resolved("a")).run().save()
     world.give(action("b", "r2")).restart().run().give(action("c", "r3"), source=1).save()
@@ -357,8 +367,10 @@ def test_the_stored_sample_of_format_1_opens():
     world = World(routed(hook("chat")))
     world.schedule = Schedule(world.settings, map(bytes.fromhex, SAMPLE.read_text().split()), 0)
     world.run().give(resolved("a", run="r1"), resolved("b", run="r2")).run(MINUTE)
-    assert world.heard("chat") == [("page", "a"), ("resolve", "a")]
-    assert world.got("chat")[-1].tally.count == 2
+    assert [m.kind for m in world.got("chat") if m.action.id == "a"] == ["page", "update", "resolve"]
+    assert [m.kind for m in world.got("chat") if m.action.id == "c"] == ["page", "resolve"]
+    assert world.heard("writer") == [("instruction", "i")]
+    assert (world.got("chat")[-1].tally.count, world.got("chat")[-1].page_ids) == (3, ("a", "d", "b"))
 
 
 @pytest.mark.parametrize(("value", "said"), [(b"\x02{}", "newer"), (b"\x01{", "damaged"), (b"", "damaged")])

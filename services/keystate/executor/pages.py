@@ -62,6 +62,8 @@ class Pages:
             else:
                 self._journal.delete(member)
                 orphans.append(member)
+                if self._repeats:
+                    self._repeats.orphan(member)
         return orphans
 
     def catch_up(self) -> None:
@@ -85,6 +87,9 @@ class Pages:
                 if self._repeats:
                     self._repeats.let_go(member)
                 page = self._pages[member.page_key]
+                if member.maybe_paged and action not in page.aliases:
+                    page.aliases += (action,)
+                    self._journal.put(page)
                 self._open[page.key] -= 1
                 if not self._open[page.key]:
                     del self._open[page.key]
@@ -152,9 +157,8 @@ class Pages:
 
     def _admit(self, page: Page, action: ActionRecord, source: int, now: int, *, announce: bool) -> None:
         if not action.final:
-            if self._repeats and self._repeats.admit(page, source) and action.id not in (page.action.id, *page.aliases):
-                page.aliases += (action.id,)
             member = Member(source=source, home=page.home, page=page.action.id, action=in_brief(action))
+            member.maybe_paged = self._repeats is not None and self._repeats.admit(page, action.id, source)
             self._hold(member)
             self._journal.put(member)
         if announce:

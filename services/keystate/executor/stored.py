@@ -81,13 +81,15 @@ class Page(Struct, tag="page", kw_only=True, omit_defaults=True, gc=False):
         return page_key(self.home, self.action.id)
 
 
-class Member(Struct, tag="member", kw_only=True, gc=False):
+class Member(Struct, tag="member", kw_only=True, omit_defaults=True, gc=False):
     """An action that keeps a page open. It is stored with its own source, which may move without the page's."""
 
     source: int
     home: str
     page: str
     action: ActionRecord
+    maybe_paged: bool = False
+    """Under its own id. That becomes an alias only once it is over: until then another process may page under it."""
 
     @property
     def key(self) -> str:

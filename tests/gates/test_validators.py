@@ -1,11 +1,14 @@
 """Validators in a real server, with an installed package and a real OPA."""
 
+import asyncio
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.support.embedded import Server, keystate
+from keystate.api.vetting.plugins import Plugins
+from tests.support.embedded import Server, eventually, keystate
 from tests.support.servers import Process, answers, free_port, require
 
 RULES = """
@@ -34,6 +37,7 @@ allow if input.payload.region == input.invariants.region
 
 deny contains sprintf("%v may not order that many", [input.agent]) if input.payload.quantity > 10
 """
+SHOP = Path(__file__).with_name("shop")
 ORDER = {"quantity": 2, "needed_by": "2026-03-01", "region": "eu"}
 
 
@@ -49,7 +53,7 @@ def opa(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, opa):
-    environment = {"PYTHONPATH": str(Path(__file__).with_name("shop")), "KEYSTATE_OPA_URL": opa.url}
+    environment = {"PYTHONPATH": str(SHOP), "KEYSTATE_OPA_URL": opa.url}
     with Server(tmp_path_factory.mktemp("shop"), RULES, env=environment) as server:
         yield server
 
@@ -120,8 +124,42 @@ def test_one_that_blocks_times_out_and_holds_up_nothing_else(ask):
 
 
 def test_one_that_keeps_hanging_gets_no_more_threads(ask):
+    eventually(lambda: ask("stuck", True)["allowed"])
     reasons = [ask("stuck", "hang")["reasons"][0] for _ in range(33)]
     assert ["still hanging" in reason for reason in reasons] == [False] * 32 + [True]
+
+
+def test_one_that_crashes_refuses_and_is_started_again(ask):
+    assert ask("moody", "crash")["reasons"] == ["function:moody refused: its process ended before it answered"]
+    assert ask("moody", True)["allowed"]
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True, check=False).stdout
+    return state.strip()[:1] not in ("", "Z")
+
+
+async def test_one_that_keeps_the_global_lock_holds_up_no_other_and_is_replaced(monkeypatch):
+    monkeypatch.syspath_prepend(SHOP)
+    plugins = Plugins(patience=0)
+
+    async def ask(name, payload):
+        return await (await plugins.worker(name)).ask("function", 60, json.dumps({"payload": payload}).encode())
+
+    first = await ask("stuck", "pid")
+    runaway = asyncio.create_task(ask("stuck", "backtrack"))
+    assert await ask("moody", True) is None
+    runaway.cancel()
+    await asyncio.to_thread(eventually, lambda: not is_running(first))
+    assert await ask("stuck", True) is None
+
+
+def test_a_validators_process_does_not_outlive_a_server_that_is_killed(ask, server):
+    pid = ask("moody", "pid")["reasons"][0].split()[-1]
+    assert is_running(pid)
+    server.kill()
+    eventually(lambda: not is_running(pid))
+    server.start()
 
 
 def test_one_that_is_absent_or_broken_refuses(ask):

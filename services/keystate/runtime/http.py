@@ -9,7 +9,7 @@ import uvicorn
 
 from keystate.api.app import create_app
 from keystate.api.ports import Backend, GateCheck
-from keystate.api.vetting import gate_checks
+from keystate.api.vetting.checks import gate_checks
 from keystate.history.view import View
 from keystate.runtime.arrival import bounded_protocol
 from keystate.runtime.settings import Settings, SettingsError, revealed

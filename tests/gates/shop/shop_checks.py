@@ -1,5 +1,7 @@
 """A user's package of validators. This folder is laid out as pip installs one, and goes on the server's path."""
 
+import os
+import re
 import sys
 import threading
 from datetime import date
@@ -33,6 +35,12 @@ def moody(request):
     match request["payload"]:
         case "hang":
             threading.Event().wait()
+        case "backtrack":
+            re.fullmatch(r"(a+)+b", "a" * 100)
+        case "crash":
+            os._exit(1)
+        case "pid":
+            return str(os.getpid())
         case "raise":
             raise ConnectionError("postgres://shop:hunter2@db")
         case "exit":

@@ -10,13 +10,12 @@ from keystate.api.clock import now
 from keystate.api.ports import Batch
 from keystate.api.vetting.opa import Opa
 from keystate.api.vetting.plugins import Plugins
-from keystate.api.vetting.verdicts import Unjudged
+from keystate.api.vetting.verdicts import Unjudged, reason_of
 from keystate.history.view import View
 from keystate.messages.events import EffectEvent, GateEvent, HandoffEvent, StartEvent, Validation
 from keystate.messages.times import SECOND, format_duration
 from keystate.rules.model import Scope, Validator
 
-LONGEST_REASON = 1000
 VIEW_LAG = 2.0
 """Seconds to wait for a `start` that was accepted a moment ago to show in the view."""
 
@@ -40,20 +39,17 @@ class Validators:
         )
 
     async def _ask(self, validator: Validator, request: bytes) -> str | None:
+        seconds = validator.timeout / SECOND
         try:
-            async with asyncio.timeout(validator.timeout / SECOND):
-                if validator.kind == "opa":
-                    objections = await self._opa.ask(validator.reference, request)
-                else:
-                    objections = await self._plugins.ask(validator, request)
+            worker = None if validator.kind == "opa" else await self._plugins.worker(validator.reference)
+            async with asyncio.timeout(seconds):
+                if worker is None:
+                    return reason_of(await self._opa.ask(validator.reference, request))
+                return await worker.ask(validator.kind, seconds, request)
         except TimeoutError:
             return f"it gave no answer within {format_duration(validator.timeout)}"
         except Unjudged as error:
             return str(error)
-        if not objections:
-            return None
-        reason = "; ".join(objections).encode(errors="backslashreplace").decode()
-        return reason if len(reason) <= LONGEST_REASON else f"{reason[: LONGEST_REASON - 1]}…"
 
     async def _invariants(self, event: GateEvent, batch: Batch) -> dict[str, Any]:
         deadline = time.monotonic() + VIEW_LAG

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+LONGEST_REASON = 1000
+
 
 class Unjudged(Exception):
     """The validator could not answer, so the gate refuses. The text is shown to the sender, and holds no secret."""
@@ -19,6 +21,14 @@ def objections_in(answer: object) -> list[str]:
         return [] if answer["allow"] else objections_in(answer.get("reasons") or False) or ["it said no"]
     given = "nothing" if answer is None else f"a value of type {type(answer).__name__}"
     raise Unjudged(f"it gave {given}, and must give true, false, a reason or a list of reasons")
+
+
+def reason_of(objections: list[str]) -> str | None:
+    """One text that can be logged, or None if there is no objection."""
+    if not objections:
+        return None
+    reason = "; ".join(objections).encode(errors="backslashreplace").decode()
+    return reason if len(reason) <= LONGEST_REASON else f"{reason[: LONGEST_REASON - 1]}…"
 
 
 def _text(objection: object) -> str:

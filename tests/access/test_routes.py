@@ -43,7 +43,6 @@ RULES = {
     "GET /readyz": PUBLIC,
     "GET /openapi.json": PUBLIC,
     "GET /docs": PUBLIC,
-    "GET /docs/oauth2-redirect": PUBLIC,
     "GET /": PUBLIC,
     "GET /console/{name}": PUBLIC,
 }
@@ -134,3 +133,10 @@ def test_schemathesis_finds_nothing_with_a_token(server, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-4000:]
     assert "traceback" not in server.log()
+
+
+@pytest.mark.parametrize("part", ["", "/records", "/deliveries"])
+def test_a_run_that_has_not_started_is_not_found(server, part):
+    response = ask(server, server.tokens["agent"], "GET", f"/v1/scopes/office/runs/absent{part}")
+    assert response.status_code == 404
+    assert "has no run 'absent'" in response.json()["error"]

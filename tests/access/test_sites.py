@@ -1,5 +1,7 @@
 """A server without tokens is for this machine, and no server is for the pages of other sites."""
 
+import re
+
 import pytest
 
 from keystate.api.access.hosts import Hosts
@@ -85,3 +87,8 @@ def test_no_sign_in_does_not_switch_tokens_off():
     door.load([], required=True)
     with pytest.raises(Exception, match="401"):
         door.sign_in.authenticate(None)
+
+
+def test_the_reference_takes_from_another_site_only_files_that_are_pinned(unguarded):
+    foreign = re.findall(r"<[^>]*https://[^>]*>", unguarded.http.get("/docs").text)
+    assert [bool(re.search(r'@\d+\.\d+\.\d+/.* integrity="sha384-', tag)) for tag in foreign] == [True, True]

@@ -7,13 +7,14 @@ from fastapi import FastAPI
 
 from keystate.api import console
 from keystate.api.access.sites import RefuseOtherSites
+from keystate.api.counts import SharedCounts
 from keystate.api.errors import handle_errors
 from keystate.api.metrics import ApiMetrics
 from keystate.api.openapi import describe_api
 from keystate.api.paths import RouteAsSent
 from keystate.api.ports import Backend
 from keystate.api.queries import DropBlankParameters
-from keystate.api.routes import a2a, events, health, lists, me, otlp, run, scopes
+from keystate.api.routes import a2a, events, health, lists, me, otlp, reference, run, scopes
 
 # Routes are tried in order, so the busiest come first.
 ROUTERS = (
@@ -26,6 +27,7 @@ ROUTERS = (
     health.router,
     me.router,
     console.router,
+    reference.router,
 )
 
 
@@ -34,12 +36,14 @@ def create_app(backend: Backend) -> FastAPI:
         title="keystate",
         summary="Send the events of agent runs, and hear what to do about them.",
         version=version("keystate"),
+        docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.backend = backend
+    app.state.counts = SharedCounts(backend.view.counts)
     for router in ROUTERS:
         app.include_router(router)
     app.add_middleware(RouteAsSent)

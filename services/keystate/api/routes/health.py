@@ -1,7 +1,6 @@
 """How the server itself is doing."""
 
 from fastapi import APIRouter, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import PlainTextResponse
 from msgspec import Struct, structs
 from prometheus_client import generate_latest
@@ -22,9 +21,9 @@ class Alive(Struct):
 
 @router.get("/v1/status", responses=answers(ServerStatus))
 async def show_status(request: Request, access: MayRead) -> Response:
-    """The clock, whether keystate is blind, and the counts of each scope's runs."""
+    """The clock, whether keystate is blind, and the counts of each scope's runs, which lag if runs are many."""
     backend, allowed = access.backend, access.scopes()
-    counts = {name: Counts() for name in backend.sink.scopes} | await run_in_threadpool(backend.view.counts)
+    counts = {name: Counts() for name in backend.sink.scopes} | await request.app.state.counts.get()
     scopes = {name: counts[name] for name in sorted(counts) if allowed is None or name in allowed}
     return answer(ServerStatus(**structs.asdict(backend.sink.health()), version=request.app.version, scopes=scopes))
 

@@ -72,9 +72,12 @@ def list_records(
 
 @router.get(RUN_PATH + "/deliveries", responses=answers(Deliveries, 404))
 def list_deliveries(access: MayFollow, scope: str, run: str) -> Response:
-    """What became of the run's actions on each channel."""
-    _require_scope(access.backend, scope)
-    return answer({"deliveries": access.backend.view.deliveries(scope, run, PAGE)})
+    """What became of the run's actions on each channel: the latest 1000 results, oldest first."""
+    view = access.backend.view
+    found = view.deliveries(scope, run, PAGE)
+    if not found and view.standing(scope, run, now()) is None:
+        raise _no_run(access.backend, scope, run)
+    return answer({"deliveries": found})
 
 
 @router.get(RUN_PATH, responses=answers(RunStanding, 404))

@@ -52,13 +52,17 @@ def test_a_blind_review_withholds_the_recommendation_until_both_have_decided(run
     run.claim("out", "planned", name="payout", intent={"amount": 5}, recommendation="looks honest")
     page = review(visit, run, "out", "ada")
     expect(page.get_by_text("This is a blind review")).to_be_visible()
+    page.get_by_label("Note").fill("seems fine")
     press(page, "Approve", confirm="Approve")
     expect(page.get_by_text("A second person must also approve it")).to_be_visible()
-    assert "looks honest" not in page.content()
+    of_run = visit(run.url)
+    expect(card(of_run, "Timeline")).to_contain_text("by ada")
+    assert not [text for text in ("looks honest", "seems fine") if text in page.content() + of_run.content()]
 
     page.get_by_label("Your name").fill("grace")
     press(page, "Approve", confirm="Approve")
     expect(card(page, "Recommendation")).to_contain_text("looks honest")
+    expect(card(page, "Recommendation")).to_contain_text("seems fine")
     assert run.standing()["effects"]["out"]["status"] == "authorized"
 
 
@@ -83,6 +87,22 @@ def test_a_plan_that_changes_under_the_reviewer_is_not_approved(run, visit):
     expect(card(page, "Intent")).to_contain_text("9999")
     expect(button(page, "Approve")).to_be_enabled()
     assert run.standing()["effects"]["pay"]["status"] == "planned"
+
+
+def test_what_was_found_of_one_attempt_is_not_recorded_for_the_next(run, visit):
+    run.lose_receipt("pay")
+    page = review(visit, run, "pay", "ada")
+    press(page, "It did not")
+
+    run.claim("pay", "not_committed", agent="grace")
+    run.lose_receipt("pay")
+
+    expect(page.get_by_text("It was settled, and then sent again")).to_be_attached()
+    expect(button(page.get_by_role("dialog"), "Record that it did not")).to_be_disabled()
+    press(page, "Cancel")
+    press(page, "Show the new attempt")
+    expect(button(page, "It did not")).to_be_enabled()
+    assert run.standing()["effects"]["pay"]["status"] == "human_review"
 
 
 def test_unknown_effects_are_settled_with_a_receipt_or_as_not_done(server, run, visit):

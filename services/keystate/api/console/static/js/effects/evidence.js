@@ -7,6 +7,7 @@ import { Card, Notice } from "../parts/layout.js";
 import { Status } from "../parts/status.js";
 import { Relative } from "../parts/time.js";
 import { Exact, Facts, Value } from "../parts/value.js";
+import { isBlind } from "./statuses.js";
 
 export function Intent({ effect, outdated }) {
   const replaced = html`<${Status} of="failed" label="replaced by a new plan" />`;
@@ -58,7 +59,7 @@ export function Evidence({ evidence, states }) {
 }
 
 export function Reviews({ effect: { status, blind, recommendation, reviews = [], reviews_needed } }) {
-  const withheld = blind && status === "planned";
+  const withheld = isBlind({ status, blind });
   if (!withheld && recommendation == null && !reviews.length && !(reviews_needed > 1)) return null;
   return html`
     <${Card} title="Recommendation and reviews"
@@ -67,7 +68,7 @@ export function Reviews({ effect: { status, blind, recommendation, reviews = [],
         ${
           withheld &&
           html`<${Notice} tone="info" title="This is a blind review"
-          lines=${["Decide on the evidence. What the agent recommends is shown once the effect is decided."]} />`
+          lines=${["Decide on the evidence. The agent's advice and reviewers' notes are shown once it is decided."]} />`
         }
         ${recommendation != null && html`<h3>The agent recommends</h3><${Exact} of=${recommendation} />`}
         ${reviews.map(
@@ -77,7 +78,7 @@ export function Reviews({ effect: { status, blind, recommendation, reviews = [],
               <${Status} of=${decision === "approve" ? "approved" : "rejected"} />
               <span>by ${agent}, ${duration(seconds * 1000)} after it was planned</span>
             </div>
-            ${note && html`<blockquote>${note}</blockquote>`}
+            ${note && !withheld && html`<blockquote>${note}</blockquote>`}
           </div>
         `,
         )}

@@ -35,7 +35,7 @@ export function EffectPage({ scope, run, effect }) {
       <div class="badges">${latest && html`<${EffectStatus} of=${latest.status} /><${Freshness} poll=${poll} />`}</div>
     </header>
     ${!latest && html`<${Pending} poll=${poll} />`}
-    ${latest && html`<${Effect} latest=${latest} ...${ofRun.data} refresh=${refresh} />`}
+    ${latest && html`<${Effect} effect=${latest} ...${ofRun.data} refresh=${refresh} />`}
   `;
 }
 
@@ -50,11 +50,31 @@ async function findRow(scope, run, effect) {
 
 const formFor = ({ status }) => (status === "planned" ? Review : UNSETTLED.includes(status) ? Settle : null);
 const samePlan = (a, b) => a.intent_hash === b.intent_hash && a.evidence_hash === b.evidence_hash;
+const CHANGES = {
+  replanned: {
+    lines: ["It was planned again, with another intent or other evidence. The page still shows the old plan."],
+    next: "Show the new plan",
+  },
+  resent: {
+    lines: ["It was settled, and then sent again. What you found may be true only of the earlier attempt."],
+    next: "Show the new attempt",
+  },
+};
+
+function changeBetween(opened, latest) {
+  if (!samePlan(opened, latest)) return CHANGES.replanned;
+  const since = latest.sendings.filter((seq) => !opened.sendings.includes(seq));
+  return since.length > (UNSETTLED.includes(opened.status) ? 0 : 1) ? CHANGES.resent : null;
+}
 
 /** The plan on the page is the one that the person began to read, until they ask for a newer one. */
-function Effect({ latest, standing, records, refresh }) {
+function Effect({ effect, standing, records, refresh }) {
+  const history = records.filter((record) => record.effect === effect.effect);
+  const sendings = history.filter(({ kind, status }) => kind === "effect" && status === "sent").map(({ seq }) => seq);
+  const latest = { ...effect, sendings };
   const [opened, setOpened] = useState(latest);
-  const changed = !samePlan(opened, latest);
+  const change = changeBetween(opened, latest);
+  const changed = Boolean(change);
   const shown = changed ? opened : latest;
   // The form stays after the decision, to show its answer, and is never swapped for another under the pointer.
   const Form = formFor(opened) ?? formFor(latest);
@@ -63,9 +83,8 @@ function Effect({ latest, standing, records, refresh }) {
   const warning =
     changed &&
     html`
-    <${Notice} tone="bad" title="This effect changed while you were looking"
-      lines=${["It was planned again, with another intent or other evidence. The page still shows the old plan."]}>
-      <button type="button" onClick=${reopen}>Show the new plan</button>
+    <${Notice} tone="bad" title="This effect changed while you were looking" lines=${change.lines}>
+      <button type="button" onClick=${reopen}>${change.next}</button>
     <//>
   `;
   const onward =
@@ -74,11 +93,10 @@ function Effect({ latest, standing, records, refresh }) {
     html`
     <button type="button" onClick=${reopen}>${latest.status === "planned" ? "Review it again" : "Settle it"}</button>
   `;
-  const history = records.filter((record) => record.effect === latest.effect);
   return html`
     <div class="split effect">
       <div class="stack">
-        <${Intent} effect=${shown} outdated=${changed} />
+        <${Intent} effect=${shown} outdated=${change === CHANGES.replanned} />
         <${Evidence} evidence=${shown.evidence} states=${standing.states} />
         <${Reviews} effect=${shown} />
       </div>
@@ -92,6 +110,6 @@ function Effect({ latest, standing, records, refresh }) {
       }
       ${!Form && warning}
     </div>
-    <${Timeline} title="History" records=${history} deliveries=${[]} />
+    <${Timeline} title="History" records=${history} effects=${standing.effects} deliveries=${[]} />
   `;
 }

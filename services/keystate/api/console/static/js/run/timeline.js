@@ -2,7 +2,8 @@
 
 import { day, sentence } from "../core/format.js";
 import { html, useState } from "../core/html.js";
-import { visible } from "../core/json.js";
+import { lookUp, visible } from "../core/json.js";
+import { isBlind } from "../effects/statuses.js";
 import { Icon } from "../parts/icon.js";
 import { Card } from "../parts/layout.js";
 import { lookOf } from "../parts/status.js";
@@ -12,7 +13,7 @@ import { isNotable, tell } from "./telling.js";
 
 const PAGE = 100;
 
-export function Timeline({ title = "Timeline", records, deliveries, deepen }) {
+export function Timeline({ title = "Timeline", records, effects, deliveries, deepen }) {
   const [all, setAll] = useState(false);
   const [most, setMost] = useState(PAGE);
   const wanted = all ? records : records.filter(isNotable);
@@ -33,6 +34,7 @@ export function Timeline({ title = "Timeline", records, deliveries, deepen }) {
         ${shown.map(
           (record, index) => html`
           <${Entry} key=${record.seq} record=${record}
+            blind=${record.review && isBlind(lookUp(effects, record.effect) ?? {})}
             opensDay=${!index || day(record.time) !== day(shown[index - 1].time)}
             deliveries=${record.kind === "action" ? deliveries.filter(({ action }) => action === record.id) : []} />
         `,
@@ -48,7 +50,7 @@ export function Timeline({ title = "Timeline", records, deliveries, deepen }) {
   `;
 }
 
-function Entry({ record, opensDay, deliveries }) {
+function Entry({ record, blind, opensDay, deliveries }) {
   const { status, title, reasons, note, value } = tell(record);
   const { tone, icon } = lookOf(status);
   return html`
@@ -60,7 +62,7 @@ function Entry({ record, opensDay, deliveries }) {
         <strong>${visible(title)}</strong>
         ${reasons.map((reason) => html`<p class="muted">${sentence(reason)}</p>`)}
         ${value != null && html`<div><${Value} of=${value} /></div>`}
-        ${note && html`<blockquote>${note}</blockquote>`}
+        ${note && !blind && html`<blockquote>${note}</blockquote>`}
         ${deliveries.slice(-5).map((delivery) => html`<small>${deliveryText(delivery)}</small>`)}
       </div>
     </li>

@@ -67,7 +67,7 @@ def test_it_does_not_grow_with_history_and_spares_most_snapshots():
             store.save(partition)
             saves += sum(key.part == RUN and value != before.get(key) for key, value in store.items())
             longest = max(longest, len(pages(store)))
-    assert 1 < longest <= runs * journal.REPORTS_A_SAVE / batch
+    assert 1 < longest <= (runs + journal.NEIGHBOURS) * journal.REPORTS_A_SAVE / batch
     assert saves < 30_000 / 5
 
 

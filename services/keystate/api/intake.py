@@ -7,6 +7,7 @@ from keystate.api.answers import Receipt, RejectedEvent
 from keystate.api.callers import ANYONE, Caller
 from keystate.api.ports import Backend, Batch
 from keystate.collector.parse import Unreadable, decode_event, rejection
+from keystate.collector.report import quick_reports
 from keystate.messages.events import ApprovalEvent, EffectEvent, GateEvent, HandoffEvent
 from keystate.messages.limits import Limits
 from keystate.messages.log import Rejection
@@ -20,10 +21,11 @@ def read_batch(parts: Sequence[bytes], where: str, limits: Limits) -> Batch:
     """Takes each event as JSON. One that cannot be read becomes its rejection."""
     batch = Batch(where, originals=parts)
     add = batch.entries.append
-    for index, part in enumerate(parts):
+    for index, report in enumerate(quick_reports(parts, limits)):
         try:
-            add(decode_event(part, limits))
+            add(report or decode_event(parts[index], limits))
         except Unreadable as error:
+            part = parts[index]
             reason = f"{error}. {_IF_CLOUDEVENT}" if b'"specversion"' in part else str(error)
             add(rejection(part, reason, where=f"{where}, index {index}", limits=limits))
     return batch

@@ -3,7 +3,7 @@
 from hashlib import sha256
 from typing import Any
 
-from keystate.engine.aggregator import rounded
+from keystate.engine.aggregator import as_shown
 from keystate.engine.facts import RunFacts
 from keystate.engine.reasons import explain_policy, explain_state
 from keystate.engine.run import OpenAlert, PolicyData
@@ -108,7 +108,7 @@ def snapshot(turn: Turn) -> Snapshot:
     turn.seal()  # So that `recent` has what just happened.
     run = turn.run
     return Snapshot(
-        score=rounded(run.score),
+        score=as_shown(run.score),
         risk=run.risk,
         mode=run.mode,
         causes=run.causes,

@@ -1,7 +1,7 @@
 """Rolls states up into stage and run scores, risk and causes."""
 
 from keystate.engine import evaluator, stages
-from keystate.engine.facts import RunFacts, risk_of, score_run, score_stage
+from keystate.engine.facts import RunFacts, risk_of, rounded, score_run, score_stage
 from keystate.engine.run import UNHEALTHY, Shown
 from keystate.engine.turn import Turn
 from keystate.messages.records import ReliabilityRecord
@@ -35,14 +35,14 @@ def update(turn: Turn) -> None:
     _record_change(turn)
 
 
-def rounded(score: float | None) -> float | None:
-    return None if score is None else round(score, 2)
+def as_shown(score: float | None) -> float | None:
+    return None if score is None else rounded(score, 2)
 
 
 def _record_change(turn: Turn) -> None:
     run = turn.run
-    scores = {stage: rounded(data.score) for stage, data in run.stages.items()} if run.stages else {}
-    now = Shown(rounded(run.score), run.risk, run.causes, scores)
+    scores = {stage: as_shown(data.score) for stage, data in run.stages.items()} if run.stages else {}
+    now = Shown(as_shown(run.score), run.risk, run.causes, scores)
     if now != (run.shown or Shown(stages=dict.fromkeys(scores))):
         run.shown = now
         turn.records.append(ReliabilityRecord(score=now.score, risk=now.risk, stages=scores, causes=now.causes))

@@ -1,6 +1,7 @@
 """What expressions see of a run, and the scores that are computed from it."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -150,10 +151,16 @@ def is_number(value: Any) -> bool:
 
 
 def as_score(value: Any) -> float | None:
-    if not is_number(value):
+    if type(value) is not float and type(value) is not int:
         return None
     # 1 - 0.7 is a hair over 0.3 and 1 - 0.9 a hair under 0.1: neither should decide a risk bound.
-    return 0.0 if value <= 0 else 1.0 if value >= 1 else round(float(value), 12)
+    return 0.0 if value <= 0 else 1.0 if value >= 1 else rounded(value, 12)
+
+
+@lru_cache(maxsize=4096)
+def rounded(score: float, places: int) -> float:
+    """`round` goes by way of decimal digits, which is slow, and scores repeat."""
+    return round(score, places)
 
 
 def _lowest(scores: Iterable[float | None]) -> float | None:

@@ -36,7 +36,7 @@ def answer(turn: Turn, event: GateEvent) -> None:
         _decide(turn, event, [f"the id {event.id} was already used for other content: give each event its own"])
     else:
         record = _decide(turn, event, _objections(turn, event))
-        ledger.ids.add(digest, turn.touched)
+        turn.touched += ledger.ids.add(digest)
         ledger.answers[digest.hex()] = Answer(turn.run.seq, content, replace(record, evidence=None))
         turn.touched.append(f"answer/{digest.hex()}")
         if dropped := forget_oldest(ledger.answers, REMEMBERED_IDS):

@@ -2,11 +2,12 @@
 
 A run with such reports is *behind*: its stored state is its snapshot plus the pages since. The runs that have been
 behind longest are saved at a pace that follows the reports, and a page goes once no run needs it. So the journal holds
-at most `REPORTS_A_SAVE` reports for each run that is behind, however long the history is.
+about `REPORTS_A_SAVE` reports for each live run at most, however long the history is.
 """
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from keystate.engine import snapshot, steady
 from keystate.engine.ledger import Ledger
@@ -17,6 +18,8 @@ from keystate.engine.snapshot import JOURNAL, Key, SnapshotError
 REPORTS_A_SAVE = 10
 FEWEST_SAVES = 4
 """In each commit. So light traffic needs no journal, and one that is left over drains."""
+NEIGHBOURS = 64
+"""So many runs that were first stored one after another are saved together, since they share pages of the store."""
 
 
 class Report(Stored):
@@ -38,40 +41,53 @@ class _Page(_Head):
     reports: list[Report]
 
 
+class _Group(NamedTuple):
+    page: int
+    """The first that its runs can need."""
+    number: int
+    slots: list[Slot]
+
+
 class Journal:
     def __init__(self) -> None:
         self._first = self._next = 1
-        self._queue: deque[tuple[int, Slot]] = deque()
-        """Who fell behind on which page, in order. A run that has been saved since is passed over."""
+        self._queue: deque[_Group] = deque()
+        self._open: dict[int, _Group] = {}
+        """The groups in the queue that still take runs."""
         self._noted: list[Report] = []
         self._saved: list[tuple[str, str]] = []
 
-    def note(self, slot: Slot, report: Report, touched: list[str]) -> None:
+    def note(self, slot: Slot, report: Report, touched: Sequence[str] = ()) -> None:
         """`touched` are the parts of the ledger that its id has changed."""
         self._noted.append(report)
-        if not slot.behind or touched:
+        if touched or not slot.behind:
             self._fall_behind(slot, self._next, touched)
 
     def release(self, slot: Slot) -> tuple[str, ...]:
         """The run's snapshot is about to be stored. Gives the parts that have to go with it."""
         self._saved.append((slot.scope, slot.name))
-        parts, slot.behind, slot.ids_behind = slot.ids_behind, 0, ()
+        parts, slot.behind, slot.ids_behind = slot.ids_behind, False, ()
         return parts
 
     def due(self) -> Iterator[Slot]:
         """The runs to release before the next page is taken."""
-        queue, left = self._queue, FEWEST_SAVES + len(self._noted) // REPORTS_A_SAVE
-        while queue:
-            page, slot = queue[0]
-            if slot.behind == page:
-                if not left:
-                    return
-                left -= 1
-                yield slot
-            queue.popleft()
+        left = FEWEST_SAVES + len(self._noted) // REPORTS_A_SAVE
+        while self._queue:
+            group = self._queue[0]
+            # Or else a busy group would never be done, and would keep its page for ever.
+            if self._open.get(group.number) is group:
+                del self._open[group.number]
+            while group.slots:
+                if group.slots[-1].behind:
+                    if not left:
+                        return
+                    left -= 1
+                    yield group.slots[-1]
+                group.slots.pop()
+            self._queue.popleft()
 
     def take_changes(self) -> list[tuple[Key, bytes | None]]:
-        needed = self._queue[0][0] if self._queue else self._next
+        needed = self._queue[0].page if self._queue else self._next
         changes: list[tuple[Key, bytes | None]] = [(_key(page), None) for page in range(self._first, needed)]
         self._first = needed
         if self._queue:
@@ -95,17 +111,20 @@ class Journal:
             except KeyError:
                 lost = f"{report.state} of {report.scope}/{report.run}"
                 raise SnapshotError(f"the stored state lacks {lost}. Restore it from a backup") from None
-            touched: list[str] = []
+            touched: Sequence[str] = ()
             if report.id_hash is not None:
                 slot.ledger = slot.ledger or Ledger()
-                slot.ledger.ids.add(report.id_hash, touched)
+                touched = slot.ledger.ids.add(report.id_hash)
             if not slot.behind or touched:
                 self._fall_behind(slot, page, touched)
 
-    def _fall_behind(self, slot: Slot, page: int, touched: list[str]) -> None:
+    def _fall_behind(self, slot: Slot, page: int, touched: Sequence[str]) -> None:
         if not slot.behind:
-            slot.behind = page
-            self._queue.append((page, slot))
+            slot.behind, number = True, slot.number // NEIGHBOURS
+            if (group := self._open.get(number)) is None:
+                group = self._open[number] = _Group(page, number, [])
+                self._queue.append(group)
+            group.slots.append(slot)
         for part in touched:
             if part not in slot.ids_behind:
                 slot.ids_behind += (part,)

@@ -151,7 +151,7 @@ def _is_duplicate(turn: Turn, event: e.Event) -> bool:
     ids, digest = turn.open_ledger().ids, id_hash(event.id or "")
     if digest in ids:
         return True
-    ids.add(digest, turn.touched)
+    turn.touched += ids.add(digest)
     return False
 
 

@@ -1,5 +1,6 @@
 """The parts of a run that grow with its history. Each is stored apart, so that a report rewrites none of them."""
 
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Any
 
@@ -36,21 +37,28 @@ class Seen(Struct, gc=False):
     def __contains__(self, digest: bytes) -> bool:
         return self.hashes.rfind(digest, max(0, len(self.hashes) - _KEPT_BYTES)) >= 0
 
-    def add(self, digest: bytes, touched: list[str]) -> None:
-        """Notes in `touched` the parts that have to be stored again."""
-        touched.append(f"{self.name}/{self.first_chunk + len(self.hashes) // _CHUNK_BYTES}")
+    def add(self, digest: bytes) -> list[str]:
+        """Gives the parts that have to be stored again."""
+        touched = [_part(self.name, self.first_chunk + len(self.hashes) // _CHUNK_BYTES)]
         self.hashes += digest
         if len(self.hashes) >= _KEPT_BYTES + _CHUNK_BYTES:
-            touched.append(f"{self.name}/{self.first_chunk}")
+            touched.append(_part(self.name, self.first_chunk))
             del self.hashes[:_CHUNK_BYTES]
             self.first_chunk += 1
+        return touched
 
     def parts(self) -> list[str]:
-        return [f"{self.name}/{self.first_chunk + n}" for n in range(-(-len(self.hashes) // _CHUNK_BYTES))]
+        return [_part(self.name, self.first_chunk + n) for n in range(-(-len(self.hashes) // _CHUNK_BYTES))]
 
     def chunk(self, number: int) -> bytes:
         start = (number - self.first_chunk) * _CHUNK_BYTES
         return bytes(self.hashes[start : start + _CHUNK_BYTES]) if start >= 0 else b""
+
+
+@lru_cache(maxsize=1024)
+def _part(name: str, chunk: int) -> str:
+    """One copy serves all the runs that wait to store such a part."""
+    return f"{name}/{chunk}"
 
 
 class EffectData(Stored):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import count
 
 from keystate.engine import snapshot
 from keystate.engine.admission import Refused
@@ -27,6 +28,7 @@ class Roster:
         self.books: dict[str, Book] = {}
         self.remembered = Remembered()
         self.unsaved: dict[tuple[str, str, str], None] | None = {} if keep_changes else None
+        self._numbers = count()
         self._journal = Journal()
         self._journalling = journal
         self._restore(stored)
@@ -52,7 +54,7 @@ class Roster:
             self.touch(scope, name, [ENDED])
             if self.sight.clock <= ended.forget_at:
                 run = Run("ended", ended.seq, ended.chain, ended.started_at, forget_at=ended.forget_at)
-        slot = book.slots[name] = Slot(scope, name, run)
+        slot = book.slots[name] = Slot(scope, name, next(self._numbers), run)
         return slot
 
     def close(self, book: Book, slot: Slot, *, remember: bool) -> None:
@@ -88,9 +90,7 @@ class Roster:
 
     def save_steady(self, slot: Slot, report: Report) -> None:
         """Notes a steady report, and the hash of its id."""
-        touched: list[str] = []
-        if report.id_hash is not None and slot.ledger is not None:
-            slot.ledger.ids.add(report.id_hash, touched)
+        touched = slot.ledger.ids.add(report.id_hash) if report.id_hash and slot.ledger else ()
         if self._journalling and not slot.unsaved:
             self._journal.note(slot, report, touched)
         else:
@@ -151,7 +151,9 @@ class Roster:
         for scope in deleted:
             self.books[scope].deleted = True
         for (scope, name), run in runs.items():
-            self.books[scope].slots[name] = Slot(scope, name, run, snapshot.load_ledger(ledgers.get((scope, name), {})))
+            self.books[scope].slots[name] = Slot(
+                scope, name, next(self._numbers), run, snapshot.load_ledger(ledgers.get((scope, name), {}))
+            )
         self._journal.restore(pages, self.books)
 
     def _restore_book(self, entry: RulesEntry) -> Book:

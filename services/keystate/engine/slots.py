@@ -13,6 +13,8 @@ NEVER = 1 << 62
 class Slot(Struct, gc=False):
     scope: str
     name: str
+    number: int
+    """It rises in the order in which runs are first stored."""
     run: Run
     ledger: Ledger | None = None
     wake_at: int = NEVER
@@ -21,10 +23,10 @@ class Slot(Struct, gc=False):
     """It is counted among the live runs."""
     unsaved: bool = False
     """Its snapshot is among the next changes."""
-    behind: int = 0
-    """The first page of the journal that its stored snapshot lacks, or 0."""
+    behind: bool = False
+    """The journal has reports that its stored snapshot lacks."""
     ids_behind: tuple[str, ...] = ()
-    """The parts of its ledger that those pages have changed."""
+    """The parts of its ledger that those reports have changed."""
 
 
 class Book(Struct):

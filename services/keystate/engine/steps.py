@@ -61,5 +61,5 @@ def _is_repeat(turn: Turn, event: StepEvent) -> bool:
     inputs, digest = turn.open_ledger().inputs, short_hash(signature([event.agent, event.name, event.input]))
     if digest in inputs:
         return True
-    inputs.add(digest, turn.touched)
+    turn.touched += inputs.add(digest)
     return False

@@ -1,7 +1,7 @@
 """What is said of a run when it ends."""
 
 from keystate.engine.actions import state_summaries
-from keystate.engine.aggregator import rounded
+from keystate.engine.aggregator import as_shown
 from keystate.engine.facts import RunFacts
 from keystate.engine.turn import Turn, shortened
 from keystate.messages.records import Hop, Summary
@@ -29,8 +29,8 @@ def summarise(turn: Turn) -> Summary:
         started=format_time(run.started_at),
         duration=(turn.now - run.started_at) / SECOND,
         **RunFacts(turn).counters(),
-        score=rounded(run.score),
-        lowest_score=rounded(run.lowest_score),
+        score=as_shown(run.score),
+        lowest_score=as_shown(run.lowest_score),
         risk=run.risk,
         mode=run.mode,
         causes=run.causes,

@@ -12,19 +12,6 @@ from tests.support.restoring import Store
 from tests.support.transcripts import SCOPE, apply
 
 
-def pages(store):
-    return {key: value for key, value in store.items() if key.part.startswith("journal/")}
-
-
-def drained(store):
-    """What the store holds once a restored partition has had time to save every run."""
-    store = Store(store)
-    partition = store.open(journal=True)
-    while pages(store):
-        store.save(partition)
-    return store
-
-
 def journalled(log, batch):
     store = Store()
     partition = store.open(journal=True)
@@ -52,7 +39,7 @@ def test_it_restores_to_what_snapshots_alone_would_hold(seed, monkeypatch):
                 assert (partition.newer_snapshot(SCOPE, key.run) or store[key]) == plain[key]
                 compared += store[key] != plain[key]
             if random.random() < 0.3:
-                assert drained(store) == plain
+                assert store.drained() == plain
                 partition = store.open(journal=True)
     assert compared > 100
 
@@ -66,21 +53,21 @@ def test_it_does_not_grow_with_history_and_spares_most_snapshots():
             before = dict(store)
             store.save(partition)
             saves += sum(key.part == RUN and value != before.get(key) for key, value in store.items())
-            longest = max(longest, len(pages(store)))
+            longest = max(longest, len(store.pages()))
     assert 1 < longest <= (runs + journal.NEIGHBOURS) * journal.REPORTS_A_SAVE / batch
     assert saves < 30_000 / 5
 
 
 def test_light_traffic_leaves_no_journal():
     log = steady_history(Random(1), 600, runs=30, upsets=0)
-    assert not pages(journalled(log, journal.FEWEST_SAVES))
-    assert pages(journalled(log, 100))
+    assert not journalled(log, journal.FEWEST_SAVES).pages()
+    assert journalled(log, 100).pages()
 
 
 def test_a_partition_without_a_journal_takes_one_over():
     log = steady_history(Random(1), 600, runs=30, upsets=0)
     store = journalled(log, 100)
-    wanted, partition = drained(store), store.open()
+    wanted, partition = store.drained(), store.open()
     for _ in range(30):
         partition.apply(Tick(received=partition.clock))
         store.save(partition)
@@ -89,7 +76,7 @@ def test_a_partition_without_a_journal_takes_one_over():
 
 def test_a_missing_page_or_run_is_damage():
     store = journalled(steady_history(Random(1), 2000, runs=100, upsets=0), 100)
-    numbers = sorted(int(key.part.removeprefix("journal/")) for key in pages(store))
+    numbers = sorted(int(key.part.removeprefix("journal/")) for key in store.pages())
     for lost in ([Key("", "", f"journal/{numbers[1]}")], [key for key in store if key.part == RUN]):
         with pytest.raises(SnapshotError, match="Restore it from a backup"):
             Store({key: value for key, value in store.items() if key not in lost}).open()

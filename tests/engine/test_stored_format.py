@@ -16,7 +16,7 @@ from keystate.engine.snapshot import VERSION
 from keystate.messages.chain import follows
 from keystate.messages.log import decode_entry, encode_entry
 from keystate.messages.records import encode_record
-from tests.support.histories import random_history
+from tests.support.histories import random_history, steady_history
 from tests.support.restoring import Store
 from tests.support.transcripts import apply, brief, event
 
@@ -43,6 +43,15 @@ def test_a_stored_sample_opens_and_goes_on(version):
 
 
 @pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_a_stored_journal_opens_and_goes_on(version):
+    sample = read(SAMPLES / f"v{version}-journal.json.gz")
+    assert len(Store(sample["state"]).pages()) > 1
+    partition = Partition(stored=sample["state"])
+    records = [record for entry in sample["log"] for record in apply(partition, decode_entry(entry))]
+    assert outline(records) == sample["then"]
+
+
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
 def test_a_stored_chain_still_verifies(version):
     chain = [json.loads(text) for text in read(SAMPLES / f"v{version}.json.gz")["chain"]]
     assert len(chain) > 20
@@ -59,22 +68,26 @@ def test_state_that_cannot_be_read_is_refused(spoil, advice):
         Partition(stored=[(key, spoil(value) if key.part == "run" else value) for key, value in state])
 
 
-def write_sample():
-    log, store = random_history(Random(1), 900, runs=tuple("abcdefghijkl")), Store()
-    log.insert(700, event(log[699].received, {"run": "over", "type": "end", "outcome": "success"}))
-    partition = store.open()
-    before = [record for entry in log[:701] for record in apply(partition, entry)]
-    store.save(partition)
-    chain = [record for record in before if record.run == "a" and record.seq]
+def write_sample(name, before, after, **options):
+    store, records = Store(), []
+    partition = store.open(**options)
+    for start in range(0, len(before), 100):
+        records += [record for entry in before[start : start + 100] for record in apply(partition, entry)]
+        store.save(partition)
+    chain = [record for record in records if record.run == "a" and record.seq]
     sample = {
         "state": [(key, b64encode(value).decode()) for key, value in store.items()],
         "chain": [encode_record(record).decode() for n, record in enumerate(chain) if record.seq == n + 1],
-        "log": [encode_entry(entry).decode() for entry in log[701:]],
-        "then": outline(record for entry in log[701:] for record in apply(partition, entry)),
+        "log": [encode_entry(entry).decode() for entry in after],
+        "then": outline(record for entry in after for record in apply(partition, entry)),
     }
-    with (SAMPLES / f"v{VERSION}.json.gz").open("xb") as file:
-        file.write(gzip.compress(json.dumps(sample).encode(), mtime=0))
+    if not (path := SAMPLES / f"{name}.json.gz").exists():
+        path.write_bytes(gzip.compress(json.dumps(sample).encode(), mtime=0))
 
 
 if __name__ == "__main__":
-    write_sample()
+    log = random_history(Random(1), 900, runs=tuple("abcdefghijkl"))
+    ended = event(log[699].received, {"run": "over", "type": "end", "outcome": "success"})
+    write_sample(f"v{VERSION}", [*log[:700], ended], log[700:])
+    log = steady_history(Random(1), 2000, runs=100)
+    write_sample(f"v{VERSION}-journal", log[:1500], log[1500:], journal=True)

@@ -4,12 +4,12 @@ import json
 
 from keystate.api.intake import read_batch
 from keystate.collector.export import export_line
-from keystate.history.view import View
 from keystate.messages.limits import DEFAULT_LIMITS
 from keystate.messages.records import encode_record
 from keystate.rules import compile_scope
 from keystate.runtime.embedded.committer import Committer, Rules
 from keystate.runtime.embedded.export import stored_entries, stored_records
+from keystate.runtime.embedded.live_view import LiveView
 from keystate.runtime.embedded.store import Store
 from keystate.runtime.replay import replay
 
@@ -98,8 +98,8 @@ class Shop:
 
     def open(self):
         self.store = Store(self.data)
-        self.view = View(self.store.path)
         self.committer = Committer(self.store, lambda: self.now)
+        self.view = LiveView(self.store.path, self.committer)
 
     def close(self):
         self.view.close()

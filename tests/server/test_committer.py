@@ -2,10 +2,12 @@
 
 import random
 import sqlite3
+from contextlib import closing
 
 import pytest
 
 from keystate.history.rows import RefusedEdit
+from keystate.history.view import View
 from keystate.messages.times import DAY, HOUR, SECOND, format_time
 from keystate.runtime.embedded.committer import Committer
 from tests.server.shop import RULES, assert_replays, end, event, of_kind, refund, report
@@ -47,6 +49,28 @@ def test_a_failed_commit_leaves_nothing_behind_in_memory(shop):
     assert [(record["state"], record["status"]) for record in of_kind(third, "state")] == [("steady", "failed")]
     assert {record["run"] for record in assert_replays(shop.data)} == {"a"}
     assert shop.committer.tracker.report(shop.committer.partition.scopes["shop"], shop.now).runs == 0
+
+
+def test_every_reader_sees_the_journal_and_none_sees_a_failed_commit(shop):
+    def streaks(view):
+        return {view.standing("shop", run, shop.now).states["steady"].streak for run in runs}
+
+    runs = [f"r{number}" for number in range(50)]
+    shop.send(*(report(run, True, state="steady") for run in runs))
+    shop.send(*(report(run, False, state="steady") for run in runs))
+    assert sum(shop.committer.partition.newer_snapshot("shop", run) is not None for run in runs) > 25
+    with closing(View(shop.store.path)) as outsider:
+        assert streaks(shop.view) == streaks(outsider) == {1}
+    shop.store.db.execute("CREATE TEMP TRIGGER jam BEFORE INSERT ON log BEGIN SELECT raise(FAIL, 'jam'); END")
+    with pytest.raises(sqlite3.Error, match="jam"):
+        shop.send(*(report(run, False, state="steady") for run in runs))
+    assert streaks(shop.view) == {1}
+    shop.close()
+    shop.open()
+    assert shop.send(*(report(run, False, state="steady") for run in runs)) == []
+    assert streaks(shop.view) == {2}
+    assert len(of_kind(shop.send(*(report(run, False, state="steady") for run in runs)), "state")) == len(runs)
+    assert_replays(shop.data)
 
 
 def test_a_start_reads_no_history(shop):

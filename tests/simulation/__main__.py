@@ -7,7 +7,9 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
+from keystate.engine import journal
 from tests.simulation.world import World
 
 STEPS = 120
@@ -16,7 +18,11 @@ MEMORY = Path("/dev/shm")
 
 def simulate(seed):
     """Gives the faults that the seed met. No power is cut here, so waiting for a real disk would prove nothing."""
-    with TemporaryDirectory(dir=MEMORY if MEMORY.is_dir() else None) as folder:
+    with (
+        TemporaryDirectory(dir=MEMORY if MEMORY.is_dir() else None) as folder,
+        # The world has so few runs that a commit would save them all, and leave no journal.
+        patch.object(journal, "FEWEST_SAVES", seed % 2),
+    ):
         world = World(seed, Path(folder))
         try:
             world.run(STEPS)

@@ -10,7 +10,7 @@ from tests.simulation.world import GAPS
 @pytest.mark.parametrize("first", range(0, 200, 50))
 def test_nothing_is_lost_or_renamed_and_all_is_delivered(first):
     faults = sum(map(simulate, range(first, first + 50)), Counter())
-    assert all(faults[gap] for gap in GAPS), faults
+    assert all(faults[gap] for gap in (*GAPS, "crash_with_a_journal")), faults
 
 
 def test_the_simulation_notices_an_outbox_that_forgets(monkeypatch):

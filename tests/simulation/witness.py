@@ -2,11 +2,18 @@
 
 from contextlib import closing
 
+from keystate.engine import Partition
 from keystate.messages.log import Rejection
 from keystate.messages.records import ActionRecord, decode_record, encode_record
 from keystate.runtime.embedded.database import open_to_read
 from keystate.runtime.embedded.export import stored_entries, stored_records
 from keystate.runtime.replay import replay_entries
+from tests.support.restoring import Store
+
+
+def _of_runs(state):
+    """Without what is remembered of ended runs, which is swept when time passes."""
+    return {key: value for key, value in state.items() if key.run and key.part != "ended"}
 
 
 class Witness:
@@ -31,6 +38,13 @@ class Witness:
     def check_nothing_is_lost(self):
         assert self.accepted <= {getattr(entry, "id", None) for entry in stored_entries(self.folder)}
         assert self.told <= set(self._stored())
+
+    def check_the_state_is_that_of_the_log(self, stored):
+        replayed, wanted = Partition(keep_changes=True), Store()
+        for entry in stored_entries(self.folder):
+            replayed.apply(entry)
+        wanted.save(replayed)
+        assert _of_runs(Store(stored).drained()) == _of_runs(wanted)
 
     def check_all_is_delivered(self, channels):
         self.check_nothing_is_lost()

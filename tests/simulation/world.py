@@ -19,6 +19,7 @@ from tests.support.histories import REVISIONS, random_fields
 from tests.support.transcripts import SCOPE, ZERO, rules
 
 RUNS = ("r", "s/1", "t", "u")
+QUIET_REVISION = 2
 CHANNELS = Settings(
     channels={
         "pager": Channel(name="pager", type="webhook", url="", group=False),
@@ -50,12 +51,12 @@ class World:
         self.faults = Counter()
         self.crash_rate = self.random.choice((0.005, 0.02, 0.06))
         self.elapsed, self.clock_error = ZERO, 0
-        self.rules = revision(0)
+        self.rules = revision(self.random.choice((0, QUIET_REVISION)))
         self.sent, self.unanswered, self.dead = [], [], set()
         self._boot()
 
     def run(self, steps):
-        moves = {self._send: 30, self._resend: 3, self._wait: 12, self._deliver: 20, self._save: 8}
+        moves = {self._send: 26, self._chatter: 6, self._resend: 3, self._wait: 12, self._deliver: 20, self._save: 8}
         moves |= {self._jump_clock: 1, self._change_rules: 1, self._flip_channel: 2}
         try:
             for move in self.random.choices(list(moves), weights=list(moves.values()), k=steps):
@@ -64,6 +65,7 @@ class World:
                 except Crash:
                     self._restart()
             self._heal()
+            self.witness.check_the_state_is_that_of_the_log(self.store.state())
         finally:
             self.store.close()
         self.witness.check_all_is_delivered(CHANNELS)
@@ -77,6 +79,7 @@ class World:
             self.schedule.accept(*backlog, 0, self.elapsed)
 
     def _restart(self):
+        self.faults["crash_with_a_journal"] += any(key.part.startswith("journal/") for key, _ in self.store.state())
         self.store.close()
         self.witness.check_nothing_is_lost()
         self.elapsed += self.random.choice((200, 5000, 15_000, 400_000))
@@ -124,9 +127,16 @@ class World:
             self.schedule.accept(commit.outgoing, commit.position, 0, self.elapsed)
 
     def _send(self):
+        self._post([random_fields(self.random, self.random.choice(RUNS)) for _ in range(self.random.randint(1, 5))])
+
+    def _chatter(self):
+        """Reports that mostly change nothing, and so go to the journal."""
+        report = {"scope": SCOPE, "agent": "a", "state": "noisy"}
+        self._post([report | {"run": run, "value": self.random.choice((0.1, 0.5, 0.9, 0.9))} for run in RUNS])
+
+    def _post(self, request):
         events = []
-        for _ in range(self.random.randint(1, 5)):
-            fields = random_fields(self.random, self.random.choice(RUNS))
+        for fields in request:
             events.append(fields | {"id": f"e{len(self.sent)}", "time": self.elapsed})
             self.sent.append(events[-1])
         if self.random.random() < 0.1:

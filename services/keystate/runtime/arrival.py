@@ -10,6 +10,7 @@ from keystate.messages.limits import KIB
 from keystate.messages.times import SECOND, format_duration
 
 HEAD_BYTES = 64 * KIB
+_GOODBYE_SECONDS = 1
 _TOO_LARGE = "the request's URL and headers are over the limit of 64 KiB"
 
 
@@ -33,6 +34,13 @@ class _Bounded(HttpToolsProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._stop_timer()
         super().connection_lost(exc)
+
+    def shutdown(self) -> None:
+        super().shutdown()
+        # TLS would wait for the client's own goodbye, and one that is idle reads nothing.
+        if self.scheme == "https" and self.transport.is_closing():
+            self._stop_timer()
+            self._timer = self.loop.call_later(_GOODBYE_SECONDS, self.transport.abort)
 
     def data_received(self, data: bytes) -> None:
         self._arriving = True

@@ -99,6 +99,16 @@ def test_no_format_speaks_for_another_agent(guarded):
     assert all("may not speak for 'bob'" in response.text for response in responses)
 
 
+@pytest.mark.parametrize(
+    ("path", "name", "status"),
+    [("/v1/a2a", "ada", 200), ("/v1/a2a", "vi", 403), ("/v1/a2a", "wrong", 401), ("/v1/events", "ada", 401)],
+)
+def test_a_push_notification_may_sign_in_by_its_own_token(guarded, path, name, status):
+    headers = {"Authorization": "", "X-A2A-Notification-Token": guarded.tokens.get(name, name)}
+    task = {"id": token_hex(4), "status": {"state": "working"}}
+    assert guarded.http.post(f"{path}?scope=desk", json=task, headers=headers).status_code == status
+
+
 def test_the_rate_limit_is_shared_and_says_when_to_retry(guarded):
     event = pb.Event(scope="desk", run=token_hex(4), step=STEP)
     assert send_as(guarded, "hasty", *[event] * 2000).accepted == 2000

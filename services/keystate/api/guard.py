@@ -30,13 +30,17 @@ class Access:
 
 
 class Needs:
-    def __init__(self, permission: Permission | None) -> None:
+    def __init__(self, permission: Permission | None, token_header: str | None = None) -> None:
         self.permission = permission
+        self._token_header = token_header
 
     async def __call__(self, request: Request) -> Access:
         backend: Backend = request.app.state.backend
         peer = request.scope.get("client")
-        caller = backend.authenticate(request.headers.get("authorization"), peer[0] if peer else "")
+        authorization = request.headers.get("authorization")
+        if not authorization and self._token_header and (token := request.headers.get(self._token_header)):
+            authorization = f"Bearer {token}"
+        caller = backend.authenticate(authorization, peer[0] if peer else "")
         if self.permission and (reason := caller.why_not(self.permission)):
             raise ApiError(403, reason)
         if self.permission is Permission.SEND:

@@ -2,11 +2,12 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 
 from keystate.api.answers import Failure, Receipt, answer
 from keystate.api.bodies import read_body
-from keystate.api.guard import MaySend
+from keystate.api.callers import Permission
+from keystate.api.guard import Access, Needs
 from keystate.api.openapi import body_of, either, failures
 from keystate.api.translated import take_translated, translated
 from keystate.collector.a2a import Address, translate_updates
@@ -14,6 +15,9 @@ from keystate.collector.fields import LONGEST_ID
 from keystate.collector.translation import Translation
 
 router = APIRouter(tags=["Other ways in"])
+
+# A2A's Python SDK 0.3 never sends a push notification's credentials, only its `token`.
+_MayPush = Annotated[Access, Depends(Needs(Permission.SEND, "x-a2a-notification-token"))]
 
 _UPDATE = {"type": "object", "description": "A Task or TaskStatusUpdateEvent: bare, wrapped, or a JSON-RPC result."}
 _CONTENT = {
@@ -34,7 +38,7 @@ def _name(description: str) -> Any:
 @router.post("/v1/a2a", responses=_RESPONSES, openapi_extra=_REQUEST)
 async def send_task_updates(
     request: Request,
-    access: MaySend,
+    access: _MayPush,
     scope: Annotated[str | None, _name("For a task with no `keystate.scope` in its metadata.")] = None,
     run: Annotated[str | None, _name("A run that the task is part of. Else the task is the run.")] = None,
     state: Annotated[str | None, _name("Also report the task's state as this state.")] = None,

@@ -27,6 +27,18 @@ def test_what_may_be_on_its_way_is_not_written_off_by_accident(desk):
     assert desk.on_effect(*SETTLE, "--not-committed", "--force") == (0, "p1 is not_committed.\n")
 
 
+def test_what_was_sent_twice_is_written_off_only_for_its_latest_sending(desk):
+    send(desk)
+    desk.claim("not_committed")
+    send(desk)
+    desk.claim("unknown")
+    assert "add --send 2" in desk.on_effect(*SETTLE, "--not-committed")[1]
+    code, said = desk.on_effect(*SETTLE, "--not-committed", "--send", 1)
+    assert (code, desk.status()) == (1, "human_review")
+    assert "the latest is send 2" in said
+    assert desk.on_effect(*SETTLE, "--not-committed", "--send", 2) == (0, "p1 is not_committed.\n")
+
+
 def test_a_mistake_changes_nothing(desk):
     desk.claim("planned", amount=5)
     assert desk.on_effect(*SETTLE, "--receipt", "r") == (1, "p1 is authorized, so there is nothing to settle.\n")

@@ -122,12 +122,15 @@ def test_a_slow_reconciler_cannot_free_a_later_attempt(sandbox, run):
     assert status(sandbox) == ["sent"]
 
 
-def test_a_late_not_committed_is_never_sent(client, network, run_id):
+def test_a_late_not_committed_cannot_free_a_later_attempt(client, network, server, run_id):
     run = client.start("shop", run_id)
     with run.effect("payment", "p1", {"amount": 50}) as effect:
         network.fault = lambda body: 401
         effect.not_committed()
+    claim = {"scope": "shop", "run": run_id, "type": "effect", "effect": "p1", "name": "payment"}
+    server.send(*(claim | {"status": s, "intent": {"amount": 50}} for s in ("not_committed", "planned", "sent")))
     network.fault = lambda body: None
+    eventually(lambda: "speaks of send 1" in str(server.records("shop", run_id, "gate")[-1]))
     assert run.standing().effects["p1"].status == "sent"
 
 

@@ -46,6 +46,9 @@ def settle(
         bool, typer.Option("--not-committed", help="It did not happen, so an agent may send it again.")
     ] = False,
     force: Annotated[bool, typer.Option("--force", help="With --not-committed: even if it may be on its way.")] = False,
+    send: Annotated[
+        int | None, typer.Option(min=1, help="With --not-committed: which sending you looked up, if it had several.")
+    ] = None,
     name: ledger.NameOption = None,
     note: ledger.NoteOption = None,
     url: UrlOption = None,
@@ -57,7 +60,8 @@ def settle(
     ledger.require_name(name, token)
     remote = Remote(url, token)
     # A receipt for the wrong effect is not just refused: it puts that effect in human review.
-    status = ledger.effect_of(remote, scope, run, effect)["status"]
+    known = ledger.effect_of(remote, scope, run, effect)
+    status, sends = known["status"], known["sends"]
     if status not in UNSETTLED:
         ledger.say([f"{effect} is {status}, so there is nothing to settle."])
         raise typer.Exit(1)
@@ -66,7 +70,14 @@ def settle(
             f"{effect!r} has only just been sent, and may still arrive; it would then happen twice. "
             "Wait until it is unknown, or add --force if you know that its agent has stopped."
         )
-    claim = {"status": "not_committed"} if receipt is None else {"status": "confirmed", "receipt": _receipt(receipt)}
+    if not_committed and send is None and sends > 1:
+        raise CannotRun(
+            f"{effect!r} has been sent {sends} times, and the latest is {status} since {known['since']}. "
+            f"If that is the one that did not happen, add --send {sends}."
+        )
+    claim: dict[str, Any] = {"status": "not_committed", "send": send or sends}
+    if receipt is not None:
+        claim = {"status": "confirmed", "receipt": _receipt(receipt)}
     event = {"type": "effect", "scope": scope, "run": run, "effect": effect, "agent": name, "note": note}
     gate, *_ = ledger.through_gate(remote, event | claim)
     ledger.say([f"{effect} is {gate['status']}."])

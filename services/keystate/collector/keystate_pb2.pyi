@@ -207,7 +207,7 @@ class Handoff(_message.Message):
     def __init__(self, edge: _Optional[str] = ..., payload: _Optional[_Union[Value, _Mapping]] = ..., context: _Optional[_Union[Value, _Mapping]] = ..., invariants: _Optional[_Union[Value, _Mapping]] = ..., contract_version: _Optional[int] = ...) -> None: ...
 
 class Effect(_message.Message):
-    __slots__ = ("effect", "status", "name", "intent", "receipt", "evidence", "recommendation", "note")
+    __slots__ = ("effect", "status", "name", "intent", "receipt", "evidence", "recommendation", "note", "send")
     EFFECT_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
@@ -216,6 +216,7 @@ class Effect(_message.Message):
     EVIDENCE_FIELD_NUMBER: _ClassVar[int]
     RECOMMENDATION_FIELD_NUMBER: _ClassVar[int]
     NOTE_FIELD_NUMBER: _ClassVar[int]
+    SEND_FIELD_NUMBER: _ClassVar[int]
     effect: str
     status: str
     name: str
@@ -224,7 +225,8 @@ class Effect(_message.Message):
     evidence: Value
     recommendation: Value
     note: str
-    def __init__(self, effect: _Optional[str] = ..., status: _Optional[str] = ..., name: _Optional[str] = ..., intent: _Optional[_Union[Value, _Mapping]] = ..., receipt: _Optional[_Union[Value, _Mapping]] = ..., evidence: _Optional[_Union[Value, _Mapping]] = ..., recommendation: _Optional[_Union[Value, _Mapping]] = ..., note: _Optional[str] = ...) -> None: ...
+    send: int
+    def __init__(self, effect: _Optional[str] = ..., status: _Optional[str] = ..., name: _Optional[str] = ..., intent: _Optional[_Union[Value, _Mapping]] = ..., receipt: _Optional[_Union[Value, _Mapping]] = ..., evidence: _Optional[_Union[Value, _Mapping]] = ..., recommendation: _Optional[_Union[Value, _Mapping]] = ..., note: _Optional[str] = ..., send: _Optional[int] = ...) -> None: ...
 
 class Approval(_message.Message):
     __slots__ = ("effect", "decision", "intent_hash", "evidence_hash", "note")

@@ -139,6 +139,7 @@ def _effect(fields: Fields, common: Common) -> Event:
         evidence=fields.data.get("evidence"),
         recommendation=fields.data.get("recommendation"),
         note=fields.text("note"),
+        send=fields.count("send"),
     )
 
 

@@ -32,6 +32,8 @@ def objections(turn: Turn, event: EffectEvent) -> Iterator[str]:
     if status not in ALLOWED_FROM[event.status]:
         standing = _STANDING.get(status) or f"is {'already ' if status in ('sent', 'confirmed') else ''}{status}"
         yield f"{event.effect} {standing}, so it cannot be {event.status} now"
+    if event.status in ("not_committed", "unknown") and data and event.send not in (None, data.leaves):
+        yield f"this speaks of send {event.send} of {event.effect}, but the latest is send {data.leaves}: look that up"
     if event.status == "planned":
         yield from _against_plan(turn, event, data)
     elif event.status == "sent":

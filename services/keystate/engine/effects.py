@@ -124,4 +124,4 @@ def _reconcile(turn: Turn, effect: str, data: EffectData) -> None:
     turn.touched.append(f"effect/{effect}")
     reason = f"the outcome of {label(effect, data)} is unknown: look it up, and report confirmed or not_committed"
     record = tell(turn, "reconcile", "reconcile", effect, data, reason)
-    record.target, record.attempt = reconcile.target, data.reconciliations
+    record.target, record.attempt, record.parameters["send"] = reconcile.target, data.reconciliations, data.leaves

@@ -227,6 +227,7 @@ def _of_effect(turn: Turn, data: EffectData) -> s.EffectStanding:
         intent=data.intent,
         intent_hash=data.intent_hash,
         planned_by=data.planned_by,
+        sends=data.leaves,
         receipt=data.receipt,
         expires_at=_time(data.due_at) if data.status in UNSENT else None,
         approvers=list(approvals.approvers(turn, data)),

@@ -132,6 +132,8 @@ class EffectEvent(BaseEvent, tag="effect", kw_only=True):
     recommendation: Any = None
     """With `planned`: what the agent advises. A blind review sees it only after the decision."""
     note: str | None = None
+    send: int | None = None
+    """With `not_committed` or `unknown`: which sending of the effect it speaks of, from 1."""
     validations: tuple[Validation, ...] = ()
 
 

@@ -62,6 +62,8 @@ class EffectStanding(Struct, kw_only=True):
     intent: Any
     intent_hash: str | None
     planned_by: str | None
+    sends: int = 0
+    """How often it has had leave to be sent, over all its plans."""
     receipt: Any = None
     expires_at: str | None = None
     approvers: list[str] = []

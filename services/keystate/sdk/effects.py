@@ -50,6 +50,8 @@ class Ledger:
         self._agent = agent
         self._intent = exact(intent, "An effect's intent")
         self.effect = Effect(name, effect, exact(self._intent, "An effect's intent"))
+        self._send: int | None = None
+        """Which sending of the effect this is about. A late word on it must not be taken for the next one's fate."""
 
     @classmethod
     def to_reconcile(cls, channel: Channel, agent: str | None, action: Action) -> "Ledger":
@@ -61,7 +63,7 @@ class Ledger:
         deadline = None if wait is None else time.monotonic() + wait
         seq = self._plan(review, stop)
         while True:
-            self._await_turn(seq, deadline, stop)
+            self._send = self._await_turn(seq, deadline, stop).get("sends", 0) + 1
             gate = self._ask_leave(stop)
             if gate["allowed"]:
                 return self.effect
@@ -87,12 +89,12 @@ class Ledger:
         self.close(None)
 
     def reconcile(self, find_out: Callable[[Effect], object]) -> None:
-        before = self._since()
-        if before is None:
+        self._send = self._reconciling()
+        if self._send is None:
             return
         find_out(self.effect)
         # Meanwhile a person may have settled it and an agent sent it anew, of which the finding says nothing.
-        if self.effect.receipt is not None or before == self._since():
+        if self.effect.receipt is not None or self._send == self._reconciling():
             self._report()
 
     def _ask_leave(self, stop: Stop) -> Json:
@@ -109,25 +111,23 @@ class Ledger:
             if not allowed:
                 self._channel.acting.pop(self, None)
 
-    def _since(self) -> str | None:
-        """Since when it has been reconciling, if it still is."""
+    def _reconciling(self) -> int | None:
+        """The sending that is being reconciled, if one is."""
         known = self._standing(0, Stop()).get("effects", {}).get(self.effect.id) or {}
-        return known["since"] if known.get("status") == "reconciling" else None
+        return known["sends"] if known.get("status") == "reconciling" else None
 
     def _report(self) -> None:
         claim = self.effect._claim
         if claim is None:
             return
-        line = self._channel.line(self._event(claim), self._agent)
+        line = self._channel.line(self._event(claim | {"send": self._send}), self._agent)
         try:
             gate = self._channel.gate(line, Stop())
             if not gate["allowed"] and claim["status"] != "unknown":
                 raise Refused("; ".join(gate.get("reasons", ())))
         except Unreachable as error:
             log.warning("Effect %r is %s, but keystate has not heard so: %s", self.effect.id, claim["status"], error)
-            # A late `not_committed` could be taken for the fate of a later attempt, and free a second payment.
-            if claim["status"] != "not_committed":
-                self._channel.session.direct.put(line, vital=True)
+            self._channel.session.direct.put(line, vital=True)
         except Refused as error:
             log.error("keystate did not accept that effect %r is %s: %s", self.effect.id, claim["status"], error)
 
@@ -145,8 +145,8 @@ class Ledger:
             raise self._refusal(gate, stop)
         return gate.get("seq") or 0
 
-    def _await_turn(self, seq: int, deadline: float | None, stop: Stop) -> None:
-        """Waits while the effect needs approval or the run is paused."""
+    def _await_turn(self, seq: int, deadline: float | None, stop: Stop) -> Json:
+        """Waits while the effect needs approval or the run is paused. Gives the effect's standing."""
         pause = 0.05
         while True:
             standing = self._standing(seq, stop)
@@ -159,7 +159,7 @@ class Ledger:
                 ]
                 raise Refused("; ".join([f"Effect {self.effect.id!r} is {known['status']}", *notes]))
             if known.get("status") != "planned" and standing.get("status") != "paused":
-                return
+                return known
             left = pause if deadline is None else deadline - time.monotonic()
             if left <= 0 or stop.wait(min(pause, left)):
                 what = "approval" if known.get("status") == "planned" else "its run to be resumed"

@@ -63,15 +63,12 @@ const CHANGES = {
 
 function changeBetween(opened, latest) {
   if (!samePlan(opened, latest)) return CHANGES.replanned;
-  const since = latest.sendings.filter((seq) => !opened.sendings.includes(seq));
-  return since.length > (UNSETTLED.includes(opened.status) ? 0 : 1) ? CHANGES.resent : null;
+  return latest.sends - opened.sends > (UNSETTLED.includes(opened.status) ? 0 : 1) ? CHANGES.resent : null;
 }
 
 /** The plan on the page is the one that the person began to read, until they ask for a newer one. */
-function Effect({ effect, standing, records, refresh }) {
-  const history = records.filter((record) => record.effect === effect.effect);
-  const sendings = history.filter(({ kind, status }) => kind === "effect" && status === "sent").map(({ seq }) => seq);
-  const latest = { ...effect, sendings };
+function Effect({ effect: latest, standing, records, refresh }) {
+  const history = records.filter((record) => record.effect === latest.effect);
   const [opened, setOpened] = useState(latest);
   const change = changeBetween(opened, latest);
   const changed = Boolean(change);

@@ -40,7 +40,7 @@ export function Settle({ effect: shown, changed, refresh, children }) {
   }
 
   async function settle() {
-    const event = { scope, run, type: "effect", effect, name: name ?? undefined, status, receipt };
+    const event = { scope, run, type: "effect", effect, name: name ?? undefined, status, receipt, send: shown.sends };
     if (!(await act({ ...event, note: note.trim() || undefined }, asked.done))) return;
     setNote("");
     setText("");

@@ -55,7 +55,8 @@ class Sight(Stored):
 
     def go_blind(self, since: int) -> list[Record]:
         """A gap that begins within the grace of another is recorded, but pages nobody a second time."""
-        time, length = format_time(self.clock), format_duration(self.clock - since)
+        gap = self.clock - since
+        time, length = format_time(self.clock), format_duration(gap // SECOND * SECOND or gap)
         until = None if self.in_gap else format_time(self.blind_until)
         reason = (
             f"keystate could not receive or act for {length}, from {format_time(since)}. "

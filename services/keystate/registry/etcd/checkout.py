@@ -12,6 +12,7 @@ from keystate.registry import files
 from keystate.registry.etcd.client import Etcd
 from keystate.registry.etcd.judgement import digest
 from keystate.registry.etcd.layout import PATTERNS, RULES
+from keystate.registry.text import name_of, stem_of
 from keystate.rules import Problem, RulesError, compile_scope
 from keystate.rules.model import Scope
 
@@ -66,9 +67,9 @@ def _is_pattern(path: Path) -> bool:
 def _drafts_of(path: Path, shared: dict[str, str]) -> list[Draft]:
     text = files.read_text(path)
     if _is_pattern(path):
-        return [Draft(PATTERNS + path.stem, text, path)]
+        return [Draft(PATTERNS + stem_of(path), text, path)]
     beside = files.PatternFolder(path)
-    scope = compile_scope(text, path=str(path), patterns=ChainMap(beside, shared))  # type: ignore[arg-type]
+    scope = compile_scope(text, path=name_of(path), patterns=ChainMap(beside, shared))  # type: ignore[arg-type]
     used = [Draft(PATTERNS + name, beside[name], beside.files[name]) for name in scope.patterns if name in beside.files]
     return [*used, Draft(RULES + scope.name, text, path, scope)]
 

@@ -17,13 +17,13 @@ from scripts.programs import Missing
 from scripts.servers import ServerError
 
 REPEATS = {
-    "replay": 3,
-    "embedded": 2,
-    "kafka": 2,
+    "replay": 5,
+    "embedded": 5,
+    "kafka": 3,
     "engines": 1,
-    "latency": 1,
+    "latency": 5,
     "gate": 5,
-    "crowd": 3,
+    "crowd": 5,
     "restore": 1,
     "memory": 1,
     "soak": 1,
@@ -45,6 +45,8 @@ def main() -> int:
     for name in arguments.names or REPEATS:
         suite, began = import_module(f"benchmarks.suites.{name}"), time.monotonic()
         print(f"\n{name}: {suite.__doc__.splitlines()[0]}", flush=True)
+        # What an earlier benchmark has written would otherwise reach the disk during this one's commits.
+        os.sync()
         with TemporaryDirectory(prefix="bench-", dir=ROOT / ".cache") as scratch:
             try:
                 suite.run(Plan(arguments.size, arguments.repeats or REPEATS[name], Path(scratch)))

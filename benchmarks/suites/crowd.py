@@ -15,8 +15,8 @@ from benchmarks.workloads import SCOPES, STATES, Event, job_rounds
 
 FEW, MANY = 1_000, 100_000
 EVENTS_A_TURN = 100_000
-SETTLING_ROUNDS = 3
-"""Until then no state can fail, so the few would have more to do than the many."""
+SETTLING_ROUNDS = 4
+"""Until then no state can fail, and the engine's journal is still filling, so the many would have less to do."""
 
 
 def run(plan: Plan) -> None:
@@ -32,7 +32,10 @@ def run(plan: Plan) -> None:
         _feed(small, few_reports, FEW * len(STATES) * SETTLING_ROUNDS)
         sides = {FEW: partial(_feed, small, few_reports, each), many: partial(_feed, large, many_reports, each)}
         seconds = plan.interleave({f"at {runs:,} live runs": side for runs, side in sides.items()})
-        restarts.append(_restart(large, many, a_round * SETTLING_ROUNDS + each * plan.repeats))
+        history = a_round * SETTLING_ROUNDS + each * plan.repeats
+        restarts.append(_restart(large, many, history))
+        _feed(large, many_reports, history)
+        restarts.append(_restart(large, many, 2 * history))
 
     display.heading("the cost of an event")
     for name, taken in seconds.items():

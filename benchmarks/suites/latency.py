@@ -20,9 +20,8 @@ Report = Callable[[str, float], None]
 System = Callable[[Plan, str], AbstractContextManager[Report]]
 
 RULES = SCOPES / "alarm.yaml"
-RATES = (10, 500)
+SECONDS_AT_RATE = {10: 15, 500: 5}
 ALARMS_A_SECOND = 10
-SECONDS = 20
 QUIET_RUNS = 500
 BASELINE = "Prometheus with Alertmanager"
 
@@ -58,22 +57,25 @@ class Pager:
 
 
 def run(plan: Plan) -> None:
+    """Each turn starts every system afresh, since Prometheus's delay depends on how its two cycles fall."""
     systems = {BASELINE: _prometheus, "keystate, embedded": _embedded, "keystate, cluster": _cluster}
     turns = plan.interleave({name: partial(_measure, plan, system) for name, system in systems.items()})
-    for rate in RATES:
+    for rate in SECONDS_AT_RATE:
         display.heading(f"{rate} reports a second, of which {ALARMS_A_SECOND} cause a page; every page arrived")
         delays = {name: [delay for turn in own for delay in turn[rate]] for name, own in turns.items()}
         for name, own in delays.items():
             sooner = percentile(delays[BASELINE], 0.99) / percentile(own, 0.99)
-            display.delays(name, own, "" if name == BASELINE else f"{sooner:,.0f} times sooner")
+            tails = ", ".join(f"{percentile(turn[rate], 0.99) * 1000:,.0f}" for turn in turns[name])
+            remark = f"p99 by turn: {tails}"
+            display.delays(name, own, remark if name == BASELINE else f"{sooner:,.0f} times sooner; {remark}")
 
 
 def _measure(plan: Plan, system: System) -> dict[int, list[float]]:
     pager = Pager()
     with endpoint(pager.hear) as address, system(plan, f"http://{address}/") as report:
         # Connections are made, and the broker's code is compiled, before anything counts.
-        pager.delays(report, max(RATES), 3)
-        return {rate: pager.delays(report, rate, max(1, SECONDS * plan.size)) for rate in RATES}
+        pager.delays(report, max(SECONDS_AT_RATE), 3)
+        return {rate: pager.delays(report, rate, max(1, span * plan.size)) for rate, span in SECONDS_AT_RATE.items()}
 
 
 @contextmanager

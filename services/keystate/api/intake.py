@@ -8,7 +8,7 @@ from keystate.api.callers import ANYONE, Caller
 from keystate.api.ports import Backend, Batch
 from keystate.collector.parse import Unreadable, decode_event, rejection
 from keystate.collector.report import quick_reports
-from keystate.messages.events import ApprovalEvent, EffectEvent, GateEvent, HandoffEvent
+from keystate.messages.events import ApprovalEvent, EffectEvent, GateEvent, HandoffEvent, StateEvent
 from keystate.messages.limits import Limits
 from keystate.messages.log import Rejection
 
@@ -58,7 +58,7 @@ def _authorise(caller: Caller, batch: Batch) -> None:
 
 
 async def _check_gates(backend: Backend, batch: Batch) -> None:
-    gates = [entry for entry in batch.entries if isinstance(entry, _GATES)]
+    gates = [entry for entry in batch.entries if type(entry) is not StateEvent and isinstance(entry, _GATES)]
     if len(gates) == 1:
         await _check(backend, gates[0], batch)
         return

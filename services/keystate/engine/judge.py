@@ -21,6 +21,8 @@ from keystate.messages.records import IgnoredRecord, VerdictRecord
 _MOST_FIRINGS = 1000
 _SMALL_VALUE = 2048
 _WEIGH_EVERY = 32
+_SIZEABLE = (str, list, dict)
+_GROWING = (e.StepEvent, e.CommitmentEvent, e.HandoffEvent)
 _NEVER_IGNORED = (e.VerdictEvent, e.HandoffEvent, e.EffectEvent, e.ApprovalEvent)
 
 
@@ -38,7 +40,7 @@ def hear(turn: Turn, event: e.Event) -> None:
         _hear_report(turn, event)
         return
     run.heard_at = turn.now
-    if isinstance(event, e.StepEvent | e.CommitmentEvent | e.HandoffEvent):
+    if isinstance(event, _GROWING):
         _note_growth(turn)
     _dispatch(turn, event)
     evaluate(turn)
@@ -90,7 +92,7 @@ def _hear_report(turn: Turn, event: e.StateEvent) -> None:
         turn.records.append(IgnoredRecord(reason="out_of_order", detail=detail))
         return
     run.heard_at = turn.now
-    if isinstance(event.value, str | list | dict) and (size := size_of(event.value)) > _SMALL_VALUE:
+    if isinstance(event.value, _SIZEABLE) and (size := size_of(event.value)) > _SMALL_VALUE:
         _weigh(turn, size)
     elif evaluator.reporter(spec, event) != data.agent or event.state in turn.plan.observed:
         _note_growth(turn)

@@ -244,8 +244,7 @@ class Partition:
         turn = self._turn(book, slot, event.id)
         try:
             judge.hear(turn, event)
-            if turn.records:
-                turn.seal()
+            turn.seal()
         except Exception as error:  # noqa: BLE001
             _quarantine(turn, error, unanswered=event)
         return self._finish(book, slot, turn)

@@ -1,5 +1,6 @@
 """When a run next needs an evaluation. No timer is stored: each follows from the run's data and its rules."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
 
 from keystate.engine.evaluator import due_age
@@ -31,8 +32,9 @@ def next_timer(plan: Plan, run: Run, ledger: Ledger | None) -> int | None:
         if plan.slack_read:
             ages += _slack_steps(plan, run)
         if ages:
-            coming = min((age for age in ages if age > run.passed_age), default=None)
-            if coming is not None and (instant := run.instant(coming)) is not None:
+            ages.sort()
+            coming = bisect_right(ages, run.passed_age)
+            if coming < len(ages) and (instant := run.instant(ages[coming])) is not None:
                 instants.append(instant)
     return min(instants)
 

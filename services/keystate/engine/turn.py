@@ -50,15 +50,18 @@ class Turn(Struct, gc=False):
 
     def seal(self) -> None:
         """Gives the new records their place in the run: time, `seq` and hash."""
-        run, time = self.run, format_time(self.now)
+        if self.sealed == len(self.records):
+            return
+        run, time, scope = self.run, format_time(self.now), self.plan.scope.name
+        keeps_recent = self.plan.takes_snapshots and run.phase == "live"
         for record in self.records[self.sealed :]:
-            record.time, record.scope, record.run = time, self.plan.scope.name, self.name
+            record.time, record.scope, record.run = time, scope, self.name
             record.seq, record.event = run.seq + 1, self.event_id
             run.chain = link(run.chain, record)
             record.hash = run.chain.hex()
             run.seq += 1
             self.sealed += 1
-            if self.plan.takes_snapshots and run.phase == "live" and (text := _in_brief(record)):
+            if keeps_recent and type(record) is not r.ReliabilityRecord and (text := _in_brief(record)):
                 recent = r.Recent(seq=run.seq, time=time, kind=r.kind_of(record), text=shortened(text, 200))
                 run.recent = (*run.recent[1 - RECENT_RECORDS :], recent)
 
@@ -70,10 +73,8 @@ def shortened(text: str, most: int) -> str:
 def _in_brief(record: r.Record) -> str:
     words: tuple[Any, ...] = ()
     match record:
-        case r.ReliabilityRecord():
-            return ""
         case r.StateRecord():
-            words = (f"{record.status}:", record.reason)
+            return f"{record.status}: {record.reason}"
         case r.StageRecord():
             words = (record.stage, record.status)
         case r.RunRecord():
@@ -90,4 +91,4 @@ def _in_brief(record: r.Record) -> str:
             words = (record.effect, record.status)
         case r.CommitmentRecord():
             words = (record.commitment, record.status)
-    return " ".join(word for word in words if word)
+    return " ".join(filter(None, words))

@@ -11,10 +11,12 @@ from keystate.executor.stored import Closing, Journal, Member, Message, Page
 from keystate.executor.timers import earliest
 from keystate.messages.records import ActionRecord, ClearedRecord, Record, ResolvedRecord
 
+_DELIVERED = (ActionRecord, ResolvedRecord, ClearedRecord)
+
 
 def concerns(record: Record) -> bool:
     """Whether the executor needs this record."""
-    return isinstance(record, ActionRecord | ResolvedRecord | ClearedRecord) and not record.dry_run
+    return isinstance(record, _DELIVERED) and not record.dry_run
 
 
 def _has_changed_the_run(action: ActionRecord) -> bool:

@@ -58,12 +58,15 @@ def _sum(items: list[Any]) -> Any:
 
 def _mean(items: list[Any]) -> Any:
     total = _sum(items)
+    if total is None:
+        return None
+    mean, lowest, highest = total / len(items), min(items), max(items)
     # Rounding would put the mean of 0.7, 0.7 and 0.7 below 0.7.
-    return None if total is None else min(max(total / len(items), min(items)), max(items))
+    return lowest if mean < lowest else highest if mean > highest else mean
 
 
 def _extreme(pick: Callable[[list[Any]], Any]) -> Callable[[list[Any]], Any]:
-    return lambda items: pick(items) if set(map(type, items)) <= NUMBERS else None
+    return lambda items: pick(items) if NUMBERS.issuperset(map(type, items)) else None
 
 
 def _length(value: Any) -> int | None:

@@ -1,15 +1,16 @@
 """From a report to its delivered action, beside Prometheus with Alertmanager."""
 
+import os
 import random
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
 from benchmarks import display
 from benchmarks.measure import Plan, percentile, wait_until
-from benchmarks.rigs.cluster import Cluster, site
+from benchmarks.rigs.cluster import Cluster, Site, site
 from benchmarks.rigs.embedded import EmbeddedServer
 from benchmarks.rigs.endpoint import endpoint
 from benchmarks.rigs.prometheus import Alertmanager, Prometheus, exposition
@@ -22,6 +23,7 @@ System = Callable[[Plan, str], AbstractContextManager[Report]]
 RULES = SCOPES / "alarm.yaml"
 SECONDS_AT_RATE = {10: 15, 500: 5}
 ALARMS_A_SECOND = 10
+BROKER_WARM_UP_SECONDS = 60
 QUIET_RUNS = 500
 BASELINE = "Prometheus with Alertmanager"
 
@@ -57,9 +59,13 @@ class Pager:
 
 
 def run(plan: Plan) -> None:
-    """Each turn starts every system afresh, since Prometheus's delay depends on how its two cycles fall."""
-    systems = {BASELINE: _prometheus, "keystate, embedded": _embedded, "keystate, cluster": _cluster}
-    turns = plan.interleave({name: partial(_measure, plan, system) for name, system in systems.items()})
+    """Each turn starts all but the broker afresh, since Prometheus's delay depends on how its two cycles fall."""
+    with site(plan.folder()) as servers:
+        cluster = partial(_cluster, servers)
+        # In its first minute a broker spends a third of a core on compiling itself.
+        _measure(plan, cluster, {max(SECONDS_AT_RATE): BROKER_WARM_UP_SECONDS})
+        systems = {BASELINE: _prometheus, "keystate, embedded": _embedded, "keystate, cluster": cluster}
+        turns = plan.interleave({name: partial(_measure, plan, s, SECONDS_AT_RATE) for name, s in systems.items()})
     for rate in SECONDS_AT_RATE:
         display.heading(f"{rate} reports a second, of which {ALARMS_A_SECOND} cause a page; every page arrived")
         delays = {name: [delay for turn in own for delay in turn[rate]] for name, own in turns.items()}
@@ -70,12 +76,13 @@ def run(plan: Plan) -> None:
             display.delays(name, own, remark if name == BASELINE else f"{sooner:,.0f} times sooner; {remark}")
 
 
-def _measure(plan: Plan, system: System) -> dict[int, list[float]]:
+def _measure(plan: Plan, system: System, spans: Mapping[int, float]) -> dict[int, list[float]]:
     pager = Pager()
     with endpoint(pager.hear) as address, system(plan, f"http://{address}/") as report:
-        # Connections are made, and the broker's code is compiled, before anything counts.
+        # Connections are made, and what a start has written is on the disk, before anything counts.
+        os.sync()
         pager.delays(report, max(SECONDS_AT_RATE), 3)
-        return {rate: pager.delays(report, rate, max(1, span * plan.size)) for rate, span in SECONDS_AT_RATE.items()}
+        return {rate: pager.delays(report, rate, max(1, span * plan.size)) for rate, span in spans.items()}
 
 
 @contextmanager
@@ -98,9 +105,8 @@ def _embedded(plan: Plan, webhook: str) -> Iterator[Report]:
 
 
 @contextmanager
-def _cluster(plan: Plan, webhook: str) -> Iterator[Report]:
+def _cluster(servers: Site, plan: Plan, webhook: str) -> Iterator[Report]:
     with (
-        site(plan.folder()) as servers,
         Cluster(servers, plan.folder(), RULES, ["collector", "engine", "executor"], webhook=webhook) as cluster,
         Client(kafka={"bootstrap_servers": servers.broker.bootstrap, "topic": cluster.reports}) as client,
     ):

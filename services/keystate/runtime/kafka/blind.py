@@ -14,6 +14,7 @@ from keystate.executor import concerns
 from keystate.messages.records import ActionRecord, BlindRecord, ClearedRecord, Record
 from keystate.runtime.kafka import output
 from keystate.runtime.kafka.connection import Kafka, Place
+from keystate.runtime.kafka.hanging import end_hanging
 from keystate.runtime.kafka.position import VERSION, read_own
 from keystate.runtime.kafka.reader import Message, read_to_end, reading
 from keystate.runtime.kafka.vitals import Pulse
@@ -22,6 +23,7 @@ from keystate.runtime.kafka.writer import Mail, Outgoing, empty_mail, writing
 log = logging.getLogger(__name__)
 
 BLIND = Place("blind", 0)
+FOR_ALL = (Place("records", 0), Place("actions", 0))
 _TOLD = b"told"
 
 
@@ -89,6 +91,7 @@ def notices_in(kafka: Kafka, messages: Sequence[Message]) -> list[Notice]:
 
 async def speak_for_all(kafka: Kafka, pulse: Pulse) -> None:
     async with writing(kafka, "blind", "records", "actions", transactional_id="engine.blind") as writer:
+        await end_hanging(kafka, writer, BLIND, FOR_ALL)
         outage = Outage()
         async for messages in read_to_end(kafka, BLIND):
             for message in messages:

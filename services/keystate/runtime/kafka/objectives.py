@@ -9,8 +9,9 @@ from msgspec import Struct
 from keystate.history.influx import InfluxWriter, objective_lines
 from keystate.messages.records import RunRecord
 from keystate.runtime.kafka import output
-from keystate.runtime.kafka.blind import post_for_all
+from keystate.runtime.kafka.blind import FOR_ALL, post_for_all
 from keystate.runtime.kafka.connection import Kafka, Place
+from keystate.runtime.kafka.hanging import end_hanging
 from keystate.runtime.kafka.position import VERSION, damaged, read_own
 from keystate.runtime.kafka.process import Process, now
 from keystate.runtime.kafka.reader import Reader, reading, restore
@@ -44,6 +45,7 @@ async def keep_objectives(process: Process, pulse: Pulse) -> None:
         pulse.problem = "waits for etcd"
         await asyncio.wait([process.rules.changed])
     async with writing(kafka, "objectives", "records", "actions", transactional_id="recorder.objectives") as writer:
+        await end_hanging(kafka, writer, OBJECTIVES, FOR_ALL)
         stored = await restore(kafka, OBJECTIVES)
         where = kafka.settings.named("objectives")
         counted = read_own(stored[_COUNTED], _Counted, where) if _COUNTED in stored else _Counted()

@@ -9,19 +9,20 @@ from keystate.engine import rules_entry
 from keystate.messages.log import Entry, RulesEntry, Tick
 from keystate.runtime.kafka.catch_up import CatchUp
 from keystate.runtime.kafka.connection import Place
+from keystate.runtime.kafka.hanging import end_hanging
 from keystate.runtime.kafka.judge import Judge
 from keystate.runtime.kafka.parcels import Parcel, pack
 from keystate.runtime.kafka.process import Process, now
 from keystate.runtime.kafka.reader import Message, Reader, reading, restore
 from keystate.runtime.kafka.receipts import Receipt, encode_receipt
 from keystate.runtime.kafka.tasks import together
-from keystate.runtime.kafka.topics import Name
+from keystate.runtime.kafka.topics import SINGLE, Name
 from keystate.runtime.kafka.vitals import Pulse, Vitals
 from keystate.runtime.kafka.writer import Ends, Mail, Outgoing, Writer, writing
 
 log = logging.getLogger(__name__)
 
-_WRITES: tuple[Name, ...] = ("events", "state", "records", "actions", "runs", "rejected", "receipts", "blind")
+_WRITES: tuple[Name, ...] = ("state", "events", "records", "actions", "runs", "rejected", "receipts", "blind")
 _SHORTEST, _LONGEST = 0.05, 1.0
 """The seconds that a transaction gathers input. Far behind it is longer, so each run is written less often."""
 _ENTRIES_A_TURN = 200
@@ -34,7 +35,9 @@ async def own(process: Process, vitals: Vitals, place: Place, pulse: Pulse) -> N
     # The producer comes first: starting it fences the last owner, so that the state cannot change while it is read.
     async with writing(kafka, *_WRITES, transactional_id=f"engine.{place.number}") as writer:
         pulse.problem = "is restoring its state"
-        stored = await restore(kafka, Place("state", place.number))
+        state, *others = (Place(name, 0 if name in SINGLE else place.number) for name in _WRITES)
+        await end_hanging(kafka, writer, state, others)
+        stored = await restore(kafka, state)
         judge = await asyncio.to_thread(Judge, kafka.settings, place.number, kafka.partitions, stored)
         stored.clear()
         log.info("restored", extra={"partition": place.number, "live_runs": judge.partition.live_runs})

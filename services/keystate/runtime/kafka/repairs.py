@@ -1,6 +1,7 @@
 """All that keystate does to aiokafka's insides. `pyproject.toml` bounds its version for the sake of this file."""
 
 import asyncio
+from collections.abc import Iterable
 from typing import Any
 
 from aiokafka.consumer.fetcher import PartitionRecords
@@ -23,6 +24,12 @@ def repair() -> None:
     PartitionRecords._contains_abort_marker = _contains_abort_marker
     # A transaction that follows another at once is told to wait. The broker needs about 3 ms; aiokafka sleeps 20.
     sender.BACKOFF_OVERRIDE = 0.004
+
+
+def enlist(producer: Any, addresses: Iterable[Any]) -> None:
+    """Adds partitions to the open transaction, which aiokafka does only for those that are sent a message."""
+    for address in addresses:
+        producer._txn_manager.maybe_add_partition_to_txn(address)
 
 
 async def drop_producer(producer: Any) -> None:

@@ -4,13 +4,14 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 from aiokafka.errors import KafkaError
 
 from keystate.runtime.kafka.connection import FORBIDDEN, PATIENCE, Kafka, Place
 from keystate.runtime.kafka.errors import Fenced, Halt
+from keystate.runtime.kafka.repairs import enlist
 from keystate.runtime.kafka.tasks import all_of, end
 from keystate.runtime.kafka.topics import Name
 
@@ -49,8 +50,17 @@ class Writer:
         async with self._turn:
             return await _finishing(self._commit(mail, then, read))
 
+    async def mark(self, places: Sequence[Place], *, commit: bool) -> None:
+        """A transaction with no message, which leaves just its marker in each of the places."""
+        async with self._turn:
+            with _fenced_on_failure():
+                async with asyncio.timeout(PATIENCE):
+                    await self._producer.begin_transaction()
+                    enlist(self._producer, map(self._kafka.address, places))
+                    await (self._producer.commit_transaction() if commit else self._producer.abort_transaction())
+
     async def _commit(self, mail: Mail, then: Callable[[Ends], Mail] | None, read: tuple[str, Ends] | None) -> Ends:
-        try:
+        with _fenced_on_failure():
             async with asyncio.timeout(PATIENCE):
                 await self._producer.begin_transaction()
                 # aiokafka commits even when a send has failed, so every send is awaited first.
@@ -61,11 +71,6 @@ class Writer:
                     offsets = {self._kafka.address(place): offset for place, offset in read[1].items()}
                     await self._producer.send_offsets_to_transaction(offsets, self._kafka.settings.named(read[0]))
                 await self._producer.commit_transaction()
-        except FORBIDDEN:
-            raise
-        except (KafkaError, AssertionError) as error:
-            # Being fenced shows as several errors, a bare AssertionError among them, so suspect it behind each.
-            raise Fenced(str(error) or type(error).__name__) from error
         return ends
 
     async def _send_in_turn(self, place: Place, messages: list[Outgoing], ends: Ends) -> None:
@@ -99,6 +104,17 @@ class Writer:
 async def writing(kafka: Kafka, *names: Name, **options: Any) -> AsyncIterator[Writer]:
     async with kafka.producer(*names, **options) as producer:
         yield Writer(kafka, producer)
+
+
+@contextmanager
+def _fenced_on_failure() -> Iterator[None]:
+    try:
+        yield
+    except FORBIDDEN:
+        raise
+    except (KafkaError, AssertionError) as error:
+        # Being fenced shows as several errors, a bare AssertionError among them, so suspect it behind each.
+        raise Fenced(str(error) or type(error).__name__) from error
 
 
 async def _finishing(commit: Awaitable[Mapping[Place, int]]) -> Ends:

@@ -135,8 +135,8 @@ async def test_an_async_agent_is_retried_and_taken_over(server, run_id):
                 await asyncio.sleep(0)
                 run.report("quality", 0.1)
 
+            # No checkpoint here: if the handler's report came first, it would wait for the resume.
             run.report("quality", 0.5)
-            await run.checkpoint()
             assert [action.type for action in await run.actions(wait=60)] == ["takeover"]
             waiting = asyncio.create_task(run.checkpoint())
             await asyncio.sleep(0.1)

@@ -51,6 +51,23 @@ def test_a_failed_commit_leaves_nothing_behind_in_memory(shop):
     assert shop.committer.tracker.report(shop.committer.partition.scopes["shop"], shop.now).runs == 0
 
 
+def test_the_actions_of_a_commit_that_was_made_though_it_raised_go_out_with_the_next(shop, monkeypatch):
+    def save_and_raise(commit):
+        save(commit)
+        raise sqlite3.OperationalError("disk I/O error")
+
+    save = shop.store.save
+    shop.send(report("before", 0.5))
+    with monkeypatch.context() as patched:
+        patched.setattr(shop.store, "save", save_and_raise)
+        for run in "ab":
+            with pytest.raises(sqlite3.Error):
+                shop.send(report(run, 0.5))
+    commit, _ = shop.committer.commit()
+    assert ([record.run for record in commit.outgoing], commit.position) == (["a", "b"], shop.store.outbox()[1])
+    assert not shop.committer.commit()[0].outgoing
+
+
 def test_every_reader_sees_the_journal_and_none_sees_a_failed_commit(shop):
     def streaks(view):
         return {view.standing("shop", run, shop.now).states["steady"].streak for run in runs}

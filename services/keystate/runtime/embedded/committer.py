@@ -48,6 +48,8 @@ class Committer:
         self._restore()
         self._in_step = True
         """False while memory may be ahead of the store."""
+        self._given_until: int | None = None
+        """After a failed commit: the last position of the outbox that a caller has been given."""
 
     def commit(
         self, batches: Sequence[Batch] = (), rules: Rules | None = None, *, objectives: bool = False
@@ -79,9 +81,22 @@ class Committer:
         self._count(commit, objectives)
         commit.changes = self.partition.take_changes()
         commit.outgoing = [record for record in commit.records if concerns(record)]
-        self._store.save(commit)
+        self._save(commit)
         self._in_step = True
         return commit, caused
+
+    def _save(self, commit: Commit) -> None:
+        """A commit can raise and still have been made. Its actions then go out with the next one."""
+        missed, position = ([], 0) if self._given_until is None else self._store.outbox(after=self._given_until)
+        try:
+            self._store.save(commit)
+        except BaseException:
+            if self._given_until is None and commit.position:
+                self._given_until = commit.position - len(commit.outgoing)
+            raise
+        self._given_until = None
+        if missed:
+            commit.outgoing, commit.position = [*missed, *commit.outgoing], commit.position or position
 
     def _restore(self) -> None:
         self.partition = Partition(self._limits, stored=self._store.state(), keep_changes=True, journal=True)

@@ -182,8 +182,9 @@ class EmbeddedServer:
 
     def _publish(self, commit: Commit) -> None:
         if commit.outgoing:
-            self._backend.waiters.wake(commit.outgoing)
+            # First, since the executor's progress past a later position would take these out of the outbox.
             self._executor.submit(commit.outgoing, commit.position)
+            self._backend.waiters.wake(commit.outgoing)
         self._metrics.count(commit)
         for entry, revision in commit.revisions:
             text = "rules loaded" if revision else "scope deleted"

@@ -60,9 +60,9 @@ class Store:
     def parked(self) -> list[bytes]:
         return [value for (value,) in self.db.execute("SELECT value FROM parked")]
 
-    def outbox(self) -> tuple[list[Record], int]:
+    def outbox(self, after: int = 0) -> tuple[list[Record], int]:
         """The records that are neither delivered nor parked, and the position of the last."""
-        rows = self.db.execute("SELECT id, record FROM outbox ORDER BY id").fetchall()
+        rows = self.db.execute("SELECT id, record FROM outbox WHERE id > ? ORDER BY id", (after,)).fetchall()
         return [decode_record(record) for _, record in rows], rows[-1][0] if rows else 0
 
     def cursor(self, name: str) -> int:

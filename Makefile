@@ -34,10 +34,10 @@ bench: $(INSTALLED)
 
 chaos: $(INSTALLED)
 	$(BIN)/python -m scripts.install cluster
-	$(BIN)/python -m tests.cluster.chaos
+	$(BIN)/python -m tests.runtime.cluster.chaos
 
 simulate: $(INSTALLED)
-	$(BIN)/python -m tests.simulation --seeds $(SEEDS)
+	$(BIN)/python -m tests.runtime.simulation --seeds $(SEEDS)
 
 fuzz: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[fuzz]'

@@ -9,10 +9,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from keystate.collector.avro import SENDABLE
-from keystate.collector.avro_forms import RETIRED, header_of
-from keystate.collector.avro_schema import schema_of
-from keystate.runtime.kafka.output import KINDS
+from keystate.collector.avro.encoding import RETIRED, header_of
+from keystate.collector.avro.events import SENDABLE
+from keystate.collector.avro.schema import schema_of
+from keystate.runtime.cluster.topics.output import KINDS
 
 FOLDER = Path(__file__).resolve().parent.parent / "schemas"
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from keystate.collector.fields import LONGEST_ID
-from keystate.collector.wire import ALIASES, LARGEST_COST
+from keystate.collector.events.fields import LONGEST_ID
+from keystate.collector.events.wire import ALIASES, LARGEST_COST
 from keystate.messages.events import Event
 from keystate.messages.records import Record
 

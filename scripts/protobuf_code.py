@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).resolve().parent.parent
 SCHEMAS = ROOT / "schemas"
-FOLDER = ROOT / "services" / "keystate" / "collector"
+FOLDER = ROOT / "services" / "keystate" / "collector" / "protobuf"
 
 # protoc's check would demand the newest protobuf of every agent that installs the SDK, whose other libraries often
 # forbid it. The rest of the file is a serialised descriptor, which the oldest protobuf that we allow reads as well.

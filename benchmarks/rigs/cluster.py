@@ -16,7 +16,7 @@ from benchmarks.measure import cpu_so_far, wait_until
 from benchmarks.rigs.broker import PARTITIONS, Broker
 from benchmarks.workloads import Event
 from keystate.messages.records import encode_record
-from keystate.runtime.kafka import output
+from keystate.runtime.cluster.topics import output
 from scripts.servers import EtcdServer, Process, answers, free_port
 from scripts.servers.process import Server
 

@@ -14,7 +14,7 @@ import psutil
 from benchmarks import display
 from benchmarks.measure import CannotMeasure, Plan
 from benchmarks.workloads import ROUNDS, SCOPES, STATES, Event, encode, run_id
-from keystate.collector.parse import decode_event
+from keystate.collector.events.parse import decode_event
 from keystate.engine import Partition, rules_entry
 from keystate.rules import compile_scope
 

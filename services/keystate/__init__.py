@@ -18,9 +18,9 @@ if TYPE_CHECKING:
         Unreachable,
         Unsettled,
     )
-    from keystate.sdk.outbox import Stats
     from keystate.sdk.probes import Vote, majority, similarity
     from keystate.sdk.run import Run
+    from keystate.sdk.transport.outbox import Stats
 
 __all__ = [
     "Aborted",
@@ -50,7 +50,7 @@ _HOMES = {
     "Client": "client",
     "Effect": "effects",
     "Run": "run",
-    "Stats": "outbox",
+    "Stats": "transport.outbox",
     "Vote": "probes",
     "majority": "probes",
     "similarity": "probes",

@@ -3,14 +3,14 @@ import gzip
 import io
 import json
 import re
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
+from tests.support import PUBLIC_DATA
 from tests.support.learning import SHOP, Story, command, shop
 
-TAU = Path(__file__).parents[2].parent / "shared/data/tau-bench/events.jsonl"
+TAU = PUBLIC_DATA / "tau-bench/events.jsonl"
 QUALITY = "states:\n  q: {criteria: {healthy: value >= 0.7}}\n"
 
 

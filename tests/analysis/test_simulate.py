@@ -1,11 +1,10 @@
-from pathlib import Path
-
 import pytest
 
 from keystate.registry.files import load_scopes
+from tests.support import ROOT
 from tests.support.learning import command
 
-EXAMPLES = load_scopes([Path(__file__).parents[2] / "rules"])
+EXAMPLES = load_scopes([ROOT / "rules"])
 STATE = "states:\n  q: {criteria: {healthy: value >= 0.7}, ttl: 30s, hysteresis: {worsen: 2, recover: 2}}\n"
 RETRY = "policies:\n  - {id: again, when: q.unhealthy, action: {type: retry, target: a}, attempts: 2, then: %s}\n"
 
@@ -88,7 +87,7 @@ def test_it_asks_for_a_value_that_it_cannot_work_out(simulated):
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_every_example_scope_can_be_simulated_and_succeeds_without_faults(name):
-    flags = ["simulate", "--rules", Path(__file__).parents[2] / "rules", "--scope", name, "--runs"]
+    flags = ["simulate", "--rules", ROOT / "rules", "--scope", name, "--runs"]
     assert command(*flags, 3, "--failure", "0", "--format", "json").json["result"]["successes"] == 3
     assert "These agents are made up" in command(*flags, 10, "--failure", "0.5").out
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from keystate.collector.chat import ChatOptions
-from keystate.collector.transcripts import import_chats
+from keystate.collector.transcripts.chat import ChatOptions
+from keystate.collector.transcripts.files import import_chats
 
 HELLO = {"role": "user", "content": "Hello"}
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from keystate.collector import order
-from keystate.collector.files import UnreadableFile, read_entries
-from keystate.collector.parse import parse_event
+from keystate.collector.events.parse import parse_event
+from keystate.collector.files import order
+from keystate.collector.files.merge import UnreadableFile, read_entries
 from keystate.messages.limits import DEFAULT_LIMITS
 from keystate.messages.log import Rejection
 

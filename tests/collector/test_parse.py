@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 import pytest
 from msgspec import UNSET
 
-from keystate.collector.export import export_line
-from keystate.collector.logged import decode_logged
-from keystate.collector.parse import Unreadable, decode_event, parse_event, rejection
-from keystate.collector.report import quick_report
+from keystate.collector.events.parse import Unreadable, decode_event, parse_event, rejection
+from keystate.collector.events.report import quick_report
+from keystate.collector.files.export import export_line
+from keystate.collector.files.logged import decode_logged
 from keystate.messages.events import StateEvent, StepError, Validation
 from keystate.messages.limits import DEFAULT_LIMITS
 from keystate.messages.log import Gap, Mark, Rejection, RulesEntry, Tick

@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 import time
-from pathlib import Path
 from urllib.parse import urlencode
 from urllib.request import urlopen
 
@@ -16,12 +15,11 @@ import psutil
 import pytest
 
 from scripts import cluster
+from tests.support import ROOT
 from tests.support.grafana import dashboards, filled, targets
 from tests.support.servers import free_port, require
 
 pytestmark = pytest.mark.cluster
-
-ROOT = Path(__file__).parents[2]
 
 
 def run(*arguments, **variables):

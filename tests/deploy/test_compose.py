@@ -14,10 +14,9 @@ from ruamel.yaml import YAML
 from keystate.cli.main import app
 from keystate.history.influx import InfluxSettings
 from keystate.registry.etcd import EtcdSettings
-from keystate.runtime.kafka.settings import KafkaSettings
+from keystate.runtime.cluster.settings import KafkaSettings
+from tests.support import ROOT
 from tests.support.servers import require
-
-ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(scope="module")

@@ -2,14 +2,12 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from scripts import programs
+from tests.support import ROOT
 from tests.support.servers import require
-
-ROOT = Path(__file__).parents[2]
 
 
 def install(tmp_path, *wanted, **environment):

@@ -9,9 +9,9 @@ from random import Random
 import pytest
 
 from keystate.executor import StoredError
-from keystate.executor.lanes import Answer
+from keystate.executor.queues import Answer
 from keystate.executor.schedule import Schedule
-from keystate.executor.settings import AgentRoute, Channel, Route, Settings
+from keystate.executor.settings.model import AgentRoute, Channel, Route, Settings
 from keystate.messages.times import DAY, HOUR, MINUTE, SECOND
 from tests.executor.actions import action, resolved, retry
 

@@ -1,13 +1,13 @@
 import re
-from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
-from keystate.cli import notify
+from keystate.cli.commands import notify
 from keystate.cli.errors import CannotRun
 from keystate.executor import SettingsError, load_settings
 from tests.executor.actions import action
+from tests.support import ROOT
 
 ROUTED = """version: 1
 channels:
@@ -105,7 +105,7 @@ def test_every_mistake_is_told_at_once(load):
 
 
 def test_the_manual_has_a_file_that_loads(load, monkeypatch):
-    text = (Path(__file__).parents[2] / "docs/notifications.md").read_text().split("```yaml\n")[1].split("```")[0]
+    text = (ROOT / "docs/notifications.md").read_text().split("```yaml\n")[1].split("```")[0]
     text = re.sub(r"\{file: .*?\}", "{env: SIGNING_SECRET}", text)
     values = {"SLACK_URL": "slack://T1/A1/B1", "MAIL_URL": "mailto://me:pw@x.test", "SIGNING_SECRET": "A" * 44}
     for name in re.findall(r"\{env: (\w+)\}", text):

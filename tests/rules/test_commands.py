@@ -12,14 +12,14 @@ from typer.testing import CliRunner
 from keystate.cli.errors import CannotRun
 from keystate.cli.main import app
 from keystate.registry.files import scope_files
-from keystate.rules import check_scope, sections
-from keystate.rules.document import read_document
-from keystate.rules.fields import Section
+from keystate.rules import check_scope
 from keystate.rules.json_schema import scope_schema
 from keystate.rules.problems import Problems
+from keystate.rules.syntax import sections
+from keystate.rules.syntax.document import read_document
+from keystate.rules.syntax.fields import Section
+from tests.support import ROOT
 from tests.support.rules import HEAD
-
-ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture

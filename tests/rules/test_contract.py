@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from keystate.rules.contract import diff_scopes
-from keystate.rules.schema_diff import diff_schemas
+from keystate.rules.compatibility.contract import diff_scopes
+from keystate.rules.compatibility.schema_diff import diff_schemas
 from tests.support.rules import scope
 
 TEXT, NUMBER = {"type": "string"}, {"type": "number"}

@@ -4,7 +4,8 @@ import json
 import pytest
 
 from keystate.registry.files import check_files, load_scopes
-from keystate.rules import RulesError, check_scope, document
+from keystate.rules import RulesError, check_scope
+from keystate.rules.syntax import document
 from tests.support.rules import HEAD, problems, scope
 
 CLEAN = HEAD + "description: Café – “quoted”\nstates:\n  größe:\n    criteria: {healthy: value > 1}\n"

@@ -1,11 +1,10 @@
-from pathlib import Path
-
 import pytest
 
 from keystate.analysis.rule_tests import run_tests
 from keystate.registry.files import load_scopes
 from keystate.rules import RulesError, compile_scope
-from keystate.rules.use import built_in_patterns
+from keystate.rules.compile.use import built_in_patterns
+from tests.support import ROOT
 from tests.support.rules import HEAD, problems, scope
 
 MINE = """\
@@ -26,7 +25,7 @@ policies:
 
 
 def test_the_visible_patterns_are_the_built_in_ones():
-    visible = (Path(__file__).parents[2] / "rules/patterns").glob("*.yaml")
+    visible = (ROOT / "rules/patterns").glob("*.yaml")
     assert {path.stem: path.read_text() for path in visible} == built_in_patterns()
     assert len(built_in_patterns()) == 5
 

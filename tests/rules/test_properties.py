@@ -6,11 +6,12 @@ import json
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from keystate.rules import check_scope, sections
-from keystate.rules.contract import diff_scopes
+from keystate.rules import check_scope
+from keystate.rules.compatibility.contract import diff_scopes
 from keystate.rules.expressions.functions import BUILT_IN
 from keystate.rules.expressions.operators import MOST_STEPS
-from keystate.rules.fields import Section
+from keystate.rules.syntax import sections
+from keystate.rules.syntax.fields import Section
 from tests.support.rules import expression, scope
 
 quick = settings(

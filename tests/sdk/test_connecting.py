@@ -7,8 +7,8 @@ import pytest
 import trustme
 
 from keystate import Client
-from keystate.sdk.http import HttpLink
-from keystate.sdk.link import LinkError
+from keystate.sdk.transport.http import HttpLink
+from keystate.sdk.transport.link import LinkError
 from tests.support.embedded import Server
 
 BROKER = {"bootstrap_servers": "127.0.0.1:9"}

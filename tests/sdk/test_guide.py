@@ -2,13 +2,13 @@ import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from tests.support import ROOT
 from tests.support.embedded import Server
 
-GUIDE = Path(__file__).parents[2] / "docs" / "agent-authors.md"
+GUIDE = ROOT / "docs" / "agent-authors.md"
 
 
 @pytest.fixture

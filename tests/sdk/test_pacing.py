@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from keystate.sdk import outbox
+from keystate.sdk.transport import outbox
 
 
 class Agent:

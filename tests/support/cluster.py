@@ -37,14 +37,15 @@ from keystate.engine.snapshot import load
 from keystate.messages.log import Rejection
 from keystate.messages.records import encode_record
 from keystate.rules import compile_scope
-from keystate.runtime.kafka import export, output
-from keystate.runtime.kafka.connection import PASSING, Place, connect
-from keystate.runtime.kafka.parcels import partition_of
-from keystate.runtime.kafka.reader import read_to_end
-from keystate.runtime.kafka.settings import KafkaSettings
-from keystate.runtime.kafka.tasks import end
-from keystate.runtime.kafka.topics import SINGLE, plans
-from keystate.runtime.kafka.writer import empty_mail, writing
+from keystate.runtime.cluster import export
+from keystate.runtime.cluster.client.connection import PASSING, Place, connect
+from keystate.runtime.cluster.client.reader import read_to_end
+from keystate.runtime.cluster.client.writer import empty_mail, writing
+from keystate.runtime.cluster.settings import KafkaSettings
+from keystate.runtime.cluster.tasks import end
+from keystate.runtime.cluster.topics import output
+from keystate.runtime.cluster.topics.batches import partition_of
+from keystate.runtime.cluster.topics.definitions import SINGLE, plans
 from tests.support.embedded import clean_environment, eventually
 from tests.support.servers import Process, answers, etcd_server, free_port, kafka_cluster
 

@@ -4,7 +4,7 @@ import threading
 import time
 from collections import Counter
 
-from keystate.runtime.kafka.connection import PASSING
+from keystate.runtime.cluster.client.connection import PASSING
 from tests.support.cluster import eventually
 
 RULES = """

@@ -6,15 +6,15 @@ from contextlib import suppress
 
 import msgspec
 
-from keystate.collector.body import split_body
-from keystate.collector.chat import ChatOptions
 from keystate.collector.errors import Unreadable, UnreadableFile
-from keystate.collector.export import export_line
-from keystate.collector.files import read_entries
-from keystate.collector.logged import decode_logged
-from keystate.collector.parse import decode_event, parse_event, rejection
-from keystate.collector.report import quick_reports
-from keystate.collector.transcripts import import_chats
+from keystate.collector.events.body import split_body
+from keystate.collector.events.parse import decode_event, parse_event, rejection
+from keystate.collector.events.report import quick_reports
+from keystate.collector.files.export import export_line
+from keystate.collector.files.logged import decode_logged
+from keystate.collector.files.merge import read_entries
+from keystate.collector.transcripts.chat import ChatOptions
+from keystate.collector.transcripts.files import import_chats
 from keystate.messages.limits import DEFAULT_LIMITS
 from keystate.messages.log import decode_entry, encode_entry
 

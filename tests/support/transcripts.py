@@ -17,7 +17,7 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from keystate.collector.parse import parse_event
+from keystate.collector.events.parse import parse_event
 from keystate.engine import Refused, intent_hash
 from keystate.messages.events import Validation
 from keystate.messages.log import Gap, Rejection, RulesEntry, Tick

@@ -10,8 +10,8 @@ import msgspec
 
 from keystate.analysis.audit import Json
 from keystate.collector.errors import Unreadable, UnreadableFile
-from keystate.collector.scan import split_values
-from keystate.collector.source import Source, as_utf8
+from keystate.collector.files.scan import split_values
+from keystate.collector.files.source import Source, as_utf8
 from keystate.history.view import View
 from keystate.messages.limits import MIB
 from keystate.runtime.embedded.database import DATABASE

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from keystate.collector.files import Line
+from keystate.collector.files.merge import Line
 from keystate.engine import Partition, Watch
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
 from keystate.messages.log import Entry, RulesEntry

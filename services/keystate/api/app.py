@@ -7,14 +7,14 @@ from fastapi import FastAPI
 
 from keystate.api import console
 from keystate.api.access.sites import RefuseOtherSites
-from keystate.api.counts import SharedCounts
 from keystate.api.errors import handle_errors
 from keystate.api.metrics import ApiMetrics
 from keystate.api.openapi import describe_api
-from keystate.api.paths import RouteAsSent
 from keystate.api.ports import Backend
-from keystate.api.queries import DropBlankParameters
 from keystate.api.routes import a2a, events, health, lists, me, otlp, reference, run, scopes
+from keystate.api.routes.counts import SharedCounts
+from keystate.api.routes.paths import RouteAsSent
+from keystate.api.routes.queries import DropBlankParameters
 
 # Routes are tried in order, so the busiest come first.
 ROUTERS = (

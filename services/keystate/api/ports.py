@@ -7,8 +7,8 @@ from typing import Protocol
 from msgspec import Struct
 from prometheus_client import CollectorRegistry
 
+from keystate.api.access.callers import Caller, NoSignIn, SignIn
 from keystate.api.access.hosts import Hosts
-from keystate.api.callers import Caller, NoSignIn, SignIn
 from keystate.api.waiters import Waiters
 from keystate.history.view import View
 from keystate.messages.events import Event, GateEvent

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import typer
 
 from keystate.cli.errors import CannotRun
+from keystate.cli.output.terminal import write
 from keystate.cli.remote import Remote, run_path
-from keystate.cli.terminal import write
 
 Json = dict[str, Any]
 WIDTH = 90

@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from keystate.cli.errors import CannotRun
-from keystate.cli.streams import guarded_streams
+from keystate.cli.output.streams import guarded_streams
 
 SECTIONS = {
     "Start": {
@@ -73,7 +73,7 @@ class LazyGroup(TyperGroup):
         name, _, rest = super().resolve_command(ctx, args)
         if name is None:
             return None, None, rest
-        module = import_module(f"keystate.cli.{'import_' if name == 'import' else name}")
+        module = import_module(f"keystate.cli.commands.{'import_' if name == 'import' else name}")
         command = typer.main.get_command(module.app)
         command.name = name
         return name, command, rest

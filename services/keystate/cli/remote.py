@@ -9,9 +9,9 @@ import httpx
 import typer
 
 from keystate.cli.errors import CannotRun
-from keystate.cli.terminal import printable
+from keystate.cli.output.terminal import printable
 from keystate.messages.secrets import masked_text
-from keystate.sdk.http import trusting_context
+from keystate.sdk.transport.http import trusting_context
 
 DEFAULT_URL = "http://127.0.0.1:8470"
 

@@ -2,11 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from keystate.collector.body import split_body
 from keystate.collector.errors import Unreadable, shown
-from keystate.collector.fields import Fields
-from keystate.collector.translation import Json, Translation, cut, decode_foreign, given, identity
-from keystate.collector.values import encode_json
+from keystate.collector.events.body import split_body
+from keystate.collector.events.fields import Fields
+from keystate.collector.events.translation import Json, Translation, cut, decode_foreign, given, identity
+from keystate.collector.events.values import encode_json
 from keystate.messages.limits import Limits
 
 UNDER_WAY = ("submitted", "working", "input-required", "auth-required")

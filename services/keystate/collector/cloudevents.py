@@ -6,12 +6,12 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
-from keystate.collector.body import as_utf8, split_body
 from keystate.collector.errors import Unreadable, shown
-from keystate.collector.fields import Fields
-from keystate.collector.translation import Json, Translation, decode_foreign, given, identity
-from keystate.collector.values import encode_json
-from keystate.collector.wire import ALIASES
+from keystate.collector.events.body import as_utf8, split_body
+from keystate.collector.events.fields import Fields
+from keystate.collector.events.translation import Json, Translation, decode_foreign, given, identity
+from keystate.collector.events.values import encode_json
+from keystate.collector.events.wire import ALIASES
 from keystate.messages.limits import Limits
 
 _TYPE_PREFIX = "keystate."

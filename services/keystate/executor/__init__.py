@@ -8,8 +8,8 @@ from keystate.executor.metrics import DeliveryMetrics
 from keystate.executor.results import Change, Progress, Result, decode_result, encode_result
 from keystate.executor.schedule import concerns
 from keystate.executor.service import Executor
-from keystate.executor.settings import Settings, SettingsError
-from keystate.executor.settings_file import load_settings
+from keystate.executor.settings.file import load_settings
+from keystate.executor.settings.model import Settings, SettingsError
 from keystate.executor.stored import StoredError
 
 __all__ = [

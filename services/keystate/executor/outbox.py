@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from keystate.executor.lanes import Answer, Lanes, Waiting
+from keystate.executor.queues import Answer, Lanes, Waiting
 from keystate.executor.results import ResultStatus
-from keystate.executor.settings import Channel
+from keystate.executor.settings.model import Channel
 from keystate.executor.stored import Journal, Message
 from keystate.executor.timers import Timers, earliest
 from keystate.messages.times import SECOND, format_duration

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from keystate.executor.lanes import Answer
 from keystate.executor.outbox import Outbox
-from keystate.executor.pages import Pages, cleared
+from keystate.executor.pages.grouping import Pages, cleared
+from keystate.executor.queues import Answer
 from keystate.executor.results import Progress
-from keystate.executor.settings import Settings
+from keystate.executor.settings.model import Settings
 from keystate.executor.stored import Closing, Journal, Member, Message, Page
 from keystate.executor.timers import earliest
 from keystate.messages.records import ActionRecord, ClearedRecord, Record, ResolvedRecord

@@ -10,11 +10,11 @@ import anyio
 import anyio.lowlevel
 
 from keystate.executor.channels import Sender, open_sender
-from keystate.executor.lanes import Answer
 from keystate.executor.metrics import DeliveryMetrics
+from keystate.executor.queues import Answer
 from keystate.executor.results import Progress, Result
 from keystate.executor.schedule import Schedule
-from keystate.executor.settings import Settings
+from keystate.executor.settings.model import Settings
 from keystate.executor.stored import Message
 from keystate.messages.records import Record
 from keystate.messages.times import SECOND

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from keystate.executor.channels import open_sender
-from keystate.executor.lanes import Answer
-from keystate.executor.pages import cleared
+from keystate.executor.pages.grouping import cleared
+from keystate.executor.queues import Answer
 from keystate.executor.service import attempt
-from keystate.executor.settings import Channel, Settings
+from keystate.executor.settings.model import Channel, Settings
 from keystate.executor.stored import Message, Tally
 from keystate.messages.records import ActionRecord
 from keystate.messages.times import format_time, parse_time

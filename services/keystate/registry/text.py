@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from keystate.rules import Problem, RulesError
-from keystate.rules.document import MOST_BYTES, TOO_LARGE
-from keystate.rules.encoding import decode_text
+from keystate.rules.syntax.document import MOST_BYTES, TOO_LARGE
+from keystate.rules.syntax.encoding import decode_text
 
 STDIN = Path("-")
 SUFFIXES = (".yaml", ".yml", ".json", ".yaml.gz", ".yml.gz", ".json.gz")

@@ -30,7 +30,7 @@ def compile_scope(text: str, *, path: str = "<rules>", patterns: Mapping[str, st
 def check_scope(
     text: str, *, path: str = "<rules>", patterns: Mapping[str, str] | None = None, warnings: bool = True
 ) -> Checked:
-    from keystate.rules.compiler import build_scope
+    from keystate.rules.compile.compiler import build_scope
     from keystate.rules.lint import lint
 
     problems = Problems()

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from keystate.rules.sections import ScopeFile
+from keystate.rules.syntax.sections import ScopeFile
 
 
 class _Plain(GenerateJsonSchema):

@@ -4,8 +4,8 @@ import ast
 from collections.abc import Iterator
 from itertools import combinations, islice, pairwise
 
-from keystate.rules import graph
-from keystate.rules.draft import Draft
+from keystate.rules.compile import graph
+from keystate.rules.compile.draft import Draft
 from keystate.rules.expressions import reasoning
 from keystate.rules.expressions.reasoning import Read, can_hold_together, read_of, tree
 from keystate.rules.model import Expression, Policy, Scope

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from keystate.rules import graph
+from keystate.rules.compile import graph
 
 MOST_PARTS = 20_000
 _DEEPEST = 128

@@ -5,9 +5,8 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from keystate.rules.findings import Findings
+from keystate.rules.compile.findings import Findings
 from keystate.rules.model import ValueSchema
-from keystate.rules.nodes import Location
 from keystate.rules.problems import closest, quoted, suggestion
 from keystate.rules.schema_parts import (
     KEYWORDS,
@@ -18,6 +17,7 @@ from keystate.rules.schema_parts import (
     unfolded_size,
     unknown_keywords,
 )
+from keystate.rules.syntax.nodes import Location
 
 _MOST_BACKTRACKS = 10_000
 _MOST_OBJECTIONS = 10

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
-from keystate.collector.export import export_line
-from keystate.collector.files import Line, Progress, UnreadableFile, read_lines
-from keystate.collector.source import as_utf8
+from keystate.collector.files.export import export_line
+from keystate.collector.files.merge import Line, Progress, UnreadableFile, read_lines
+from keystate.collector.files.source import as_utf8
 from keystate.engine import Partition, Refused, Watch, rules_entry
 from keystate.messages.limits import DEFAULT_LIMITS, MIB, Limits
 from keystate.messages.log import Entry, Gap, Mark, Rejection, RulesEntry, Tick

@@ -10,7 +10,7 @@ from keystate.history.influx.settings import InfluxSettings
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
 from keystate.messages.times import SECOND, format_duration, parse_duration
 from keystate.runtime.logs import LogFormat, LogLevel
-from keystate.runtime.tls import check_pair
+from keystate.runtime.serving.tls import check_pair
 
 Duration = Annotated[int, BeforeValidator(parse_duration)]
 """Written like `30s`, and held in milliseconds. Write its default as text too."""

@@ -9,7 +9,7 @@ from keystate.sdk.base_run import BaseRun
 from keystate.sdk.durations import Duration
 from keystate.sdk.effects import Effect
 from keystate.sdk.mirror import Action
-from keystate.sdk.offload import offload, on_this_loop
+from keystate.sdk.transport.offload import offload, on_this_loop
 
 T = TypeVar("T")
 

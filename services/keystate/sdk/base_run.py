@@ -16,10 +16,10 @@ from keystate.sdk import probes
 from keystate.sdk.durations import Duration, seconds
 from keystate.sdk.effects import Effect, Ledger, refusal
 from keystate.sdk.inbox import Handler, Inbox
-from keystate.sdk.link import Json, Stop
 from keystate.sdk.mirror import INSTRUCTIONS, NOTICES, Action
-from keystate.sdk.sampling import Sampler
 from keystate.sdk.tools import Tool, step_error
+from keystate.sdk.transport.link import Json, Stop
+from keystate.sdk.transport.sampling import Sampler
 from keystate.sdk.values import abridged, encode, exact
 
 T = TypeVar("T")

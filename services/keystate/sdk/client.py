@@ -8,14 +8,14 @@ from weakref import WeakValueDictionary
 
 from keystate.sdk.async_run import AsyncRun
 from keystate.sdk.base_run import BaseRun
-from keystate.sdk.channel import Channel
 from keystate.sdk.durations import Duration, seconds
 from keystate.sdk.inbox import Inbox
-from keystate.sdk.link import Sink
-from keystate.sdk.offload import offload
-from keystate.sdk.outbox import Stats
 from keystate.sdk.run import Run
-from keystate.sdk.session import Session
+from keystate.sdk.transport.channel import Channel
+from keystate.sdk.transport.link import Sink
+from keystate.sdk.transport.offload import offload
+from keystate.sdk.transport.outbox import Stats
+from keystate.sdk.transport.session import Session
 
 if TYPE_CHECKING:
     from ssl import SSLContext
@@ -53,7 +53,7 @@ class BaseClient(Generic[R]):
             tls: for a private authority or a client certificate.
             kafka: sends buffered events to Kafka: `host:port`, or `AIOKafkaProducer`'s options and a `topic`.
         """
-        from keystate.sdk.http import HttpLink  # TLS and HTTP are a third of the time that importing would take.
+        from keystate.sdk.transport.http import HttpLink
 
         if buffer < 1:
             raise ValueError("`buffer` must have room for at least one event")
@@ -172,7 +172,7 @@ class _Inboxes:
 
 def _kafka_sink(settings: str | Mapping[str, Any]) -> Sink:
     try:
-        from keystate.sdk.kafka import KafkaSink
+        from keystate.sdk.transport.kafka import KafkaSink
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError("Reporting over Kafka needs keystate's 'kafka' extra", name=error.name) from None
     return KafkaSink(settings)

@@ -8,10 +8,10 @@ from typing import Any
 
 import msgspec
 
-from keystate.sdk.channel import Channel
 from keystate.sdk.errors import Aborted, AlreadyConfirmed, Refused, Unreachable, Unsettled
-from keystate.sdk.link import Json, Stop
 from keystate.sdk.mirror import UNSETTLED, Action
+from keystate.sdk.transport.channel import Channel
+from keystate.sdk.transport.link import Json, Stop
 from keystate.sdk.values import describe, encode, exact, is_empty
 
 log = logging.getLogger("keystate")

@@ -8,10 +8,10 @@ from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from keystate.sdk.channel import Channel
 from keystate.sdk.errors import Aborted, Unreachable
-from keystate.sdk.link import Stop
 from keystate.sdk.mirror import INSTRUCTIONS, Action
+from keystate.sdk.transport.channel import Channel
+from keystate.sdk.transport.link import Stop
 from keystate.sdk.values import describe
 
 log = logging.getLogger("keystate")

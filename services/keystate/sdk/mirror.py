@@ -6,7 +6,7 @@ from typing import get_args
 import msgspec
 
 from keystate.messages.records import ActionRecord, ActionType
-from keystate.sdk.link import Json
+from keystate.sdk.transport.link import Json
 
 Action = ActionRecord
 INSTRUCTIONS = ("retry", "downgrade")

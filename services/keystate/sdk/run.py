@@ -9,8 +9,8 @@ from keystate.messages.standing import RunStanding
 from keystate.sdk.base_run import BaseRun
 from keystate.sdk.durations import Duration
 from keystate.sdk.effects import Effect
-from keystate.sdk.link import Stop
 from keystate.sdk.mirror import Action
+from keystate.sdk.transport.link import Stop
 
 T = TypeVar("T")
 

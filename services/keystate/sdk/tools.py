@@ -11,7 +11,7 @@ from msgspec import Raw
 
 from keystate.sdk.durations import seconds
 from keystate.sdk.errors import BadResult, Refused, StepFailed
-from keystate.sdk.link import Json
+from keystate.sdk.transport.link import Json
 from keystate.sdk.values import abridged, describe, is_empty
 
 

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 import msgspec
 
-from keystate.collector.parse import Unreadable, decode_event
+from keystate.collector.events.parse import Unreadable, decode_event
 from keystate.engine import Partition, Refused, describe, rules_entry
 from keystate.messages.log import Entry, Tick
 from keystate.messages.records import ActionRecord, Record, RunRecord, VerdictRecord, kind_of
 from keystate.messages.standing import RunStanding
 from keystate.rules.model import Scope
 from keystate.runtime.silence import LongSilence, cross
-from keystate.sdk.link import Json, Stop
+from keystate.sdk.transport.link import Json, Stop
 
 
 class LocalLink:

@@ -15,7 +15,7 @@ from keystate.sdk.client import AsyncClient, Client
 from keystate.sdk.durations import Duration, seconds
 from keystate.sdk.effects import refusal
 from keystate.sdk.errors import Refused
-from keystate.sdk.session import Session
+from keystate.sdk.transport.session import Session
 from keystate.sdk.values import encode
 from keystate.testing.local import LocalLink
 

@@ -11,7 +11,7 @@ from keystate.analysis.rule_tests.expectations import LISTS, MAPS, Form
 from keystate.messages.records import Record, kind_of
 from keystate.messages.standing import RunStanding
 from keystate.messages.times import format_duration, parse_duration, parse_time
-from keystate.rules.nodes import Node
+from keystate.rules.syntax.nodes import Node
 
 Data = dict[str, Any]
 

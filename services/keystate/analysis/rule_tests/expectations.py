@@ -5,8 +5,8 @@ from typing import NamedTuple, get_args
 
 from keystate.messages import records
 from keystate.rules import Scope
-from keystate.rules.nodes import Node
 from keystate.rules.problems import Problems, quoted, suggestion
+from keystate.rules.syntax.nodes import Node
 
 COUNTERS = ("steps", "cost", "errors", "repeats", "empties", "overdue", "partial", "denials", "unsettled")
 

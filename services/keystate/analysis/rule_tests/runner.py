@@ -14,8 +14,8 @@ from keystate.messages.records import EffectRecord, Record, RejectedRecord, RunR
 from keystate.messages.times import format_duration
 from keystate.rules import Scope
 from keystate.rules.model import Validator
-from keystate.rules.nodes import Node
 from keystate.rules.problems import printable
+from keystate.rules.syntax.nodes import Node
 from keystate.runtime.silence import LongSilence, cross, is_reminder
 
 _MOST_REMINDERS = 10_000

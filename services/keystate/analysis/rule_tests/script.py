@@ -6,16 +6,16 @@ from typing import Any
 
 from keystate.analysis.rule_tests.expectations import check_expectation
 from keystate.collector.errors import Unreadable
-from keystate.collector.logged import decode_logged
-from keystate.collector.values import as_json, encode_json
-from keystate.collector.wire import ALIASES, READERS
+from keystate.collector.events.values import as_json, encode_json
+from keystate.collector.events.wire import ALIASES, READERS
+from keystate.collector.files.logged import decode_logged
 from keystate.messages.events import BaseEvent, Event
 from keystate.messages.limits import DEFAULT_LIMITS
 from keystate.messages.times import format_duration, format_time, parse_duration, parse_time
 from keystate.rules import RulesError, Scope
-from keystate.rules.document import read_document
-from keystate.rules.nodes import Node
 from keystate.rules.problems import Place, Problems, closest, quoted, suggestion
+from keystate.rules.syntax.document import read_document
+from keystate.rules.syntax.nodes import Node
 
 VERSION = 1
 RUN = "test"

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from keystate.rules.expressions.syntax import Parsed, Unparsable, parse
 from keystate.rules.model import Facts, Scope
-from keystate.rules.nodes import Node
 from keystate.rules.problems import Place
+from keystate.rules.syntax.nodes import Node
 
 _HOLDS_ABOVE_AND_AT = {ast.Gt: (True, False), ast.GtE: (True, True), ast.Lt: (False, False), ast.LtE: (False, True)}
 _OPERATORS = {"GT": ast.Gt, "GE": ast.GtE, "GTE": ast.GtE, "LT": ast.Lt, "LE": ast.LtE, "LTE": ast.LtE}

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from keystate.analysis.tuning.knobs import Bound, find
 from keystate.analysis.tuning.search import Setting
-from keystate.rules.nodes import Node
 from keystate.rules.problems import Place
+from keystate.rules.syntax.nodes import Node
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _DIFF_LINE = re.compile(r"[^\n]*\n|[^\n]+")

@@ -18,9 +18,9 @@ from keystate.analysis.tuning.search import Setting, best_setting
 from keystate.registry.files import ScopeFile
 from keystate.registry.text import STDIN, is_named_gzip
 from keystate.rules import Scope, check_scope
-from keystate.rules.document import read_document
-from keystate.rules.nodes import Node
 from keystate.rules.problems import Problems
+from keystate.rules.syntax.document import read_document
+from keystate.rules.syntax.nodes import Node
 
 CHANCE = 0.01
 """The most that chance alone may give any proposal for a scope."""

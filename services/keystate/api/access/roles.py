@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from keystate.api.callers import Permission
+from keystate.api.access.callers import Permission
 from keystate.messages.events import ApprovalEvent, ControlEvent, EffectEvent, Event, Validation, VerdictEvent
 from keystate.registry.tokens.model import ANY_AGENT, Role, Token
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from keystate.api.access.callers import ANYONE, Caller
 from keystate.api.access.rates import Allowance, Failures
 from keystate.api.access.roles import Holder
-from keystate.api.callers import ANYONE, Caller
 from keystate.api.clock import now
 from keystate.api.errors import ApiError
 from keystate.messages.secrets import TOKEN

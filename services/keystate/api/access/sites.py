@@ -4,9 +4,9 @@ from functools import lru_cache
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from keystate.api.access.callers import SignIn
 from keystate.api.access.hosts import Hosts
 from keystate.api.answers import Failure, answer
-from keystate.api.callers import SignIn
 from keystate.messages.secrets import masked, masked_text
 
 _READING = ("GET", "HEAD", "OPTIONS")

@@ -4,15 +4,15 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
+from keystate.api.access.callers import Permission
+from keystate.api.access.guard import Access, Needs
 from keystate.api.answers import Failure, Receipt, answer
-from keystate.api.bodies import read_body
-from keystate.api.callers import Permission
-from keystate.api.guard import Access, Needs
+from keystate.api.inbound.bodies import read_body
+from keystate.api.inbound.translated import take_translated, translated
 from keystate.api.openapi import body_of, either, failures
-from keystate.api.translated import take_translated, translated
 from keystate.collector.a2a import Address, translate_updates
-from keystate.collector.fields import LONGEST_ID
-from keystate.collector.translation import Translation
+from keystate.collector.events.fields import LONGEST_ID
+from keystate.collector.events.translation import Translation
 
 router = APIRouter(tags=["Other ways in"])
 

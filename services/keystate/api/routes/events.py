@@ -4,15 +4,15 @@ from typing import get_args
 
 from fastapi import APIRouter, Request, Response
 
+from keystate.api.access.guard import MaySend
 from keystate.api.answers import Failure, Receipt, answer
-from keystate.api.bodies import read_body
-from keystate.api.cloudevents import CLOUDEVENT_BODIES, has_cloudevents, take_cloudevents
 from keystate.api.errors import ApiError
-from keystate.api.guard import MaySend
-from keystate.api.intake import read_batch, take
+from keystate.api.inbound.bodies import read_body
+from keystate.api.inbound.cloudevents import CLOUDEVENT_BODIES, has_cloudevents, take_cloudevents
+from keystate.api.inbound.intake import read_batch, take
 from keystate.api.openapi import body_of, either, failures
-from keystate.collector.body import split_body
-from keystate.collector.parse import Unreadable
+from keystate.collector.events.body import split_body
+from keystate.collector.events.parse import Unreadable
 from keystate.messages.events import Event
 from keystate.messages.limits import Limits
 

@@ -5,8 +5,8 @@ from fastapi.responses import PlainTextResponse
 from msgspec import Struct, structs
 from prometheus_client import generate_latest
 
+from keystate.api.access.guard import MayMonitor, MayRead
 from keystate.api.answers import ServerStatus, answer
-from keystate.api.guard import MayMonitor, MayRead
 from keystate.api.metrics import OfScopes
 from keystate.api.openapi import answers, body_of
 from keystate.api.ports import Backend, Health

@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
+from keystate.api.access.guard import MayRead
 from keystate.api.answers import Decisions, RejectedPage, answer
 from keystate.api.clock import now
 from keystate.api.errors import ApiError
-from keystate.api.guard import MayRead
 from keystate.api.openapi import answers
 from keystate.history.lists import RunFilter, RunOrder
 from keystate.history.rows import EffectPage, NeedPage, RunPage, RunStatus

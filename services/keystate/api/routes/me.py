@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from fastapi import APIRouter, Response
 from msgspec import Struct
 
+from keystate.api.access.callers import Permission
+from keystate.api.access.guard import SignedIn
 from keystate.api.access.roles import Holder
 from keystate.api.answers import answer
-from keystate.api.callers import Permission
-from keystate.api.guard import SignedIn
 from keystate.api.openapi import body_of
 from keystate.messages.times import format_time
 from keystate.registry.tokens.model import Role

@@ -7,12 +7,12 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.routing import APIRoute
 from google.protobuf.json_format import MessageToDict
 
+from keystate.api.access.guard import Access, MaySend
 from keystate.api.answers import answer
-from keystate.api.bodies import read_body
-from keystate.api.guard import Access, MaySend
+from keystate.api.inbound.bodies import read_body
+from keystate.api.inbound.otlp import SIGNALS, export
+from keystate.api.inbound.statuses import TURNED_AWAY, turned_away
 from keystate.api.openapi import Responses
-from keystate.api.otlp import SIGNALS, export
-from keystate.api.statuses import TURNED_AWAY, turned_away
 from keystate.collector.cloudevents import media_type
 
 _PROTOBUF = "application/x-protobuf"

@@ -5,13 +5,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from keystate.api.access.guard import MayFollow
 from keystate.api.answers import Actions, Deliveries, RecordPage, answer
 from keystate.api.clock import now
 from keystate.api.errors import ApiError
-from keystate.api.guard import MayFollow
 from keystate.api.openapi import answers
-from keystate.api.paths import RUN_PATH
 from keystate.api.ports import Backend
+from keystate.api.routes.paths import RUN_PATH
 from keystate.messages.limits import MIB
 from keystate.messages.standing import RunStanding
 from keystate.messages.times import MINUTE, SECOND, parse_duration

@@ -2,11 +2,11 @@
 
 from fastapi import APIRouter, Response
 
+from keystate.api.access.guard import MayRead
 from keystate.api.answers import Objectives, answer
 from keystate.api.errors import ApiError
-from keystate.api.guard import MayRead
 from keystate.api.openapi import answers
-from keystate.api.paths import SCOPE_PATH
+from keystate.api.routes.paths import SCOPE_PATH
 from keystate.history.rows import ScopeDetail, ScopePage
 
 router = APIRouter(tags=["Scopes"])

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from hashlib import sha256
 
 from keystate.collector.errors import shown
-from keystate.collector.fields import LONGEST_ID
+from keystate.collector.events.fields import LONGEST_ID
+from keystate.collector.events.translation import Json, Translation, given
 from keystate.collector.otlp import conventions as c
 from keystate.collector.otlp.spans import Attributes, Broken, Span, SpanEvent
 from keystate.collector.otlp.steps import agent_of, has_failed, is_tool_call, step_of
-from keystate.collector.translation import Json, Translation, given
 from keystate.messages.limits import Limits
 
 _TRACE_ID = re.compile(r"(?!0+$)[0-9a-f]{32}")

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from keystate.collector.body import split_body
 from keystate.collector.errors import Unreadable
+from keystate.collector.events.body import split_body
 from keystate.collector.otlp.conventions import READ
 from keystate.collector.otlp.spans import ERROR, OK, Attributes, Broken, Span, SpanEvent, check_count, log_record
 from keystate.messages.limits import Limits

@@ -12,7 +12,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
 from keystate.collector.otlp.conventions import READ
 from keystate.collector.otlp.spans import Attributes, Broken, Span, SpanEvent, check_count, log_record
-from keystate.collector.protobuf import parse_message
+from keystate.collector.protobuf.parse import parse_message
 from keystate.messages.limits import Limits
 
 _EVENT_NAME_FIELD = 12

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from keystate.collector.translation import TooMany
+from keystate.collector.events.translation import TooMany
 from keystate.messages.limits import Limits
 
 Attributes = dict[str, Any]

@@ -9,11 +9,11 @@ from typing import Any
 import msgspec
 
 from keystate.collector.errors import Unreadable
-from keystate.collector.fields import LONGEST_ID
+from keystate.collector.events.fields import LONGEST_ID
+from keystate.collector.events.translation import Json, cut, given
+from keystate.collector.events.values import as_json, decode_json
 from keystate.collector.otlp import conventions as c
 from keystate.collector.otlp.spans import ERROR, OK, Attributes, Span
-from keystate.collector.translation import Json, cut, given
-from keystate.collector.values import as_json, decode_json
 from keystate.messages.limits import Limits
 
 _canonical = msgspec.json.Encoder(order="sorted").encode

@@ -4,8 +4,8 @@ from typing import Protocol
 
 from keystate.executor.channels.alertmanager import AlertmanagerSender
 from keystate.executor.channels.webhook import WebhookSender
-from keystate.executor.lanes import Answer
-from keystate.executor.settings import Channel
+from keystate.executor.queues import Answer
+from keystate.executor.settings.model import Channel
 from keystate.executor.stored import Message
 
 

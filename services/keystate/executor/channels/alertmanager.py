@@ -7,10 +7,10 @@ import httpx
 import msgspec
 
 from keystate.executor.channels.http import Poster
-from keystate.executor.lanes import Answer
-from keystate.executor.settings import Channel, name_of
+from keystate.executor.pages.wording import one_line, word
+from keystate.executor.queues import Answer
+from keystate.executor.settings.model import Channel, name_of
 from keystate.executor.stored import Message, Tally
-from keystate.executor.wording import one_line, word
 from keystate.messages.times import HOUR, MINUTE, SECOND, format_time, parse_time
 
 PATH = "/api/v2/alerts"

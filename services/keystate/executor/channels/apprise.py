@@ -8,10 +8,10 @@ from typing import Any
 import apprise
 
 from keystate.executor.blocking import HANGING, BlockingCalls
-from keystate.executor.lanes import Answer
-from keystate.executor.settings import Channel
+from keystate.executor.pages.wording import word
+from keystate.executor.queues import Answer
+from keystate.executor.settings.model import Channel
 from keystate.executor.stored import Message
-from keystate.executor.wording import word
 from keystate.messages.times import SECOND, format_duration
 
 _STATUS = re.compile(r"\berror=([1-5]\d\d)\b")

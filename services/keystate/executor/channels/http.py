@@ -18,8 +18,8 @@ from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
-from keystate.executor.lanes import Answer
-from keystate.executor.settings import Channel
+from keystate.executor.queues import Answer
+from keystate.executor.settings.model import Channel
 from keystate.messages.times import SECOND, format_duration, from_datetime
 
 REJECTED = frozenset({400, 410, 413, 415, 422})

@@ -10,10 +10,10 @@ import httpx
 import msgspec
 
 from keystate.executor.channels.http import Poster
-from keystate.executor.lanes import Answer
-from keystate.executor.settings import Channel
+from keystate.executor.pages.wording import word
+from keystate.executor.queues import Answer
+from keystate.executor.settings.model import Channel
 from keystate.executor.stored import Message
-from keystate.executor.wording import word
 
 
 class WebhookSender:

@@ -10,8 +10,8 @@ import msgspec
 from keystate.registry.etcd.client import Listing
 from keystate.registry.etcd.layout import PATTERNS, RULES, State
 from keystate.rules import RulesError, compile_scope
-from keystate.rules.encoding import decode_text
 from keystate.rules.model import Scope
+from keystate.rules.syntax.encoding import decode_text
 
 MOST_ERRORS = 50
 

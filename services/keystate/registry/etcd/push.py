@@ -8,7 +8,7 @@ from keystate.registry.etcd.client import MOST_OPERATIONS, Etcd, Listing
 from keystate.registry.etcd.judgement import as_text, judge, patterns_in
 from keystate.registry.etcd.layout import PATTERNS, RULES, SIGNATURES, Signature
 from keystate.registry.etcd.store import RulesStore
-from keystate.rules.contract import Change, diff_scopes
+from keystate.rules.compatibility.contract import Change, diff_scopes
 from keystate.rules.model import Scope
 
 BYTES_A_COMMIT = 1_000_000

@@ -26,7 +26,6 @@ from keystate.registry.tokens.file import TokenFile
 from keystate.registry.tokens.model import TokenError
 from keystate.registry.watch import FileWatch
 from keystate.rules import RulesError
-from keystate.runtime.access import Door
 from keystate.runtime.embedded import influx
 from keystate.runtime.embedded.committer import Committer
 from keystate.runtime.embedded.database import StorageError, damaged, explained, locked
@@ -37,8 +36,9 @@ from keystate.runtime.embedded.settings import EmbeddedSettings
 from keystate.runtime.embedded.sink import GroupCommit
 from keystate.runtime.embedded.store import Commit, Store
 from keystate.runtime.embedded.upkeep import keep_checkpointing, keep_expiring
-from keystate.runtime.http import checks_for, serve_http
-from keystate.runtime.listener import listen, url_of
+from keystate.runtime.serving.access import Door
+from keystate.runtime.serving.http import checks_for, serve_http
+from keystate.runtime.serving.listener import listen, url_of
 from keystate.runtime.settings import revealed
 from keystate.slo import ObjectiveReport, StoredCountsError
 

@@ -8,8 +8,8 @@ from langchain_core.callbacks import BaseCallbackHandler
 
 from keystate.sdk.langgraph.nodes import starting
 from keystate.sdk.langgraph.supervision import Supervision
-from keystate.sdk.link import Stop
-from keystate.sdk.offload import offload
+from keystate.sdk.transport.link import Stop
+from keystate.sdk.transport.offload import offload
 
 
 class _Stops(BaseCallbackHandler):

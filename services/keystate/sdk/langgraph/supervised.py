@@ -16,8 +16,8 @@ from keystate.sdk.langgraph.nodes import names_in
 from keystate.sdk.langgraph.steps import Steps
 from keystate.sdk.langgraph.subgraphs import stops
 from keystate.sdk.langgraph.supervision import KEY, Supervision
-from keystate.sdk.link import Stop
-from keystate.sdk.offload import offload
+from keystate.sdk.transport.link import Stop
+from keystate.sdk.transport.offload import offload
 
 _MODES = ["values", "checkpoints"]
 _SHAPING = ("stream_mode", "subgraphs", "version")

@@ -9,8 +9,8 @@ from langgraph.config import get_config
 
 from keystate.sdk.base_run import BaseRun
 from keystate.sdk.langgraph.nodes import NodePath, path_of
-from keystate.sdk.link import Stop
 from keystate.sdk.mirror import Action
+from keystate.sdk.transport.link import Stop
 from keystate.sdk.values import describe
 
 KEY = "__keystate"  # LangGraph leaves keys with this prefix out of checkpoints and traces.

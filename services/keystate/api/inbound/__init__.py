@@ -1,0 +1,1 @@
+"""How events come in: each transport and format leads to `intake`."""

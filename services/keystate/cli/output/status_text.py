@@ -1,0 +1,150 @@
+"""What `keystate status` prints for people, from what the routes answer."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from keystate.cli.output.terminal import columns, paint, printable, wants_color
+
+Json = dict[str, Any]
+
+_LONGEST_VALUE = 32
+_STYLES = {
+    **dict.fromkeys(("healthy", "low", "success", "done", "confirmed", "fulfilled"), "green"),
+    **dict.fromkeys(("degraded", "elevated", "paused", "planned", "held", "waiting", "fired", "sent"), "yellow"),
+    **dict.fromkeys(("failed", "stale", "missing", "critical", "failure", "aborted", "abandoned"), "red"),
+    **dict.fromkeys(("quarantined", "exhausted", "unknown", "reconciling", "human_review", "overdue"), "red"),
+    **dict.fromkeys(("pending", "skipped", "idle"), "dim"),
+}
+_COUNTS = ("live", "paused", "critical", "elevated", "approvals", "unsettled", "ended")
+
+
+def of_server(found: Json) -> str:
+    status, rules = found["status"], found["rules"]
+    head = [_line(f"Judged up to {status['clock']}", "bold")]
+    if status.get("problem"):
+        head.append(_line(f"Not ready: {status['problem']}", "red"))
+    if status["blind"]:
+        until = status["blind_until"] or "the gap is over"
+        head.append(_line(f"Blind after an outage: timers and policies wait until {until}", "yellow"))
+    rows = [
+        [row["scope"], "deleted" if row["deleted"] else row["revision"], row["owner"], *(counts[n] for n in _COUNTS)]
+        for row in rules["scopes"]
+        if (counts := status["scopes"].get(row["scope"]))
+    ]
+    table = _table(["scope", "rules", "owner", *_COUNTS], rows)
+    return _page(head, table, _refused(rules["refused"]), _needs(found["needs"]))
+
+
+def of_scope(found: Json) -> str:
+    rules, runs = found["rules"], found["runs"]
+    head = [_line(rules["scope"] + (" (deleted)" if rules["deleted"] else ""), "bold")]
+    head += _facts(description=rules["description"], owner=rules["owner"])
+    head += _facts(rules=f"{rules['revision']}, since {rules['since']}")
+    rows = [
+        [run["run"], run["outcome"] or run["status"], run["risk"], run["score"], run["started"], run["causes"]]
+        for run in runs["runs"]
+    ]
+    table = _table(["run", "status", "risk", "score", "started", "causes"], rows) or ["No runs yet."]
+    refused = _refused(edit for edit in rules["refused"] if edit["standing"])
+    return _page(head, refused, _needs(found["needs"]), table + _more(len(rows), runs["total"]))
+
+
+def of_run(run: Json) -> str:
+    outcome = run["outcome"] and f"{run['outcome']}, {'verified' if run['verified'] else 'not verified'}"
+    head = [_line(f"{run['scope']} {run['run']}: {run['status']}{f' ({outcome})' if outcome else ''}", "bold")]
+    head += _facts(score=f"{_cell(run['score'])}, risk {run['risk']}", causes=run["causes"], owner=run["owner"])
+    head += _facts(started=run["started"], paused=run["paused_at"], claimed=run["claimed_by"], ended=run["ended"])
+    head += _facts(
+        mode=run["mode"] != "normal" and run["mode"],
+        labels=_pairs(run["labels"]),
+        counters=_pairs({name: count for name, count in run["counters"].items() if count}),
+        verdicts=_pairs({judge: "passed" if passed else "failed" for judge, passed in run["verdicts"].items()}),
+        refused=run["refusal"] and f"at {run['refusal']['edge']}: {'; '.join(run['refusal']['reasons'])}",
+    )
+    states = [
+        [name, state["status"], _value(state), state["score"], _role(state) + state["reason"]]
+        for name, state in run["states"].items()
+    ]
+    return _page(
+        head,
+        _table(["state", "status", "value", "score", "why"], states),
+        _section("stage", run["stages"], status="status", score="score", slack="slack"),
+        _section("policy", run["policies"], status="status", type="type", firings="firings", why="reason"),
+        _section("effect", run["effects"], status="status", name="name", since="since"),
+        _section("commitment", run["commitments"], status="status", to="to", due="due"),
+    )
+
+
+def _needs(page: Json) -> list[str]:
+    rows = [
+        [need["kind"], need["scope"], need["run"], need["effect"], need["since"], need["owner"], need["reason"]]
+        for need in page["needs"]
+    ]
+    table = _table(["what", "scope", "run", "effect", "since", "owner", "why"], rows)
+    return [_line("Waiting for a person", "bold"), *table, *_more(len(rows), page["total"])] if rows else []
+
+
+def _refused(edits: Iterable[Json]) -> list[str]:
+    errors = [f"  {printable(error)}" for edit in edits for error in edit["errors"]]
+    return [_line("An edit is refused, and the rules before it are still in force:", "red"), *errors] if errors else []
+
+
+def _section(title: str, items: dict[str, Json], **fields: str) -> list[str]:
+    return _table([title, *fields], [[name, *map(item.get, fields.values())] for name, item in items.items()])
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
+    if not rows:
+        return []
+    color = wants_color()
+    cells = [[name.upper() for name in header], *([_cell(value) for value in row] for row in rows)]
+    widths = [max(map(columns, column)) for column in zip(*cells, strict=True)]
+    lines = []
+    for number, row in enumerate(cells):
+        styles = [_STYLES.get(c, "") if name in ("status", "risk") else "" for name, c in zip(header, row, strict=True)]
+        padded = (
+            paint(cell, style if number else "dim", color) + " " * (width - columns(cell))
+            for cell, style, width in zip(row, styles, widths, strict=True)
+        )
+        lines.append("  ".join(padded).rstrip())
+    return lines
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, list):
+        value = ", ".join(value)
+    if isinstance(value, float):
+        return f"{value:.2f}"
+    return "-" if value in (None, "") else printable(str(value))
+
+
+def _value(state: Json) -> str | None:
+    if state["value"] is None:
+        return None
+    text = json.dumps(state["value"], ensure_ascii=False)
+    return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 1]}…"
+
+
+def _role(state: Json) -> str:
+    return "cause: " if state["cause"] else "blocked: " if state["blocked"] else ""
+
+
+def _facts(**facts: object) -> list[str]:
+    return [f"  {name:12}{_cell(value)}" for name, value in facts.items() if value]
+
+
+def _pairs(values: Json) -> list[str]:
+    return [f"{name}={value}" for name, value in values.items()]
+
+
+def _more(shown: int, total: int) -> list[str]:
+    return [f"… and {total - shown:,} more; --limit shows them."] if total > shown else []
+
+
+def _line(text: str, style: str) -> str:
+    return paint(printable(text), style, wants_color())
+
+
+def _page(*blocks: Sequence[str]) -> str:
+    return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"

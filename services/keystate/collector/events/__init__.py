@@ -1,0 +1,1 @@
+"""The one parser: plain data from any format → a checked event."""

@@ -1,0 +1,71 @@
+"""The body of a request or a message → the bytes of each event in it."""
+
+import codecs
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
+
+import msgspec
+
+from keystate.collector.errors import Unreadable, size
+from keystate.collector.files.scan import split_values
+from keystate.messages.limits import DEFAULT_LIMITS, Limits
+
+_decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_decode_one = msgspec.json.Decoder(msgspec.Raw).decode
+_SHORTEST_EVENT = 32
+_MOST_BRACKETS_TO_SCAN = 200_000
+_MOST_PARTS_AT_ONCE = 500_000
+_LINE = re.compile(rb"\S[^\n]*")
+
+
+def split_body(body: bytes, limits: Limits = DEFAULT_LIMITS) -> list[bytes]:
+    """Takes one event, an array or JSON Lines. A broken event is a part like any other, for `decode_event` to refuse.
+
+    Raises `Unreadable` only if the body as a whole cannot be taken.
+    """
+    if len(body) > limits.request_bytes:
+        raise Unreadable(f"the body is over the limit of {size(limits.request_bytes)}. Send smaller batches")
+    body = as_utf8(body).strip()
+    if not body:
+        raise Unreadable("the body is empty. Send one event, an array of events, or JSON Lines")
+    # Millions of one-byte lines would each cost a rejection, many times their own size.
+    most = max(len(body) // _SHORTEST_EVENT, 1000)
+    parts = list(islice(_parts(body, limits), most + 1))
+    if len(parts) > most:
+        raise Unreadable(f"the body has over {most:,} parts, too short to be events. Send events as JSON objects")
+    return parts
+
+
+def _parts(body: bytes, limits: Limits) -> Iterable[bytes]:
+    """Where there could be millions they are cut one by one, since together they would take a gigabyte."""
+    is_array = body.startswith(b"[")
+    if not is_array and b"\n" not in body:
+        return [body]
+    with suppress(msgspec.DecodeError, RecursionError, UnicodeDecodeError):
+        if is_array and body.count(b",") < _MOST_PARTS_AT_ONCE:
+            return map(bytes, _decode_array(body))
+        whole = bytes(_decode_one(body))
+        return (part for _, part in split_values([whole], limits.request_bytes)) if is_array else [whole]
+    if not is_array and not spans_lines(body):
+        lines = body.split(b"\n") if body.count(b"\n") < _MOST_PARTS_AT_ONCE else (m[0] for m in _LINE.finditer(body))
+        return filter(None, map(bytes.strip, lines))
+    if sum(map(body.count, (b"{", b"[", b","))) > _MOST_BRACKETS_TO_SCAN:
+        raise Unreadable("the body is not valid JSON. Send JSON Lines, where a broken event costs only its own line")
+    return [part for _, part in split_values([body], limits.request_bytes)]
+
+
+def spans_lines(start: bytes) -> bool:
+    """Whether JSON that begins like this has its objects indented over several lines."""
+    first, _, rest = start[:65536].partition(b"\n")
+    return first.strip() == b"{" or (first.rstrip().endswith((b",", b"{")) and rest.lstrip().startswith(b'"'))
+
+
+def as_utf8(body: bytes) -> bytes:
+    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        try:
+            return body.decode("utf-16").encode()
+        except UnicodeError:
+            raise Unreadable("the body starts as UTF-16 but does not go on so. Encode it as UTF-8") from None
+    return body.removeprefix(codecs.BOM_UTF8)

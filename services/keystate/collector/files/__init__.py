@@ -1,0 +1,1 @@
+"""Files of events, as JSON or CSV: reading them, and writing an export."""

@@ -1,0 +1,1 @@
+"""Events in protobuf, as the gRPC service takes them."""

@@ -1,0 +1,1 @@
+"""The notification settings: routes, channels and their secrets."""

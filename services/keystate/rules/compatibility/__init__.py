@@ -1,0 +1,1 @@
+"""Whether a new version of a scope breaks its agents."""

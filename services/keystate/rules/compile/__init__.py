@@ -1,0 +1,1 @@
+"""From validated sections to the model that the engine reads."""

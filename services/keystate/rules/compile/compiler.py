@@ -1,0 +1,98 @@
+"""From the text of a scope file to a compiled scope, or to all that is wrong with it."""
+
+import json
+from collections.abc import Mapping
+from hashlib import sha256
+
+from keystate.messages.times import DAY, HOUR
+from keystate.rules.compile.draft import Draft
+from keystate.rules.compile.findings import Findings
+from keystate.rules.compile.gates import compile_edges, compile_effects
+from keystate.rules.compile.objective import compile_objective
+from keystate.rules.compile.policies import compile_policies
+from keystate.rules.compile.states import compile_states, computing_order
+from keystate.rules.compile.use import apply_patterns
+from keystate.rules.model import Scope
+from keystate.rules.problems import Place, Problems
+from keystate.rules.syntax import sections
+from keystate.rules.syntax.document import read_document
+from keystate.rules.syntax.validation import validate
+
+_MOST_OF_A_KIND = 2000
+_ORDERED_MAPS = ("states", "stages", "edges", "effects")
+
+
+def build_scope(text: str, path: str, patterns: Mapping[str, str], problems: Problems) -> tuple[Scope, Draft] | None:
+    """Gives None if there were errors."""
+    root = read_document(text, problems, path)
+    if root is None:
+        return None
+    if not isinstance(root.value, dict):
+        what = "the file is empty" if root.value is None else "a scope file is a map of keys"
+        problems.error(Place(path), f"{what}. Begin it with the lines `version: 1` and `scope: NAME`")
+        return None
+    findings = Findings(root, problems)
+    root.value.pop("$schema", None)  # How a JSON file tells an editor where to find completions.
+    used = apply_patterns(findings, patterns)
+    file = validate(sections.ScopeFile, root, findings)
+    for key in (*_ORDERED_MAPS, "policies"):
+        if len(getattr(file, key)) > _MOST_OF_A_KIND:
+            findings.error_at(findings.key([key]), f"a scope can have at most {_MOST_OF_A_KIND:,} {key}. Split it")
+            return None
+    draft = Draft(file, findings)
+    scope = _scope(draft, text, used)
+    return None if problems.errors else (scope, draft)
+
+
+def _scope(draft: Draft, text: str, patterns: Mapping[str, str]) -> Scope:
+    file = draft.file
+    states, stages = compile_states(draft)
+    score = draft.optional(("score",), file.score)
+    elevated, critical = _risk_bounds(draft)
+    return Scope(
+        name=file.scope,
+        text=text,
+        patterns=patterns,
+        description=file.description,
+        owner=file.owner,
+        runbook=file.runbook,
+        dry_run=file.dry_run,
+        deadline=file.deadline,
+        idle_timeout=file.idle_timeout or max(HOUR, 2 * (file.deadline or 0)),
+        remember=DAY if file.remember is None else file.remember,
+        remember_effects=30 * DAY if file.remember is None else file.remember,
+        states=states,
+        stages=stages,
+        order=computing_order(draft, states, stages, score),
+        score=score,
+        elevated=elevated,
+        critical=critical,
+        policies=compile_policies(draft),
+        may_be_empty=frozenset(file.steps.may_be_empty if file.steps else ()),
+        invariants=tuple(dict.fromkeys(file.invariants)),
+        edges=compile_edges(draft),
+        effects=compile_effects(draft),
+        objective=compile_objective(file.slo, draft.findings) if file.slo else None,
+        revision=_revision(draft),
+    )
+
+
+def _risk_bounds(draft: Draft) -> tuple[float, float]:
+    risk = draft.file.risk or sections.Risk()
+    if risk.critical > risk.elevated and risk.model_fields_set == {"critical", "elevated"}:
+        draft.findings.error(
+            ("risk", "critical"), "risk rises as the score falls, so `critical` cannot be above `elevated`. Swap them"
+        )
+    return risk.elevated, risk.critical
+
+
+def _revision(draft: Draft) -> str:
+    # Defaults are left out, so that a release that adds a key does not change every revision.
+    meaning = draft.file.model_dump(by_alias=True, exclude_defaults=True, warnings=False)
+    for location, expression in draft.expressions:
+        holder = meaning
+        for step in location[:-1]:
+            holder = holder[step]  # type: ignore[index]
+        holder[location[-1]] = expression.text  # type: ignore[index]
+    order = [list(meaning.get(key, ())) for key in _ORDERED_MAPS]
+    return sha256(json.dumps([meaning, order], sort_keys=True).encode()).hexdigest()[:12]

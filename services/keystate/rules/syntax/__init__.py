@@ -1,0 +1,1 @@
+"""From the text of a scope file to validated sections."""

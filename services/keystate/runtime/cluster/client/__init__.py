@@ -1,0 +1,1 @@
+"""Talking to Kafka, and guarding against aiokafka's traps."""

@@ -1,0 +1,144 @@
+"""A cluster's history, in the form that `keystate replay` and `keystate analyze` read."""
+
+import asyncio
+import heapq
+from collections.abc import AsyncGenerator, Iterable, Iterator
+from contextlib import AsyncExitStack, contextmanager
+from operator import attrgetter
+
+from keystate.messages.log import Entry, Gap, Mark, RulesEntry, Tick
+from keystate.messages.records import BlindRecord, ClearedRecord, Record
+from keystate.messages.times import parse_time
+from keystate.runtime.cluster.client.connection import PASSING, PATIENCE, Kafka, Place, connect
+from keystate.runtime.cluster.client.reader import Message, read_to_end
+from keystate.runtime.cluster.errors import Halt
+from keystate.runtime.cluster.process import now
+from keystate.runtime.cluster.services.engine.outages import BLIND, Outage, notices_in
+from keystate.runtime.cluster.settings import KafkaSettings
+from keystate.runtime.cluster.topics import output
+from keystate.runtime.cluster.topics.log import Log
+
+
+def stored_entries(settings: KafkaSettings) -> Iterator[Entry]:
+    """All partitions as one log, with each change of rules and each blind gap once, and the final clock."""
+    with _History.open(settings) as history:
+        logs = [history.entries(number) for number in range(history.kafka.partitions)]
+        merged = heapq.merge(*logs, key=attrgetter("received"))
+        yield from _as_one_log(merged, history.lost_rules(), history.outages(), settings.grace)
+
+
+def partition_entries(settings: KafkaSettings, number: int, end: int | None = None) -> Iterator[Entry]:
+    """One partition's log just as its engine read it, ticks and marks included, up to the offset `end`."""
+    with _History.open(settings) as history:
+        if not 0 <= number < history.kafka.partitions:
+            raise Halt(f"The cluster has no partition {number}. They go from 0 to {history.kafka.partitions - 1}.")
+        yield from history.entries(number, end)
+
+
+def stored_records(settings: KafkaSettings) -> Iterator[Record]:
+    """Roughly in order of time, and each run's in the order of `seq`."""
+    with _History.open(settings) as history:
+        topic = settings.named("records")
+        streams = [output.records_in(history.messages(place), topic) for place in history.kafka.places("records")]
+        yield from (record for _, record in heapq.merge(*streams, key=lambda pair: pair[0].timestamp))
+
+
+class _History:
+    """The topics as plain iterators, which hold one fetch of each partition at a time. All of it raises `Halt`."""
+
+    def __init__(self, runner: asyncio.Runner, stack: AsyncExitStack, kafka: Kafka) -> None:
+        self.kafka, self._runner, self._stack = kafka, runner, stack
+
+    @staticmethod
+    @contextmanager
+    def open(settings: KafkaSettings) -> Iterator["_History"]:
+        stack = AsyncExitStack()
+        with asyncio.Runner() as runner:
+            try:
+                yield _History(runner, stack, runner.run(stack.enter_async_context(connect(settings))))
+            except PASSING as error:
+                raise Halt(f"Kafka stopped answering, so this history is not whole ({error!r}).") from None
+            finally:
+                runner.run(stack.aclose())
+
+    def messages(self, place: Place) -> Iterator[Message]:
+        batches = read_to_end(self.kafka, place)
+        self._stack.push_async_callback(batches.aclose)
+        while batch := self._runner.run(_next(batches)):
+            yield from batch
+
+    def entries(self, number: int, end: int | None = None) -> Iterator[Entry]:
+        log, clock = Log(self.kafka.settings, number, self.kafka.partitions), 0
+        for message in self.messages(Place("events", number)):
+            if end is not None and message.offset >= end:
+                return
+            for entry in log.open(message).entries:
+                entry.received = clock = max(clock, entry.received)
+                yield entry
+
+    def lost_rules(self) -> list[RulesEntry]:
+        """Once retention has taken the log's beginning, each scope's oldest copy stands in for the rules of then."""
+        if not any(self._runner.run(self.kafka.start_of(place)) for place in self.kafka.places("events")):
+            return []
+        oldest: dict[str, RulesEntry] = {}
+        until = None
+        for entry in self.entries(0):
+            until = until or entry.received + 2 * self.kafka.settings.rules_every
+            if entry.received > until:
+                break
+            if isinstance(entry, RulesEntry) and entry.text is not None:
+                oldest.setdefault(entry.scope, entry)
+        return list(oldest.values())
+
+    def outages(self) -> list[tuple[int, int | None]]:
+        """From when to when timers and policies waited. The last may still go on."""
+        outage = Outage()
+        spans: list[tuple[int, int | None]] = []
+        for notice in notices_in(self.kafka, list(self.messages(BLIND))):
+            for record in outage.merge(notice):
+                if isinstance(record, BlindRecord):
+                    spans.append((parse_time(record.since), None))
+                elif isinstance(record, ClearedRecord) and spans:
+                    spans[-1] = spans[-1][0], parse_time(record.time)
+        return spans
+
+
+async def _next(batches: AsyncGenerator[list[Message], None]) -> list[Message] | None:
+    # Longer than a transaction can stay open.
+    async with asyncio.timeout(2 * PATIENCE):
+        return await anext(batches, None)
+
+
+def _as_one_log(
+    entries: Iterable[Entry], first_rules: list[RulesEntry], outages: list[tuple[int, int | None]], grace: int
+) -> Iterator[Entry]:
+    rules: dict[str, tuple[str | None, dict[str, str] | None]] = {}
+    clock = 0
+    for entry in entries:
+        if not clock:
+            outages = [(since, until) for since, until in outages if until is None or until > entry.received]
+            for first in first_rules:
+                first.received, rules[first.scope] = entry.received, (first.text, first.patterns)
+                yield first
+        clock = entry.received
+        if isinstance(entry, Tick | Mark):
+            continue
+        yield from _gaps_before(clock, outages, grace)
+        if isinstance(entry, RulesEntry):
+            if rules.get(entry.scope) == (entry.text, entry.patterns):
+                continue
+            rules[entry.scope] = entry.text, entry.patterns
+        yield entry
+    if clock:
+        yield from _gaps_before(clock, outages, grace)
+        yield Tick(received=clock)
+
+
+def _gaps_before(clock: int, outages: list[tuple[int, int | None]], grace: int) -> Iterator[Gap]:
+    """Events can come during a cluster's gap. So the entry goes before the first of them, with a longer grace."""
+    while outages and outages[0][0] < clock:
+        since, until = outages.pop(0)
+        if until is None:
+            until = max(clock, now()) + grace
+        received = max(since, min(clock, until - grace))
+        yield Gap(since=since, received=received, grace=until - received)

@@ -1,0 +1,76 @@
+"""The API service: the embedded server's routes, on Kafka."""
+
+import asyncio
+
+from keystate.api.ports import Backend
+from keystate.registry.tokens.etcd import EtcdTokens
+from keystate.runtime.cluster.client.group import persist, stream_of
+from keystate.runtime.cluster.health import Pulse, Vitals
+from keystate.runtime.cluster.process import Process
+from keystate.runtime.cluster.services.api.cache import Cache, open_cache
+from keystate.runtime.cluster.services.api.feed import Feed
+from keystate.runtime.cluster.services.api.sink import KafkaSink
+from keystate.runtime.cluster.tasks import together
+from keystate.runtime.cluster.topics.bootstrap import is_open
+from keystate.runtime.serving.access import Door
+from keystate.runtime.serving.http import checks_for
+
+
+async def run(process: Process, vitals: Vitals) -> None:
+    door = Door(process.settings, "keystate token create NAME --role admin --etcd ADDRESS")
+    process.metrics.register(door.sign_in)
+    changes = EtcdTokens(process.rules.etcd).follow()
+
+    async def follow_tokens() -> None:
+        async for tokens, any_exists in changes:
+            door.load(tokens, required=any_exists)
+
+    # No route is served until etcd has said whether there are tokens. While it is away later, they stay as they were.
+    with vitals.pulse("the tokens") as pulse:
+        vitals.joined = True  # Every API reads everything, so there is no group.
+        pulse.problem = "waits for etcd"
+        tokens, any_exists = await anext(changes)
+    door.load(tokens, required=any_exists)
+    door.check_address()
+    await together(follow_tokens(), _serve(process, vitals, door))
+
+
+async def _serve(process: Process, vitals: Vitals, door: Door) -> None:
+    async def check_count(_: Pulse) -> None:
+        await is_open(process.kafka, 0)
+
+    await persist(vitals, "the log", check_count)
+    with open_cache(process.settings.data) as cache:
+        feed = Feed(process, cache, vitals)
+        sink = KafkaSink(process, feed, cache.view)
+        await together(
+            persist(vitals, "view", feed.follow),
+            *(persist(vitals, stream_of(place), appender.run) for place, appender in sink.appenders.items()),
+            feed.rules.follow_refusals(),
+            cache.prune(process.settings.retention),
+            door.recheck_polls(feed.waiters),
+            _open_routes(process, feed, _backend(process, feed, sink, cache, door)),
+        )
+
+
+def _backend(process: Process, feed: Feed, sink: KafkaSink, cache: Cache, door: Door) -> Backend:
+    settings = process.settings
+    return Backend(
+        sink=sink,
+        view=cache.view,
+        waiters=feed.waiters,
+        objectives=feed.objectives,
+        checks=checks_for(settings, cache.view),
+        sign_in=door.sign_in,
+        hosts=door.hosts,
+        limits=settings.limits,
+        root_span_ends_run=settings.root_span_ends_run,
+        metrics=process.metrics,
+    )
+
+
+async def _open_routes(process: Process, feed: Feed, backend: Backend) -> None:
+    """Only once the view is whole: half of one would say that runs do not exist."""
+    await feed.whole.wait()
+    process.backend.set_result(backend)
+    await asyncio.Future()

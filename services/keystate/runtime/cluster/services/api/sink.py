@@ -1,0 +1,139 @@
+"""The cluster's side of `POST /v1/events`: check against the rules in force, append, and wait for the receipts."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+
+from keystate.api.ports import Batch, Health, Unanswered, Unavailable
+from keystate.engine import objection
+from keystate.history.view import View
+from keystate.messages.events import Event
+from keystate.messages.log import Rejection
+from keystate.messages.records import Record
+from keystate.messages.times import format_time
+from keystate.rules.model import Scope
+from keystate.runtime.cluster.process import Process, now
+from keystate.runtime.cluster.services.api.answers import Answer
+from keystate.runtime.cluster.services.api.appender import Appender
+from keystate.runtime.cluster.services.api.feed import Feed
+from keystate.runtime.cluster.topics.batches import Origin, Parcel, kept_origin, pack, partition_of, portions
+
+_RULES_WITHIN = 3.0
+_MOST_SCOPES_ASKED = 3
+_STORED_WITHIN = 8.0
+
+
+class KafkaSink:
+    def __init__(self, process: Process, feed: Feed, view: View) -> None:
+        self._process, self._feed, self._view = process, feed, view
+        self._partitions = process.kafka.partitions
+        self.appenders = {place: Appender(process.kafka, place) for place in process.kafka.places("events")}
+        self._by_number = list(self.appenders.values())
+
+    @property
+    def scopes(self) -> Mapping[str, Scope]:
+        return self._feed.rules.latest
+
+    def health(self) -> Health:
+        clocks = list(self._feed.clocks.values())
+        graces = [until for _, until, blind in clocks if blind]
+        ending = [until for until in graces if until is not None]
+        problem = self._process.problem()
+        return Health(
+            ready=problem is None,
+            problem=problem,
+            clock=format_time(min((clock for clock, _, _ in clocks), default=0)),
+            # Engines that are down cannot say so. Their clocks stand still.
+            blind=bool(graces) or any(now() - clock > self._process.settings.gap for clock, _, _ in clocks),
+            blind_until=format_time(max(ending)) if ending and len(ending) == len(graces) else None,
+        )
+
+    async def submit(self, batch: Batch, *, wait: bool) -> Sequence[Record]:
+        if time.monotonic() - self._process.kafka.heard_at > self._process.settings.gap / 1000:
+            raise Unavailable("Kafka does not answer")
+        parcels = self._parcels(batch, await self._admit(batch))
+        with ExitStack() as expected:
+            answers = []
+            for parcel in (parcel for some in parcels.values() for parcel in some) if wait else ():
+                answer = expected.enter_context(self._feed.answers.expect())
+                parcel.receipt = answer.id
+                answers.append((parcel, answer))
+            await self._append(parcels)
+            return await self._records(answers) if wait else ()
+
+    async def _admit(self, batch: Batch) -> dict[int, list[int]]:
+        """Puts rejections in the place of what the rules refuse, and gives the indexes for each partition."""
+        rules, indexes = self._feed.rules, defaultdict(list)
+        deadline = time.monotonic() + _RULES_WITHIN
+        asked: set[str] = set()
+        for index, entry in enumerate(batch.entries):
+            number = partition_of(entry.scope or "", entry.run or "", self._partitions)
+            if not isinstance(entry, Rejection):
+                while reason := objection(self._rules_of(entry, number), entry):
+                    if entry.scope not in asked and len(asked) < _MOST_SCOPES_ASKED:
+                        asked.add(entry.scope)
+                        await self._process.rules.catch_up(entry.scope)
+                    if not await self._rules_are_coming(entry, number, deadline):
+                        batch.entries[index] = batch.rejection(index, reason, entry)
+                        break
+            if rules.opened[number]:
+                indexes[number].append(index)
+        return indexes
+
+    def _rules_of(self, event: Event, number: int) -> Scope | None:
+        rules = self._feed.rules
+        if last := rules.deleted[number].get(event.scope):
+            standing = self._view.standing(event.scope, event.run, now())
+            return last if standing and standing.status != "unstarted" else None
+        return rules.by_partition[number].get(event.scope)
+
+    async def _rules_are_coming(self, event: Event, number: int, deadline: float) -> bool:
+        """A sender who has just pushed its rules is not turned away in the moment that they take to apply."""
+        pushed = self._process.rules.scopes
+        if pushed is None and not self._feed.rules.opened[number]:
+            raise Unavailable("there are no rules yet, and etcd does not answer")
+        if pushed is None or objection(pushed.get(event.scope), event):
+            return False
+        if time.monotonic() > deadline:
+            raise Unavailable(f"the latest rules of {event.scope!r} are not in force yet, so no engine may be running")
+        await asyncio.sleep(0.02)
+        return True
+
+    def _parcels(self, batch: Batch, indexes: Mapping[int, list[int]]) -> dict[int, list[Parcel]]:
+        limits, sent = self._process.settings.limits, now()
+        parcels = {}
+        for number, some in indexes.items():
+            entries = [batch.entries[index] for index in some]
+            origins: list[Origin] = [kept_origin(0, i, sent, batch.originals[i], limits) for i in some]
+            parcels[number] = [
+                Parcel(partitions=self._partitions, entries=[*entries[part]], origins=origins[part], where=batch.where)
+                for part in portions(origins)
+            ]
+        return parcels
+
+    async def _append(self, parcels: Mapping[int, list[Parcel]]) -> None:
+        appends = [self._by_number[number].append([*map(pack, some)]) for number, some in parcels.items()]
+        if not appends:
+            return
+        try:
+            done, late = await asyncio.wait([append.stored for append in appends], timeout=_STORED_WITHIN)
+        finally:
+            for append in appends:
+                append.stored.cancel()
+        if not late and all(stored.result() for stored in done):
+            return
+        if any(append.begun for append in appends):
+            raise Unanswered("Kafka has not confirmed the events, though it may have them")
+        raise Unavailable("Kafka does not take events")
+
+    async def _records(self, answers: list[tuple[Parcel, Answer]]) -> list[Record]:
+        try:
+            async with asyncio.timeout(self._process.settings.gap / 1000):
+                for _, answer in answers:
+                    await answer.complete.wait()
+        except TimeoutError:
+            raise Unanswered("the events are stored, but no engine has judged them yet") from None
+        caused = [(parcel.origins[at].index, record) for parcel, answer in answers for at, record in answer.records]
+        return [record for _, record in sorted(caused, key=lambda pair: pair[0])]

@@ -1,0 +1,111 @@
+"""The collector: public reports → the private log. It is idempotent and not transactional, so it blocks no reader."""
+
+import asyncio
+import logging
+from functools import partial
+
+from keystate.messages.log import Mark
+from keystate.runtime.cluster.client.connection import PATIENCE, Kafka, Place
+from keystate.runtime.cluster.client.group import Share, each_place, persist, take_part
+from keystate.runtime.cluster.client.reader import reading
+from keystate.runtime.cluster.client.writer import Mail, empty_mail, writing
+from keystate.runtime.cluster.health import Pulse, Vitals
+from keystate.runtime.cluster.process import Process
+from keystate.runtime.cluster.services.collector.reports import Sorting
+from keystate.runtime.cluster.tasks import together
+from keystate.runtime.cluster.topics.batches import COMPRESSION, Parcel, pack
+from keystate.runtime.cluster.topics.bootstrap import is_open
+from keystate.runtime.cluster.topics.catch_up import CatchUp
+
+log = logging.getLogger(__name__)
+
+_MOST_MESSAGES = 4000
+
+
+async def run(process: Process, vitals: Vitals) -> None:
+    kafka = process.kafka
+    opened = asyncio.Event()
+    forward = each_place(vitals, partial(_forward, kafka, vitals, opened))
+
+    async def await_rules() -> None:
+        await persist(vitals, "the first rules", partial(_await_rules, kafka))
+        opened.set()
+        await asyncio.Future()
+
+    await together(await_rules(), take_part(kafka, vitals, ["reports"], forward))
+
+
+async def _await_rules(kafka: Kafka, pulse: Pulse) -> None:
+    told = False
+    for number in range(kafka.partitions):
+        while not await is_open(kafka, number):
+            pulse.progress()
+            if not told:
+                told = True
+                log.info("reports wait in Kafka until an engine has the first rules")
+            await asyncio.sleep(0.1)
+
+
+async def _forward(
+    kafka: Kafka, vitals: Vitals, opened: asyncio.Event, share: Share, place: Place, pulse: Pulse
+) -> None:
+    """After any failure this begins again, with a new producer, from the committed offset. The engine drops repeats."""
+    while not opened.is_set():
+        pulse.progress()
+        await together(opened.wait(), asyncio.sleep(kafka.settings.beat))
+    committed = await share.committed(place)
+    catch_up = CatchUp(kafka, place)
+    async with (
+        reading(kafka, {place: committed}) as reader,
+        writing(kafka, "events", compression_type=COMPRESSION) as writer,
+    ):
+        keeper = _OffsetKeeper(share, place, committed)
+
+        async def forward() -> None:
+            while True:
+                messages = (await reader.read(catch_up.wait, _MOST_MESSAGES)).get(place)
+                if messages:
+                    sorting = Sorting(kafka.settings, place.number, kafka.partitions)
+                    sorting.add(messages)
+                    await writer.send(_parcels(kafka, sorting))
+                    vitals.handled += sorting.count
+                    pulse.progress()
+                keeper.forwarded, pulse.lag = reader.positions[place], reader.lag()
+                if await catch_up.passed(keeper.forwarded):
+                    await writer.send(_marks(kafka, place.number))
+                    pulse.progress()
+
+        await together(forward(), keeper.keep(kafka.settings.beat))
+
+
+class _OffsetKeeper:
+    """Commits beside the forwarding, so that a slow coordinator delays no report."""
+
+    def __init__(self, share: Share, place: Place, committed: int | None) -> None:
+        self.forwarded = committed or 0
+        self._share, self._place = share, place
+
+    async def keep(self, every: float) -> None:
+        committed = self.forwarded
+        while True:
+            await asyncio.sleep(every)
+            if self.forwarded != committed:
+                committed = self.forwarded
+                async with asyncio.timeout(PATIENCE):
+                    await self._share.commit({self._place: committed})
+
+
+def _parcels(kafka: Kafka, sorting: Sorting) -> Mail:
+    return {
+        place: [(None, pack(parcel), ()) for parcel in sorting.parcels(place.number)]
+        for place in kafka.places("events")
+    }
+
+
+def _marks(kafka: Kafka, source: int) -> Mail:
+    mark = Mark(source=source, sources=max(kafka.sources, source + 1))
+    value = pack(Parcel(partitions=kafka.partitions, entries=[mark]))
+    mail = empty_mail()
+    for place in kafka.places("events"):
+        mail[place].append((None, value, ()))
+    return mail

@@ -1,0 +1,123 @@
+"""One partition of the engine, fed from the log, and the messages that its next transaction will carry."""
+
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+from keystate.engine import Partition, Refused, SnapshotError, Watch
+from keystate.executor import concerns
+from keystate.messages.log import Entry, Mark, Rejection, RulesEntry, Tick
+from keystate.messages.records import Record, RunRecord, VerdictRecord
+from keystate.messages.times import format_time
+from keystate.runtime.cluster.client.connection import Place
+from keystate.runtime.cluster.client.writer import Headers, Mail, empty_mail
+from keystate.runtime.cluster.services.engine.outages import is_about_blindness, notice
+from keystate.runtime.cluster.settings import KafkaSettings
+from keystate.runtime.cluster.topics import output, rejects
+from keystate.runtime.cluster.topics.batches import Origin, Parcel
+from keystate.runtime.cluster.topics.definitions import changed_count
+from keystate.runtime.cluster.topics.log import Log
+from keystate.runtime.cluster.topics.position import POSITION, Position, damaged, decode_key, encode_key, read_own
+from keystate.runtime.cluster.topics.receipts import caused_by
+
+
+class Judge:
+    def __init__(self, settings: KafkaSettings, number: int, partitions: int, stored: dict[bytes, bytes]) -> None:
+        """Raises `Halt` if the stored state cannot be used."""
+        where = f"{settings.named('state')} partition {number}"
+        own = stored.pop(POSITION, None)
+        if own is None and stored:
+            raise damaged(where, "it holds runs, but not their position in the log")
+        self.position = read_own(own, Position, where) if own else Position(partitions=partitions)
+        if self.position.partitions != partitions:
+            raise changed_count(settings.named("events"), partitions, self.position.partitions)
+        try:
+            self.partition = Partition(
+                limits=settings.limits,
+                watch=Watch(gap=settings.gap, grace=settings.grace),
+                stored=((decode_key(key, where), value) for key, value in stored.items()),
+                keep_changes=True,
+            )
+        except SnapshotError as error:
+            raise damaged(where, str(error)) from None
+        self.log = Log(settings, number, partitions, self.position.seen)
+        self.has_news = False
+        """More has happened than the passing of time, which can wait for the next tick's transaction."""
+        self._number = number
+        self._encode = output.encoder(settings.format)
+        self._records = Place("records", number)
+        self._mail = empty_mail()
+        self._receipts: list[str] = []
+
+    def apply(self, parcel: Parcel, indexes: Iterable[int], offset: int) -> None:
+        """Judges these entries of the parcel, which the log has at `offset`."""
+        entries, apply, waited = parcel.entries, self.partition.apply, parcel.receipt is not None
+        for index in indexes:
+            entry = entries[index]
+            try:
+                records = apply(entry)
+            except Refused as refusal:
+                entry = self._rejection(parcel, index, str(refusal))
+                records = apply(entry)
+            if type(entry) is Rejection and parcel.origins:
+                message = rejects.as_message(f"{offset}.{index}", entry, parcel.origins[index])
+                self._mail[Place("rejected", self._number)].append(message)
+            if records:
+                self._post(records, entry, caused_by(parcel.receipt or "", index) if waited else ())
+
+    def finish(self, parcel: Parcel, offset: int) -> None:
+        """Only now may a transaction follow: the position cannot point into a parcel."""
+        self.position.offset = offset + 1
+        if parcel.receipt is not None:
+            self._receipts.append(parcel.receipt)
+        for entry in () if parcel.origins else parcel.entries:
+            if type(entry) is RulesEntry:
+                self._note_rules(entry)
+        self.has_news = self.has_news or any(type(entry) not in (Tick, Mark) for entry in parcel.entries)
+
+    def take_mail(self) -> tuple[Mail, list[str]]:
+        """All that has happened since the last call, and the ids of the receipts that are due."""
+        mail, receipts = self._mail, self._receipts
+        self._mail, self._receipts, self.has_news = empty_mail(), [], False
+        state = mail[Place("state", self._number)]
+        state += [(encode_key(key), value, ()) for key, value in self.partition.take_changes()]
+        state.append((POSITION, msgspec.json.encode(self.position), ()))
+        return mail, receipts
+
+    def _post(self, records: Sequence[Record], cause: Entry, receipt: Headers) -> None:
+        self.has_news = True
+        mail, number = self._mail, self._number
+        # The run's overdue timers fire before its event, and keep their own due time. The event did not cause those.
+        caused_at = format_time(cause.received) if receipt else None
+        blindness = []
+        for record in records:
+            if record.run is None and is_about_blindness(record):
+                blindness.append(record)
+                continue
+            key, value = output.key_of(record), self._encode(record)
+            mail[self._records].append((key, value, receipt if record.time == caused_at else ()))
+            if concerns(record):
+                mail[Place("actions", number)].append((key, value, ()))
+            elif type(record) is VerdictRecord or (type(record) is RunRecord and record.status == "ended"):
+                mail[Place("runs", number)].append((key, value, ()))
+        if blindness:
+            mail[Place("blind", 0)].append(notice(number, blindness))
+
+    def _rejection(self, parcel: Parcel, index: int, reason: str) -> Rejection:
+        entry = parcel.entries[index]
+        origin = parcel.origins[index] if parcel.origins else Origin(0, 0, 0, msgspec.json.encode(entry))
+        return Rejection(
+            reason=reason,
+            raw=origin.raw.decode(errors="backslashreplace"),
+            where=self.log.where(parcel, origin),
+            received=entry.received,
+            scope=getattr(entry, "scope", None),
+            run=getattr(entry, "run", None),
+        )
+
+    def _note_rules(self, entry: RulesEntry) -> None:
+        self.position.opened = True
+        if entry.text is None:
+            self.position.rules_at.pop(entry.scope, None)
+        else:
+            self.position.rules_at[entry.scope] = entry.received

@@ -1,0 +1,103 @@
+"""The executor service: actions → channels. Its offset passes an action only once that is delivered or parked."""
+
+import asyncio
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+
+from keystate.executor import DeliveryMetrics, Executor, Progress, StoredError, encode_result
+from keystate.runtime.cluster.client.connection import PATIENCE, Place
+from keystate.runtime.cluster.client.group import Share, persist, take_part
+from keystate.runtime.cluster.client.reader import Reader, reading, restore
+from keystate.runtime.cluster.client.writer import Writer, empty_mail, writing
+from keystate.runtime.cluster.health import Pulse, Vitals
+from keystate.runtime.cluster.process import Process
+from keystate.runtime.cluster.tasks import end, together
+from keystate.runtime.cluster.topics import output
+from keystate.runtime.cluster.topics.position import damaged
+
+_DRAIN = 1.0
+_HANDOVER = 3.0
+
+
+async def run(process: Process, vitals: Vitals) -> None:
+    metrics = DeliveryMetrics(process.metrics)
+
+    async def work(share: Share) -> None:
+        # One executor has all the partitions of a process, so that pages are grouped across them.
+        if share.places:
+            await persist(vitals, "actions", partial(_deliver, process, vitals, metrics, share))
+
+    await take_part(process.kafka, vitals, ["actions"], work)
+
+
+async def _deliver(process: Process, vitals: Vitals, metrics: DeliveryMetrics, share: Share, pulse: Pulse) -> None:
+    kafka = process.kafka
+    parked = [await restore(kafka, Place("parked", place.number)) for place in share.places]
+    offsets = {place: await share.committed(place) for place in share.places}
+    ends = {place: await kafka.end_of(place) for place in share.places}
+    async with reading(kafka, offsets) as reader, AsyncExitStack() as writers:
+        stored = [value for values in parked for value in values.values()]
+        try:
+            executor = Executor(process.routes, save=_Store(share, writers).save, stored=stored, metrics=metrics)
+        except StoredError as error:
+            raise damaged(kafka.settings.named("parked"), str(error)) from None
+        intake = _Intake(reader, executor, kafka.settings.named("actions"), vitals, pulse)
+        # An instruction that was resolved while we were away must meet its `resolved` before anything is sent.
+        while not reader.caught_up(ends):
+            await intake.take(0.02)
+        delivering = asyncio.create_task(executor.run())
+        try:
+            await together(asyncio.shield(delivering), intake.follow(kafka.settings.beat))
+        finally:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(executor.stop(_DRAIN), _HANDOVER)
+            await end([delivering])
+
+
+class _Intake:
+    def __init__(self, reader: Reader, executor: Executor, topic: str, vitals: Vitals, pulse: Pulse) -> None:
+        self._reader, self._executor, self._topic, self._vitals, self._pulse = reader, executor, topic, vitals, pulse
+        self._submitted = dict(reader.positions)
+
+    async def follow(self, beat: float) -> None:
+        while True:
+            await self.take(beat)
+
+    async def take(self, wait: float) -> None:
+        fetched = await self._reader.read(wait)
+        # Also past a bare marker: if retention took that, an offset before it would look like lost actions.
+        for place, position in self._reader.positions.items():
+            if position != self._submitted[place]:
+                records = [record for _, record in output.records_in(fetched.get(place, ()), self._topic)]
+                self._executor.submit(records, position - 1, place.number)
+                self._submitted[place] = position
+                self._vitals.handled += len(records)
+        self._pulse.lag = self._reader.lag()
+        self._pulse.progress()
+
+
+class _Store:
+    """The executor calls again after a failure, and goes on delivering meanwhile. So only the producer is replaced."""
+
+    def __init__(self, share: Share, writers: AsyncExitStack) -> None:
+        self._share, self._writers = share, writers
+        self._writer: Writer | None = None
+
+    async def save(self, progress: Progress) -> None:
+        mail = empty_mail()
+        for change in progress.changes:
+            mail[Place("parked", change.source)].append((change.key.encode(), change.value, ()))
+        for result in progress.results:
+            mail[Place("deliveries", result.source)].append((result.action.encode(), encode_result(result), ()))
+        if mail:
+            writer, self._writer = self._writer or await self._new_writer(), None
+            await writer.send(mail)
+            self._writer = writer
+        async with asyncio.timeout(PATIENCE):
+            await self._share.commit(
+                {Place("actions", source): last + 1 for source, last in progress.positions.items()}
+            )
+
+    async def _new_writer(self) -> Writer:
+        await self._writers.aclose()
+        return await self._writers.enter_async_context(writing(self._share.kafka, "parked", "deliveries"))

@@ -1,0 +1,109 @@
+"""The recorder: the log and the records → InfluxDB, and in one of its processes the objectives.
+
+Its offset moves only once InfluxDB has the points, so an outage loses nothing, and holds up nobody else.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from keystate.engine import objection
+from keystate.history.influx import InfluxWriter, entry_lines, record_lines
+from keystate.messages.events import BaseEvent, Event
+from keystate.messages.log import RulesEntry
+from keystate.rules import RulesError, compile_scope
+from keystate.rules.model import Scope
+from keystate.runtime.cluster.client.connection import PATIENCE, Place
+from keystate.runtime.cluster.client.group import Share, each_place, take_part
+from keystate.runtime.cluster.client.reader import Message, reading
+from keystate.runtime.cluster.health import Pulse, Vitals
+from keystate.runtime.cluster.process import Process
+from keystate.runtime.cluster.services.recorder.objectives import OBJECTIVES, keep_objectives
+from keystate.runtime.cluster.topics import output
+from keystate.runtime.cluster.topics.definitions import Name
+from keystate.runtime.cluster.topics.log import Log
+
+_GATHER = 0.2
+"""The seconds between writes when there is no backlog. A request costs as much as hundreds of points."""
+_COMMIT_EVERY = 2.0
+_MOST_RECORDS = 2000
+_MOST_PARCELS = 200
+
+Lines = Callable[[Message], Sequence[str]]
+
+
+async def run(process: Process, vitals: Vitals) -> None:
+    async def work(share: Share, place: Place, pulse: Pulse) -> None:
+        if place == OBJECTIVES:
+            await keep_objectives(process, pulse)
+        elif process.influx:
+            lines = _Readings(process, place).lines if place.name == "events" else partial(_record_lines, process)
+            await _record(process.influx, lines, share, place, vitals, pulse)
+
+    names: list[Name] = ["objectives", "events", "records"] if process.influx else ["objectives"]
+    await take_part(process.kafka, vitals, names, each_place(vitals, work))
+
+
+async def _record(influx: InfluxWriter, lines: Lines, share: Share, place: Place, vitals: Vitals, pulse: Pulse) -> None:
+    committed, committed_at = await share.committed(place), 0.0
+    most = _MOST_PARCELS if place.name == "events" else _MOST_RECORDS
+    async with reading(share.kafka, {place: committed}) as reader:
+        while True:
+            pulse.progress()
+            messages = (await reader.read(share.kafka.settings.beat, most)).get(place, ())
+            pulse.lag = reader.lag() + len(messages)
+            await influx.write(await _all_lines(lines, messages))
+            pulse.lag = reader.lag()
+            vitals.handled += len(messages)
+            if reader.positions[place] != committed and time.monotonic() - committed_at >= _COMMIT_EVERY:
+                committed, committed_at = reader.positions[place], time.monotonic()
+                async with asyncio.timeout(PATIENCE):
+                    await share.commit({place: committed})
+            if not pulse.lag:
+                await asyncio.sleep(_GATHER)
+
+
+async def _all_lines(lines: Lines, messages: Sequence[Message]) -> list[str]:
+    """In turns, so that an engine in the same process is not kept waiting."""
+    made: list[str] = []
+    turn_ends = time.monotonic() + 0.005
+    for message in messages:
+        made += lines(message)
+        if time.monotonic() > turn_ends:
+            await asyncio.sleep(0)
+            turn_ends = time.monotonic() + 0.005
+    return made
+
+
+def _record_lines(process: Process, message: Message) -> list[str]:
+    records = output.records_in([message], process.settings.named("records"))
+    return [line for _, record in records for line in record_lines(record)]
+
+
+class _Readings:
+    """Leaves out what the rules refuse: names become tags, and a sender's typos must not make series without end."""
+
+    def __init__(self, process: Process, place: Place) -> None:
+        self._log = Log(process.settings, place.number, process.kafka.partitions)
+        self._live = process.rules
+        self._logged: dict[str, Scope] = {}
+
+    def lines(self, message: Message) -> list[str]:
+        parcel = self._log.open(message)
+        lines = []
+        for index, entry in enumerate(parcel.entries):
+            if isinstance(entry, RulesEntry) and entry.text is not None:
+                with suppress(RulesError):
+                    self._logged[entry.scope] = compile_scope(entry.text, patterns=entry.patterns)
+            elif isinstance(entry, BaseEvent) and self._is_known(entry):
+                # A report keeps its place among the reports when a collector repeats it, so its point is overwritten.
+                origin = parcel.origins[index]
+                lines += entry_lines(entry, (message.offset if parcel.source is None else origin.offset) + origin.index)
+        return lines
+
+    def _is_known(self, event: Event) -> bool:
+        if scope := self._logged.get(event.scope):
+            return objection(scope, event) is None
+        return self._live.scopes is None or objection(self._live.scopes.get(event.scope), event) is None

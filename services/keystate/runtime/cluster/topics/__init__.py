@@ -1,0 +1,1 @@
+"""The cluster's topics, and the messages that each carries."""

@@ -1,0 +1,1 @@
+"""How events reach keystate, and how its answers come back."""

@@ -1,0 +1,119 @@
+"""One process's conversation with keystate about one run. Each call blocks; `AsyncRun` makes them from a thread."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from keystate.sdk.errors import Refused, Unreachable
+from keystate.sdk.mirror import KINDS, Mirror
+from keystate.sdk.transport.link import Json, LinkError, Stop
+from keystate.sdk.transport.session import Session
+
+
+class Channel:
+    def __init__(self, session: Session, scope: str, run: str) -> None:
+        self.session = session
+        self.scope = scope
+        self.run = run
+        self.mirror = Mirror()
+        self.lock = threading.RLock()
+        """Guards the mirror."""
+        self.stages_entered = 0
+        self.acting: dict[object, str] = {}
+        """The effects that this process is carrying out right now."""
+        self._caught_up = False
+        self._repeats_read = 0
+        self._last_on_kafka: tuple[str, bytes] | None = None
+
+    def forked(self) -> None:
+        self.lock = threading.RLock()
+        self._last_on_kafka = None
+
+    def line(self, event: Json, agent: str | None) -> bytes:
+        event["scope"] = self.scope
+        event["run"] = self.run
+        if agent is not None:
+            event["agent"] = agent
+        return self.session.line(event)
+
+    def tell(self, event: Json, agent: str | None, vital: bool = True) -> None:
+        line = self.line(event, agent)
+        self.session.reports.put(line, vital)
+        if self.session.kafka:
+            self._last_on_kafka = event["id"], line
+
+    def ask(self, event: Json, agent: str | None, stop: Stop) -> Json:
+        """The gate's answer, given after all that this process had reported."""
+        deadline = time.monotonic() + self.session.timeout
+        self.drain(deadline, stop)
+        return self.gate(self.line(event, agent), stop, deadline)
+
+    def gate(self, line: bytes, stop: Stop, deadline: float | None = None) -> Json:
+        link = self.session.link
+        answer = self.session.persist(lambda left: link.post([line], wait=True, timeout=left), stop, deadline)
+        if rejected := answer.get("rejected"):
+            raise Refused(f"keystate rejected the request: {rejected[0]['reason']}")
+        gates: list[Json] = [record for record in answer.get("records", ()) if record.get("kind") == "gate"]
+        if not gates:
+            raise Refused("keystate took the request, but gave no answer from a gate")
+        return gates[-1]
+
+    def drain(self, deadline: float, stop: Stop) -> None:
+        last = self._last_on_kafka
+        if last:
+            # That Kafka has a report does not mean that the engine has. A repeat gives a record, which shows it.
+            self.session.reports.put(last[1], vital=True)
+        if not self.session.flush(max(deadline - time.monotonic(), 0)):
+            why = self.session.reports.failure or self.session.direct.failure or "it was too slow"
+            raise Unreachable(f"keystate has not taken the events that came before: {why}")
+        if last:
+            self._await_record_of(last[0], deadline, stop)
+            if self._last_on_kafka is last:
+                self._last_on_kafka = None
+
+    def standing(self, stop: Stop) -> Json | None:
+        return self.session.persist(partial(self.session.link.standing, self.scope, self.run), stop)
+
+    def records(self, after: int, kinds: Sequence[str], stop: Stop, deadline: float | None = None) -> Iterator[Json]:
+        more = True
+        while more:
+            page = partial(self.session.link.records, self.scope, self.run, after, kinds)
+            records, more = self.session.persist(page, stop, deadline)
+            yield from records
+            after = max((record.get("seq") or 0 for record in records), default=after)
+
+    def refresh(self, stop: Stop, deadline: float | None = None) -> None:
+        """Reads to the end before anything shows, or an instruction would be seen without its later acknowledgement."""
+        records = list(self.records(self.mirror.seq, KINDS, stop, deadline))
+        with self.lock:
+            for record in records:
+                self.mirror.read(record)
+            if not self._caught_up:
+                self._caught_up = True
+                self.mirror.forget_old_news()
+
+    def await_news(self, wait: float, stop: Stop) -> None:
+        """Returns when the mirror has learnt of a new action, or after `wait`. It rides out any failure."""
+        seq, started = self.mirror.seq, time.monotonic()
+        try:
+            self.session.link.await_action(self.scope, self.run, seq, wait, stop)
+            if not stop.is_set():
+                self.refresh(stop)
+        except (LinkError, Unreachable) as error:
+            stop.wait(max(min(wait, 1), error.retry_after if isinstance(error, LinkError) else 0))
+        if self.mirror.seq == seq:
+            # A server that answers at once with nothing new, as for an ended run, must not be hammered.
+            stop.wait(min(wait, 1) - (time.monotonic() - started))
+
+    def _await_record_of(self, event: str, deadline: float, stop: Stop) -> None:
+        while True:
+            for record in self.records(self._repeats_read, ("ignored", "verdict"), stop, deadline):
+                if record.get("event") == event:
+                    self._repeats_read = record["seq"] - 1
+                    return
+            if stop.wait(0.05) or time.monotonic() > deadline:
+                raise Unreachable(
+                    "keystate has not judged the run's latest event from Kafka. "
+                    "Either its collector is behind, or it rejected that event: see `keystate rejected`"
+                )

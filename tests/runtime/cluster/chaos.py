@@ -1,0 +1,115 @@
+"""Breaks a cluster on three brokers again and again, and checks that nothing was lost: `make chaos`.
+
+It is too long for CI. It prints, for each fault, how long it was until every run's new reports paged again.
+"""
+
+import argparse
+import random
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from scripts.programs import Missing
+from scripts.servers import EtcdServer, InfluxServer, KafkaCluster
+from tests.runtime.cluster.faults import await_compaction, await_shared
+from tests.support.cluster import Cluster, eventually
+from tests.support.cluster_load import RULES, Load
+from tests.support.receiver import Receiver
+
+DEFAULTS = {"partitions": 4, "gap": "10s", "session": "6s"}
+
+
+class Chaos:
+    """Each fault is a generator: it breaks something, yields until the cluster works again, and then mends it."""
+
+    def __init__(self, cluster, influx, dice):
+        self.cluster, self.influx, self.dice = cluster, influx, dice
+        names = ("collector", "executor", "recorder", "api")
+        *others, first, second = cluster.start(*names, "engine", "engine")
+        self.services, self.engines = dict(zip(names, others, strict=True)), [first, second]
+
+    def faults(self):
+        return {
+            **{
+                f"kill -9 the {name}, start it again": partial(self.crash, each) for name, each in self.services.items()
+            },
+            "kill -9 one of two engines": partial(self.without_engine, "kill", "start"),
+            "SIGTERM one of two engines": partial(self.without_engine, "stop", "start"),
+            "SIGSTOP one of two engines": partial(self.without_engine, "freeze", "thaw"),
+            "kill -9 one of three brokers": lambda: self.without(self.dice.choice(self.cluster.kafka.brokers)),
+            "kill -9 etcd": partial(self.without, self.cluster.etcd),
+            "kill -9 InfluxDB": partial(self.without, self.influx),
+        }
+
+    def crash(self, service):
+        service.kill()
+        service.launch()
+        yield
+        service.wait_until_ready()
+
+    def without_engine(self, take, give_back):
+        engine = self.dice.choice(self.engines)
+        getattr(engine, take)()
+        yield
+        getattr(engine, give_back)()
+        await_shared(self.cluster, *self.engines)
+
+    def without(self, server):
+        server.kill()
+        yield
+        server.start()
+
+
+def run(folder, rounds, seed):
+    dice, pauses = random.Random(seed), defaultdict(list)
+    with (
+        KafkaCluster(folder / "kafka", brokers=3) as kafka,
+        EtcdServer(folder / "etcd") as etcd,
+        InfluxServer(folder / "influx") as influx,
+        Receiver() as hook,
+        Cluster(folder, RULES, kafka=kafka, etcd=etcd, webhook=hook.url, influx_url=influx.url, **DEFAULTS) as cluster,
+    ):
+        chaos = Chaos(cluster, influx, dice)
+        with Load(cluster, runs=20, every=0.5) as load:
+            load.await_progress(hook)
+            await_compaction(cluster)
+            for _ in range(rounds):
+                for name, fault in dice.sample(list(chaos.faults().items()), len(chaos.faults())):
+                    load.await_progress(hook)
+                    time.sleep(dice.random())
+                    began = time.monotonic()
+                    for _broken in fault():
+                        load.await_progress(hook)
+                        pauses[name].append(time.monotonic() - began)
+                    print(f"{name}: {pauses[name][-1]:.1f} s", flush=True)
+        actions, repeats = load.assert_whole(hook)
+        eventually(lambda: influx.query("SELECT count(run) FROM reading")[0]["count"] == load.sent, within=150)
+        blind = [record["kind"] for record in cluster.topic("records")].count("blind")
+    print("\n| fault | times | median | longest |\n|---|---|---|---|")
+    for name, lengths in sorted(pauses.items()):
+        print(f"| {name} | {len(lengths)} | {median(lengths):.1f} s | {max(lengths):.1f} s |")
+    print(
+        f"\n{load.sent:,} reports, each judged once and in InfluxDB once. {actions:,} actions delivered, "
+        f"{repeats:,} of them a second time under the same id. {blind} blind gaps."
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3, help="how often each fault is tried")
+    parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="picks their order and victims")
+    options = parser.parse_args()
+    print(f"seed {options.seed}", flush=True)
+    with tempfile.TemporaryDirectory(prefix="keystate-chaos-") as folder:
+        try:
+            run(Path(folder), options.rounds, options.seed)
+        except Missing as error:
+            sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

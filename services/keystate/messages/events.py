@@ -77,7 +77,7 @@ class StepError(Struct, kw_only=True, omit_defaults=True, gc=False):
 
 
 class StepEvent(BaseEvent, tag="step", kw_only=True):
-    """One call of a tool or a model."""
+    """One call of a tool."""
 
     name: str
     input: Any = UNSET
@@ -85,6 +85,24 @@ class StepEvent(BaseEvent, tag="step", kw_only=True):
     caller: str | None = None
     version: str | None = None
     cost: float | None = None
+    error: StepError | None = None
+    duration: int | None = None
+
+
+class ModelEvent(BaseEvent, tag="model", kw_only=True):
+    """One call of a model. It is not a step."""
+
+    model: str | None = None
+    provider: str | None = None
+    input_tokens: int | None = None
+    """All of them, the cached ones included."""
+    cached_tokens: int | None = None
+    output_tokens: int | None = None
+    duration: int | None = None
+    finish_reason: str | None = None
+    output: Any = UNSET
+    cost: float | None = None
+    """If the sender gives none, keystate prices the call before it is logged. None in the log means no known price."""
     error: StepError | None = None
 
 
@@ -165,6 +183,7 @@ Event = (
     | AckEvent
     | ControlEvent
     | StepEvent
+    | ModelEvent
     | CommitmentEvent
     | GateEvent
     | VerdictEvent

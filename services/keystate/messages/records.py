@@ -84,6 +84,14 @@ class Summary(Part, kw_only=True):
     """The latest verdict of each kind of judge, among those that came before the end."""
     labels: dict[str, Any]
     rules: str
+    model_calls: int | None = None
+    """This and the counts below are null only in records from a release that had no model calls."""
+    model_errors: int | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    tokens: int | None = None
+    unpriced: int | None = None
+    """Model calls whose price is unknown, and so is missing from `cost`."""
 
 
 class RunRecord(BaseRecord, tag="run", kw_only=True):
@@ -159,6 +167,25 @@ class Recent(Part, kw_only=True):
     text: str
 
 
+class Call(Part, kw_only=True):
+    """A step or a model call, in brief."""
+
+    time: str
+    type: Literal["step", "model"]
+    name: str | None
+    """The tool or the model."""
+    agent: str | None = None
+    input: str | None = None
+    """Its start, as JSON."""
+    output: str | None = None
+    error: str | None = None
+    """Its kind and its message."""
+    duration: float | None = None
+    """In seconds."""
+    cost: float | None = None
+    tokens: int | None = None
+
+
 class Snapshot(Part, kw_only=True):
     """All that a person who takes over needs."""
 
@@ -173,6 +200,9 @@ class Snapshot(Part, kw_only=True):
     counters: dict[str, float]
     invariants: dict[str, Any]
     labels: dict[str, Any]
+    calls: tuple[Call, ...] = ()
+    """The run's last five."""
+    stuck_reason: str | None = None
 
 
 class Refusal(Part, kw_only=True):

@@ -115,3 +115,5 @@ class RunStanding(Struct, kw_only=True):
     outcome: Outcome | None = None
     verified: bool | None = None
     summary: Summary | None = None
+    stuck_reason: str | None = None
+    """Set while the run is going round without progress."""

@@ -67,11 +67,28 @@ def _control(fields: Fields, common: Common) -> Event:
 def _step(fields: Fields, common: Common) -> Event:
     return events.StepEvent(
         **common,
-        name=fields.name("name", "the name of the tool or model that was called"),
+        name=fields.name("name", "the name of the tool that was called"),
         input=fields.data.get("input", UNSET),
         output=fields.data.get("output", UNSET),
         caller=fields.optional_name("caller"),
         version=fields.optional_name("version"),
+        cost=fields.number("cost", LARGEST_COST, "Write a number from 0 to 1e15"),
+        error=_error(fields),
+        duration=fields.duration("duration"),
+    )
+
+
+def _model(fields: Fields, common: Common) -> Event:
+    return events.ModelEvent(
+        **common,
+        model=fields.optional_name("model"),
+        provider=fields.optional_name("provider"),
+        input_tokens=fields.count("input_tokens"),
+        cached_tokens=fields.count("cached_tokens"),
+        output_tokens=fields.count("output_tokens"),
+        duration=fields.duration("duration"),
+        finish_reason=fields.optional_name("finish_reason"),
+        output=fields.data.get("output", UNSET),
         cost=fields.number("cost", LARGEST_COST, "Write a number from 0 to 1e15"),
         error=_error(fields),
     )
@@ -170,6 +187,7 @@ READERS: Mapping[str, Callable[[Fields, Common], Event]] = {
     "ack": _ack,
     "control": _control,
     "step": _step,
+    "model": _model,
     "commitment": _commitment,
     "handoff": _handoff,
     "effect": _effect,

@@ -2,7 +2,8 @@
 
 import pytest
 
-from keystate.engine import Partition, Watch, describe, steps
+from keystate.engine import Partition, Watch, describe
+from keystate.engine.calls import steps
 from keystate.messages.limits import Limits
 from keystate.messages.log import Mark, Tick
 from tests.support.restoring import Store

@@ -4,7 +4,7 @@ from hypothesis import given, settings, target
 from hypothesis import strategies as st
 
 from keystate.engine import Partition, intent_hash
-from keystate.engine.claims import ALLOWED_FROM
+from keystate.engine.gates.effect_gate import ALLOWED_FROM
 from keystate.messages.events import EffectClaim
 from keystate.messages.log import Gap
 from keystate.messages.records import GateRecord

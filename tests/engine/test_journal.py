@@ -5,7 +5,8 @@ from random import Random
 
 import pytest
 
-from keystate.engine import RUN, Key, SnapshotError, caught_up, journal, ledger
+from keystate.engine import RUN, Key, SnapshotError, caught_up
+from keystate.engine.storage import journal, ledger
 from keystate.messages.log import Tick
 from tests.support.histories import steady_history
 from tests.support.restoring import Store

@@ -12,7 +12,7 @@ from random import Random
 import pytest
 
 from keystate.engine import Key, Partition, SnapshotError
-from keystate.engine.snapshot import VERSION
+from keystate.engine.storage.snapshot import VERSION
 from keystate.messages.chain import follows
 from keystate.messages.log import decode_entry, encode_entry
 from keystate.messages.records import encode_record

@@ -32,8 +32,8 @@ import httpx
 from aiokafka.admin import AIOKafkaAdminClient
 
 from keystate.engine import Partition, Refused, Watch
-from keystate.engine.sight import Sight
-from keystate.engine.snapshot import load
+from keystate.engine.clock import Sight
+from keystate.engine.storage.snapshot import load
 from keystate.messages.log import Rejection
 from keystate.messages.records import encode_record
 from keystate.rules import compile_scope

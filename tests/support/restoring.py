@@ -2,7 +2,8 @@
 
 from unittest.mock import patch
 
-from keystate.engine import Partition, journal
+from keystate.engine import Partition
+from keystate.engine.storage import journal
 
 
 class Store(dict):

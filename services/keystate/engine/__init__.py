@@ -4,12 +4,12 @@ A runtime feeds a `Partition`, stores what it returns together with its changes,
 """
 
 from keystate.engine.admission import Refused, objection
-from keystate.engine.effects import intent_hash
-from keystate.engine.journal import caught_up
+from keystate.engine.clock import Watch
+from keystate.engine.explain.status import describe
+from keystate.engine.gates.effects import intent_hash
 from keystate.engine.partition import Partition, rules_entry
-from keystate.engine.sight import Watch
-from keystate.engine.snapshot import RUN, Key, SnapshotError, describes, read_clock, read_rules
-from keystate.engine.standing import describe
+from keystate.engine.storage.journal import caught_up
+from keystate.engine.storage.snapshot import RUN, Key, SnapshotError, describes, read_clock, read_rules
 
 __all__ = [
     "RUN",

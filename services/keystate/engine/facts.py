@@ -7,8 +7,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from keystate.engine.ledger import VOID
 from keystate.engine.run import LEVELS, UNHEALTHY, StateData
+from keystate.engine.storage.ledger import VOID
 from keystate.engine.turn import Turn
 from keystate.messages.records import Risk, Status
 from keystate.rules.model import Scope, Stage

@@ -1,9 +1,11 @@
 """How a run starts, pauses, is quarantined and ends."""
 
-from keystate.engine import actions, effects, stages, wanting
-from keystate.engine.reasons import explain_causes, explain_policy
+from keystate.engine.explain.reasons import explain_causes, explain_policy
+from keystate.engine.explain.summary import summarise, why_unverified
+from keystate.engine.gates import effects
+from keystate.engine.policies import actions, triggers
 from keystate.engine.run import Run, StageData, StateData
-from keystate.engine.summary import summarise, why_unverified
+from keystate.engine.states import stages
 from keystate.engine.turn import Turn, shortened
 from keystate.engine.values import same
 from keystate.messages.events import ControlEvent, StartEvent
@@ -129,7 +131,7 @@ def _resume(turn: Turn, event: ControlEvent) -> None:
     actions.clear(turn, "still_paused", "", "resumed")
     for policy in turn.plan.scope.policies.values():
         if policy.type == "takeover" and (data := run.policies.get(policy.id)) and data.open:
-            wanting.excuse(turn, policy, data)
+            triggers.excuse(turn, policy, data)
 
 
 def _tell_agents(turn: Turn, event: ControlEvent) -> str:
@@ -143,7 +145,7 @@ def _tell_agents(turn: Turn, event: ControlEvent) -> str:
 def _close_all(turn: Turn) -> None:
     for policy in turn.plan.scope.policies.values():
         if data := turn.run.policies.get(policy.id):
-            wanting.close(turn, policy, data, "run_ended")
+            triggers.close(turn, policy, data, "run_ended")
     actions.clear(turn, "still_paused", "", "run_ended")
 
 

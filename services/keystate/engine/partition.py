@@ -3,16 +3,17 @@
 import heapq
 from collections.abc import Iterable, Mapping, Sequence
 
-from keystate.engine import gates, judge, lifecycle, revision, steady
+from keystate.engine import dispatch, lifecycle, rule_changes, steady
 from keystate.engine.admission import Refused, objection
+from keystate.engine.clock import Watch
 from keystate.engine.facts import RunFacts
-from keystate.engine.journal import Report
-from keystate.engine.ledger import id_hash
+from keystate.engine.gates import answers
 from keystate.engine.plan import Plan
-from keystate.engine.roster import Roster
-from keystate.engine.sight import Watch
-from keystate.engine.slots import NEVER, Book, Slot
-from keystate.engine.snapshot import DELETED, RULES, Key, dump
+from keystate.engine.storage.journal import Report
+from keystate.engine.storage.ledger import id_hash
+from keystate.engine.storage.run_table import Roster
+from keystate.engine.storage.slots import NEVER, Book, Slot
+from keystate.engine.storage.snapshot import DELETED, RULES, Key, dump
 from keystate.engine.timers import next_timer
 from keystate.engine.turn import Turn
 from keystate.messages.events import BaseEvent, Event, GateEvent, StateEvent
@@ -194,8 +195,8 @@ class Partition:
             if slot := book.slots.get(name):
                 turn = self._turn(book, slot, None)
                 try:
-                    revision.adapt(turn, old)
-                    judge.evaluate(turn)
+                    rule_changes.adapt(turn, old)
+                    dispatch.evaluate(turn)
                     turn.seal()
                 except Exception as error:  # noqa: BLE001
                     _quarantine(turn, error)
@@ -243,7 +244,7 @@ class Partition:
         slot = book.slots.get(event.run) or self._roster.open(book, event.run)
         turn = self._turn(book, slot, event.id)
         try:
-            judge.hear(turn, event)
+            dispatch.hear(turn, event)
             turn.seal()
         except Exception as error:  # noqa: BLE001
             _quarantine(turn, error, unanswered=event)
@@ -252,7 +253,7 @@ class Partition:
     def _fire(self, book: Book, slot: Slot, due: int) -> list[Record]:
         turn = Turn(book.plan, slot.name, slot.run, slot.ledger, due, due)
         try:
-            judge.evaluate(turn)
+            dispatch.evaluate(turn)
             turn.seal()
         except Exception as error:  # noqa: BLE001
             _quarantine(turn, error)
@@ -303,6 +304,6 @@ def _quarantine(turn: Turn, error: Exception, unanswered: Event | None = None) -
     """Whatever one run does, the partition goes on."""
     lifecycle.quarantine(turn, error)
     if isinstance(unanswered, GateEvent):
-        gates.refuse(turn, unanswered, "the run is quarantined")
+        answers.refuse(turn, unanswered, "the run is quarantined")
     turn.evaluated = True
     turn.seal()

@@ -3,9 +3,9 @@
 It only takes what it is sure of, and changes nothing otherwise. A test holds it to the long way's records.
 """
 
-from keystate.engine import levels
-from keystate.engine.evaluator import reporter
 from keystate.engine.run import Reading, Run, StateData
+from keystate.engine.states import levels
+from keystate.engine.states.evaluator import reporter
 from keystate.messages.events import StateEvent
 from keystate.rules.model import State
 

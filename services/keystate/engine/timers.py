@@ -3,11 +3,11 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 
-from keystate.engine.evaluator import due_age
-from keystate.engine.ledger import Ledger
 from keystate.engine.plan import Plan
+from keystate.engine.policies.triggers import INSTRUCTIONS, retry_target
 from keystate.engine.run import Run
-from keystate.engine.wanting import INSTRUCTIONS, retry_target
+from keystate.engine.states.evaluator import due_age
+from keystate.engine.storage.ledger import Ledger
 
 SLACK_STEPS = 20
 

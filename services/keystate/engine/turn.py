@@ -4,9 +4,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from keystate.engine.ledger import Ledger
 from keystate.engine.plan import Plan
 from keystate.engine.run import Run
+from keystate.engine.storage.ledger import Ledger
 from keystate.messages import records as r
 from keystate.messages.chain import link
 from keystate.messages.times import format_time

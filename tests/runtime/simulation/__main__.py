@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
-from keystate.engine import journal
+from keystate.engine.storage import journal
 from tests.runtime.simulation.world import World
 
 STEPS = 120

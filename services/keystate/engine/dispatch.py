@@ -1,19 +1,12 @@
 """One turn of a run: an event, its timers or new rules, and then the evaluation that follows each."""
 
-from keystate.engine import (
-    aggregator,
-    commitments,
-    effects,
-    evaluator,
-    gates,
-    lifecycle,
-    policy,
-    stages,
-    steps,
-    wanting,
-)
-from keystate.engine.ledger import id_hash
-from keystate.engine.snapshot import size_of
+from keystate.engine import lifecycle
+from keystate.engine.calls import steps
+from keystate.engine.gates import answers, commitments, effects
+from keystate.engine.policies import firing, triggers
+from keystate.engine.states import aggregator, evaluator, stages
+from keystate.engine.storage.ledger import id_hash
+from keystate.engine.storage.snapshot import size_of
 from keystate.engine.turn import Outgrown, Turn
 from keystate.messages import events as e
 from keystate.messages.records import IgnoredRecord, VerdictRecord
@@ -50,7 +43,7 @@ def evaluate(turn: Turn) -> None:
     run = turn.run
     turn.evaluated = True
     if run.deferred and not turn.blind:
-        wanting.recall(turn)
+        triggers.recall(turn)
     run.pass_time(turn.passing)
     if turn.ledger:
         effects.pass_time(turn)
@@ -76,11 +69,11 @@ def _settle(turn: Turn, *, may_fire: bool) -> None:
         run.deferred = turn.blind and bool(turn.plan.by_precedence)
         if not turn.plan.by_precedence:
             return
-        wanting.end_excuses(turn)
+        triggers.end_excuses(turn)
         if turn.blind:
             return
-        wanting.review(turn)
-        if not (may_fire and policy.fire_first(turn)) or run.phase != "live":
+        triggers.review(turn)
+        if not (may_fire and firing.fire_first(turn)) or run.phase != "live":
             return
     raise Outgrown(f"its policies fired {_MOST_FIRINGS} times in one instant; give them a wait")
 
@@ -111,7 +104,7 @@ def _dispatch(turn: Turn, event: e.Event) -> None:
         case e.StageEvent():
             stages.declare(turn, event)
         case e.AckEvent():
-            policy.acknowledge(turn, event)
+            firing.acknowledge(turn, event)
         case e.CommitmentEvent():
             commitments.note(turn, event)
         case e.ControlEvent():
@@ -127,7 +120,7 @@ def _dispatch(turn: Turn, event: e.Event) -> None:
                 VerdictRecord(judge=event.judge, passed=event.passed, agent=event.agent, note=event.note)
             )
         case e.HandoffEvent() | e.EffectEvent() | e.ApprovalEvent():
-            gates.answer(turn, event)
+            answers.answer(turn, event)
 
 
 def _hear_unjudged(turn: Turn, event: e.Event) -> None:

@@ -9,11 +9,12 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from keystate.engine import snapshot, steady
-from keystate.engine.ledger import Ledger
+from keystate.engine import steady
 from keystate.engine.run import Reading, Run, Stored
-from keystate.engine.slots import Book, Slot
-from keystate.engine.snapshot import JOURNAL, Key, SnapshotError
+from keystate.engine.storage import snapshot
+from keystate.engine.storage.ledger import Ledger
+from keystate.engine.storage.slots import Book, Slot
+from keystate.engine.storage.snapshot import JOURNAL, Key, SnapshotError
 
 REPORTS_A_SAVE = 10
 FEWEST_SAVES = 4

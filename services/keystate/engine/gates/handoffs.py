@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from keystate.engine import terms
-from keystate.engine.steps import note_caller
+from keystate.engine.calls.steps import note_caller
+from keystate.engine.gates import checks
 from keystate.engine.turn import Turn
 from keystate.engine.values import is_blank, same, shown
 from keystate.messages.events import HandoffEvent
@@ -13,13 +13,13 @@ from keystate.rules.model import Edge
 
 
 def objections(turn: Turn, event: HandoffEvent) -> Iterator[str]:
-    yield from terms.may_not_act(turn)
+    yield from checks.may_not_act(turn)
     edge = turn.plan.scope.edges.get(event.edge)
     if edge is None:
         yield f"the scope declares no edge {shown(event.edge)}"
     if edge is None or turn.run.phase != "live":
         return
-    yield from terms.unpinned(turn)
+    yield from checks.unpinned(turn)
     yield from _changed_invariants(turn, event)
     if edge.sender and event.agent and event.agent != edge.sender:
         yield f"{edge.id} starts at {edge.sender}, not at {event.agent}"
@@ -28,8 +28,8 @@ def objections(turn: Turn, event: HandoffEvent) -> Iterator[str]:
     yield from (f"the context lacks its {part}" for part in edge.context if is_blank(context.get(part)))
     yield from (f"{before} must be passed first" for before in edge.after if before not in turn.run.edges_passed)
     if edge.checks:
-        yield from terms.failed_checks(terms.facts_by_the_clock(turn), edge.checks, event.payload, context)
-    yield from terms.failed_validations(turn, edge.validators, event.validations)
+        yield from checks.failed_checks(checks.facts_by_the_clock(turn), edge.checks, event.payload, context)
+    yield from checks.failed_validations(turn, edge.validators, event.validations)
 
 
 def conclude(turn: Turn, event: HandoffEvent, answer: GateRecord) -> None:
@@ -70,4 +70,4 @@ def _broken_contract(turn: Turn, edge: Edge, event: HandoffEvent) -> Iterator[st
             yield f"contract version {version} ended at {format_time(old.until)}: use version {edge.contract_version}"
         else:
             schema = old.schema or schema
-    yield from terms.misfit("payload", schema, event.payload)
+    yield from checks.misfit("payload", schema, event.payload)

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import UNSET
 
-from keystate.engine import approvals, effects, terms
-from keystate.engine.ledger import UNSETTLED, EffectData
+from keystate.engine.gates import approvals, checks, effects
+from keystate.engine.storage.ledger import UNSETTLED, EffectData
 from keystate.engine.turn import Turn
 from keystate.engine.values import is_blank, same, shown
 from keystate.messages.events import EffectClaim, EffectEvent
@@ -40,7 +40,7 @@ def objections(turn: Turn, event: EffectEvent) -> Iterator[str]:
         yield from _against_sending(turn, event, data)
     elif event.status == "not_committed" and status == "human_review":
         # Only here is the status certain, so the API says beforehand whether the sender may overrule a review.
-        yield from terms.failed_validations(turn, (), event.validations)
+        yield from checks.failed_validations(turn, (), event.validations)
     elif event.status == "confirmed" and is_blank(event.receipt):
         yield "a confirmation needs a receipt"
     elif event.status == "confirmed" and data and status == "confirmed" and not same(event.receipt, data.receipt):
@@ -61,7 +61,7 @@ def conclude(turn: Turn, event: EffectEvent, answer: GateRecord) -> None:
 
 
 def _against_plan(turn: Turn, event: EffectEvent, data: EffectData | None) -> Iterator[str]:
-    yield from terms.not_live(turn)
+    yield from checks.not_live(turn)
     if data is None and _is_full(turn):
         yield f"the run already has {turn.plan.limits.effects_per_run} effects, which is the limit"
     spec = turn.plan.scope.effects.get(event.name or "")
@@ -72,15 +72,15 @@ def _against_plan(turn: Turn, event: EffectEvent, data: EffectData | None) -> It
     elif spec is not None and turn.run.phase == "live":
         if _hash_of(turn, event, spec.id) is None:
             yield "the intent cannot be hashed: send integers past 2^53 as text"
-        yield from terms.unpinned(turn)
-        yield from terms.misfit("intent", spec.schema, event.intent)
+        yield from checks.unpinned(turn)
+        yield from checks.misfit("intent", spec.schema, event.intent)
         if spec.checks:
-            yield from terms.failed_checks(terms.facts_by_the_clock(turn, event.effect), spec.checks, event.intent)
-        yield from terms.failed_validations(turn, spec.validators, event.validations)
+            yield from checks.failed_checks(checks.facts_by_the_clock(turn, event.effect), spec.checks, event.intent)
+        yield from checks.failed_validations(turn, spec.validators, event.validations)
 
 
 def _against_sending(turn: Turn, event: EffectEvent, data: EffectData | None) -> Iterator[str]:
-    yield from terms.may_not_act(turn)
+    yield from checks.may_not_act(turn)
     if data is None or data.name is None or data.intent_hash is None:
         return
     if event.intent is UNSET:
@@ -90,13 +90,13 @@ def _against_sending(turn: Turn, event: EffectEvent, data: EffectData | None) ->
     if (spec := turn.plan.scope.effects.get(data.name)) is None:
         yield f"the scope no longer declares the effect {data.name}"
     elif spec.checks and turn.run.phase == "live":
-        yield from terms.failed_checks(terms.facts_by_the_clock(turn, event.effect), spec.checks, data.intent)
-    yield from terms.failed_validations(turn, (), event.validations)
+        yield from checks.failed_checks(checks.facts_by_the_clock(turn, event.effect), spec.checks, data.intent)
+    yield from checks.failed_validations(turn, (), event.validations)
 
 
 def _plan(turn: Turn, event: EffectEvent) -> None:
     spec = turn.plan.scope.effects[event.name or ""]
-    facts = terms.facts_by_the_clock(turn, event.effect) if spec.approval else None
+    facts = checks.facts_by_the_clock(turn, event.effect) if spec.approval else None
     data = effects.enter(turn, event.effect, spec.id)
     data.planned_at, data.planned_by = turn.now, event.agent
     data.intent, data.intent_hash = event.intent, _hash_of(turn, event, spec.id)

@@ -3,10 +3,10 @@
 from hashlib import sha256
 from typing import Any
 
-from keystate.engine.aggregator import as_shown
+from keystate.engine.explain.reasons import explain_policy, explain_state
 from keystate.engine.facts import RunFacts
-from keystate.engine.reasons import explain_policy, explain_state
 from keystate.engine.run import OpenAlert, PolicyData
+from keystate.engine.states.aggregator import as_shown
 from keystate.engine.turn import Turn
 from keystate.messages.chain import sorted_json
 from keystate.messages.records import ActionRecord, ActionType, Attempt, ClearedRecord, Snapshot, StateSummary

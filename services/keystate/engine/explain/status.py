@@ -6,19 +6,20 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from keystate.engine import approvals, snapshot
-from keystate.engine.evaluator import due_age
+from keystate.engine.explain.reasons import explain_exhaustion, explain_policy, explain_state, values_read
 from keystate.engine.facts import COUNTERS, RunFacts
-from keystate.engine.holds import why_held
-from keystate.engine.ledger import UNSENT, EffectData
-from keystate.engine.levels import contrary_streak
+from keystate.engine.gates import approvals
 from keystate.engine.plan import Plan
-from keystate.engine.policy import is_ready
-from keystate.engine.reasons import explain_exhaustion, explain_policy, explain_state, values_read
-from keystate.engine.remembered import Ended
+from keystate.engine.policies.firing import is_ready
+from keystate.engine.policies.holds import why_held
+from keystate.engine.policies.triggers import INSTRUCTIONS
 from keystate.engine.run import UNHEALTHY, PolicyData, Run, StageData, StateData
+from keystate.engine.states.evaluator import due_age
+from keystate.engine.states.levels import contrary_streak
+from keystate.engine.storage import snapshot
+from keystate.engine.storage.ended_runs import Ended
+from keystate.engine.storage.ledger import UNSENT, EffectData
 from keystate.engine.turn import Turn
-from keystate.engine.wanting import INSTRUCTIONS
 from keystate.messages import standing as s
 from keystate.messages.limits import DEFAULT_LIMITS
 from keystate.messages.records import RunRecord, StateSummary, Summary

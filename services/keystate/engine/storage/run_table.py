@@ -4,15 +4,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import count
 
-from keystate.engine import snapshot
 from keystate.engine.admission import Refused
-from keystate.engine.journal import Journal, Report
+from keystate.engine.clock import Sight
 from keystate.engine.plan import Plan
-from keystate.engine.remembered import Ended, Remembered
 from keystate.engine.run import Run
-from keystate.engine.sight import Sight
-from keystate.engine.slots import NEVER, Book, Slot
-from keystate.engine.snapshot import CLOCK, DELETED, ENDED, JOURNAL, RULES, RUN, Key, SnapshotError
+from keystate.engine.storage import snapshot
+from keystate.engine.storage.ended_runs import Ended, Remembered
+from keystate.engine.storage.journal import Journal, Report
+from keystate.engine.storage.slots import NEVER, Book, Slot
+from keystate.engine.storage.snapshot import CLOCK, DELETED, ENDED, JOURNAL, RULES, RUN, Key, SnapshotError
 from keystate.messages.limits import Limits
 from keystate.messages.log import RulesEntry
 from keystate.rules import RulesError, compile_scope

@@ -2,10 +2,10 @@
 
 from functools import lru_cache
 
-from keystate.engine import levels, observers
+from keystate.engine.explain.reasons import explain_state
 from keystate.engine.facts import score_shown
-from keystate.engine.reasons import explain_state
 from keystate.engine.run import MAX_AGENTS, Run, StateData, forget_oldest
+from keystate.engine.states import computed, levels
 from keystate.engine.turn import Turn
 from keystate.messages.events import StateEvent
 from keystate.messages.records import StateRecord, Status
@@ -36,7 +36,7 @@ def report(turn: Turn, spec: State, data: StateData, event: StateEvent, time: in
         _change_agent(data, agent)
     data.reported_at = time
     if spec.id in turn.plan.observed:
-        observers.observe(turn, spec, data, event.value, event.confidence, time)
+        computed.observe(turn, spec, data, event.value, event.confidence, time)
         return True
     # Another producer's report can be older than the last. Its value must not borrow that one's freshness.
     older = time < (data.observed_at or 0)
@@ -105,10 +105,10 @@ def _observer_status(turn: Turn, spec: State, data: StateData) -> Status | None:
     if spec.derive:
         if any(turn.run.states[source].status == "stale" for source in spec.derive.states):
             return "stale"
-        observers.derive(turn, spec, data, spec.derive)
+        computed.derive(turn, spec, data, spec.derive)
         return "pending" if data.observation is None or data.observation.derived is None else None
     if data.observation and data.observation.short and isinstance(spec.quorum, Expression):
-        observers.count_votes(turn, spec, data)
+        computed.count_votes(turn, spec, data)
     return "stale" if data.reading and data.observation and data.observation.short else None
 
 

@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
-from keystate.engine.ledger import Ledger
 from keystate.engine.plan import Plan
 from keystate.engine.run import Run
+from keystate.engine.storage.ledger import Ledger
 from keystate.messages.log import RulesEntry
 
 NEVER = 1 << 62

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from keystate.engine.ledger import Answer, EffectData, Ledger, Seen
+from keystate.engine.clock import Sight
 from keystate.engine.run import Run
-from keystate.engine.sight import Sight
+from keystate.engine.storage.ledger import Answer, EffectData, Ledger, Seen
 from keystate.messages.log import RulesEntry
 
 VERSION = 1

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from keystate.engine import aggregator, observers
+from keystate.engine.explain.reasons import values_read
 from keystate.engine.facts import RunFacts
-from keystate.engine.reasons import values_read
-from keystate.engine.snapshot import copy_of
+from keystate.engine.states import aggregator, computed
+from keystate.engine.storage.snapshot import copy_of
 from keystate.engine.turn import Turn
 from keystate.engine.values import same
 from keystate.messages.events import Validation
@@ -23,7 +23,7 @@ def facts_by_the_clock(turn: Turn, own_effect: str | None = None) -> RunFacts:
     for spec in turn.plan.scope.states.values():
         # A state shows its last count until the next report, though the votes behind it may have expired.
         if spec.combine and (data := scratch.run.states[spec.id]).observation:
-            data.observation.short |= not observers.quorum_of(scratch, spec, data)
+            data.observation.short |= not computed.quorum_of(scratch, spec, data)
     aggregator.update(scratch)
     return RunFacts(scratch, own_effect)
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from hashlib import sha256
 from typing import Any
 
-from keystate.engine import effects, terms
 from keystate.engine.facts import RunFacts
-from keystate.engine.ledger import EffectData
+from keystate.engine.gates import checks, effects
+from keystate.engine.storage.ledger import EffectData
 from keystate.engine.turn import Turn
 from keystate.engine.values import shown, signature
 from keystate.messages.events import ApprovalEvent, EffectEvent
@@ -48,7 +48,7 @@ def approvers(turn: Turn, data: EffectData) -> tuple[str, ...]:
 
 
 def objections(turn: Turn, event: ApprovalEvent) -> Iterator[str]:
-    yield from terms.not_live(turn)
+    yield from checks.not_live(turn)
     data = effects.find(turn, event.effect)
     if data is None or data.status != "planned":
         yield f"{event.effect} {f'is {data.status}' if data else 'was never planned'}, and waits for no decision"
@@ -65,7 +65,7 @@ def objections(turn: Turn, event: ApprovalEvent) -> Iterator[str]:
         yield f"{event.agent} is not among its approvers: {', '.join(allowed)}"
     elif any(review.agent == event.agent for review in data.reviews):
         yield f"{event.agent} has decided already: the second review needs another person"
-    yield from terms.failed_validations(turn, (), event.validations)
+    yield from checks.failed_validations(turn, (), event.validations)
 
 
 def conclude(turn: Turn, event: ApprovalEvent, answer: GateRecord) -> None:

@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from keystate.engine import actions
+from keystate.engine.explain.reasons import explain_exhaustion
 from keystate.engine.facts import FactsIfFresh, RunFacts
-from keystate.engine.reasons import explain_exhaustion
+from keystate.engine.policies import actions
 from keystate.engine.run import AgentData, PolicyData, Run
 from keystate.engine.turn import Turn
 from keystate.messages.records import ResolvedRecord

@@ -1,8 +1,8 @@
 """Rolls states up into stage and run scores, risk and causes."""
 
-from keystate.engine import evaluator, stages
 from keystate.engine.facts import RunFacts, risk_of, rounded, score_run, score_stage
 from keystate.engine.run import UNHEALTHY, Shown
+from keystate.engine.states import evaluator, stages
 from keystate.engine.turn import Turn
 from keystate.messages.records import ReliabilityRecord
 from keystate.rules.model import State

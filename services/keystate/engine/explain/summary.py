@@ -1,8 +1,8 @@
 """What is said of a run when it ends."""
 
-from keystate.engine.actions import state_summaries
-from keystate.engine.aggregator import as_shown
 from keystate.engine.facts import RunFacts
+from keystate.engine.policies.actions import state_summaries
+from keystate.engine.states.aggregator import as_shown
 from keystate.engine.turn import Turn, shortened
 from keystate.messages.records import Hop, Summary
 from keystate.messages.times import SECOND, format_time

@@ -1,7 +1,8 @@
 """Fits a live run to changed rules."""
 
-from keystate.engine import actions, levels, observers, wanting
+from keystate.engine.policies import actions, triggers
 from keystate.engine.run import PolicyData, StageData, StateData
+from keystate.engine.states import computed, levels
 from keystate.engine.turn import Turn
 from keystate.rules.model import Scope, State
 
@@ -27,7 +28,7 @@ def adapt(turn: Turn, old: Scope) -> None:
     for before_policy in old.policies.values():
         policy, used = new.policies.get(before_policy.id), run.policies.get(before_policy.id)
         if used and (policy is None or (policy.type, policy.dry_run) != (before_policy.type, before_policy.dry_run)):
-            wanting.close(turn, before_policy, used, "recovered")
+            triggers.close(turn, before_policy, used, "recovered")
             actions.clear(turn, "exhausted", before_policy.id, "recovered")
             # The count of firings stays, so that no later action of that name repeats an id.
             run.policies[before_policy.id] = PolicyData(firings=used.firings)
@@ -39,7 +40,7 @@ def _recount(turn: Turn, spec: State, data: StateData) -> bool:
         return False
     if spec.producers:
         observation.votes = {agent: vote for agent, vote in observation.votes.items() if agent in spec.producers}
-    observers.count_votes(turn, spec, data, data.reading.confidence if data.reading else None)
+    computed.count_votes(turn, spec, data, data.reading.confidence if data.reading else None)
     return not observation.short
 
 

@@ -6,9 +6,9 @@ from hashlib import sha256
 from msgspec import to_builtins
 from msgspec.structs import replace
 
-from keystate.engine import approvals, claims, effects, handoffs, terms
-from keystate.engine.ledger import REMEMBERED_IDS, Answer, id_hash
+from keystate.engine.gates import approvals, checks, effect_gate, effects, handoffs
 from keystate.engine.run import forget_oldest
+from keystate.engine.storage.ledger import REMEMBERED_IDS, Answer, id_hash
 from keystate.engine.turn import Turn, shortened
 from keystate.engine.values import signature
 from keystate.messages.events import EffectEvent, GateEvent, HandoffEvent
@@ -55,7 +55,7 @@ def refuse(turn: Turn, event: GateEvent, reason: str) -> None:
 def _objections(turn: Turn, event: GateEvent) -> Iterator[str]:
     if isinstance(event, HandoffEvent):
         return handoffs.objections(turn, event)
-    return claims.objections(turn, event) if isinstance(event, EffectEvent) else approvals.objections(turn, event)
+    return effect_gate.objections(turn, event) if isinstance(event, EffectEvent) else approvals.objections(turn, event)
 
 
 def _decide(turn: Turn, event: GateEvent, objections: Iterable[str]) -> GateRecord:
@@ -64,7 +64,7 @@ def _decide(turn: Turn, event: GateEvent, objections: Iterable[str]) -> GateReco
     if isinstance(event, HandoffEvent):
         handoffs.conclude(turn, event, record)
     elif isinstance(event, EffectEvent):
-        claims.conclude(turn, event, record)
+        effect_gate.conclude(turn, event, record)
     else:
         approvals.conclude(turn, event, record)
     return record
@@ -96,9 +96,9 @@ def _record(turn: Turn, event: GateEvent, objections: Iterable[str]) -> GateReco
 def _no_longer_safe(turn: Turn, event: GateEvent) -> Iterator[str]:
     """Leave to act is repeated only while acting on it can do no harm."""
     if isinstance(event, HandoffEvent):
-        yield from terms.may_not_act(turn)
+        yield from checks.may_not_act(turn)
     elif isinstance(event, EffectEvent) and event.status == "sent":
-        yield from terms.may_not_act(turn)
+        yield from checks.may_not_act(turn)
         data = effects.find(turn, event.effect)
         if data is None or data.status != "sent" or data.sent_by != event.id:
             yield f"this leave has lapsed: {event.effect} has moved on, and is {data.status if data else 'forgotten'}"

@@ -4,10 +4,10 @@ import math
 from collections import Counter
 from typing import Any
 
-from keystate.engine import levels
 from keystate.engine.facts import RunFacts, is_number
-from keystate.engine.ledger import short_hash
 from keystate.engine.run import MAX_AGENTS, Observation, StateData, forget_oldest
+from keystate.engine.states import levels
+from keystate.engine.storage.ledger import short_hash
 from keystate.engine.turn import Turn
 from keystate.engine.values import same, signature
 from keystate.rules.model import Expression, State

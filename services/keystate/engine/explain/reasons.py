@@ -1,8 +1,8 @@
 """Sentences that a person woken at night can act on."""
 
 from keystate.engine.facts import RunFacts
-from keystate.engine.levels import contrary_streak
 from keystate.engine.run import UNHEALTHY, Reading, StateData
+from keystate.engine.states.levels import contrary_streak
 from keystate.engine.turn import Turn, shortened
 from keystate.engine.values import shown
 from keystate.messages.times import format_duration, format_time

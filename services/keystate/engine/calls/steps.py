@@ -2,8 +2,8 @@
 
 from msgspec import UNSET
 
-from keystate.engine.ledger import short_hash
 from keystate.engine.run import AgentData
+from keystate.engine.storage.ledger import short_hash
 from keystate.engine.turn import Turn, shortened
 from keystate.engine.values import is_empty, signature
 from keystate.messages.events import StepEvent

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from typing import Literal
 
 from keystate.engine.facts import RunFacts
+from keystate.engine.policies.triggers import INSTRUCTIONS, is_waiting, retry_target, sways
 from keystate.engine.run import UNHEALTHY, PolicyData
 from keystate.engine.turn import Turn
-from keystate.engine.wanting import INSTRUCTIONS, is_waiting, retry_target, sways
 from keystate.messages.times import format_duration
 from keystate.rules.model import Policy
 

@@ -2,11 +2,13 @@
 
 from msgspec.structs import replace
 
-from keystate.engine import actions, levels, lifecycle, stages, wanting
-from keystate.engine.holds import why_held
+from keystate.engine import lifecycle
+from keystate.engine.policies import actions, triggers
+from keystate.engine.policies.holds import why_held
+from keystate.engine.policies.triggers import INSTRUCTIONS
 from keystate.engine.run import PolicyData, Run
+from keystate.engine.states import levels, stages
 from keystate.engine.turn import Turn, shortened
-from keystate.engine.wanting import INSTRUCTIONS
 from keystate.messages.events import AckEvent
 from keystate.messages.records import AckRecord, ActionRecord, HeldRecord
 from keystate.rules.model import Action, Policy
@@ -33,8 +35,8 @@ def is_ready(run: Run, policy: Policy, data: PolicyData) -> bool:
     if not data.wanted or data.exhausted:
         return False
     if policy.type in INSTRUCTIONS:
-        return data.used < len(policy.attempts) and not wanting.is_waiting(run, policy, data)
-    return not data.open and not (policy.type == "alert" and wanting.is_waiting(run, policy, data))
+        return data.used < len(policy.attempts) and not triggers.is_waiting(run, policy, data)
+    return not data.open and not (policy.type == "alert" and triggers.is_waiting(run, policy, data))
 
 
 def acknowledge(turn: Turn, event: AckEvent) -> None:
@@ -55,11 +57,11 @@ def acknowledge(turn: Turn, event: AckEvent) -> None:
         if policy.type in INSTRUCTIONS and action == data.latest:
             data.wait_ends = None
     elif policy.type == "downgrade" and data.wanted:
-        wanting.excuse(turn, policy, data)
+        triggers.excuse(turn, policy, data)
 
 
 def _fire(turn: Turn, policy: Policy, data: PolicyData) -> None:
-    action = wanting.next_attempt(policy, data)
+    action = triggers.next_attempt(policy, data)
     if policy.type in INSTRUCTIONS:
         data.used += 1
         data.wait_ends = turn.run.age(turn.now) + policy.wait

@@ -5,8 +5,8 @@ from typing import Any
 
 import rfc8785
 
-from keystate.engine import actions
-from keystate.engine.ledger import UNSENT, UNSETTLED, EffectData
+from keystate.engine.policies import actions
+from keystate.engine.storage.ledger import UNSENT, UNSETTLED, EffectData
 from keystate.engine.turn import Turn
 from keystate.messages.records import ActionRecord, ActionType, EffectRecord, EffectStatus
 from keystate.messages.times import format_duration

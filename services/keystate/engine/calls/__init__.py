@@ -1,0 +1,1 @@
+"""A run's steps and model calls, and whether they are going round in a loop."""

@@ -1,0 +1,1 @@
+"""What people and models are told about a run."""

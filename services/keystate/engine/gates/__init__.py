@@ -1,0 +1,1 @@
+"""What an agent must ask first: handoffs, effects and approvals. Commitments are kept here too."""

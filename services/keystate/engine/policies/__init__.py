@@ -1,0 +1,1 @@
+"""When a policy is wanted, what holds it back, and the action that it sends."""

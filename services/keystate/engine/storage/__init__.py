@@ -1,0 +1,1 @@
+"""The runs that a partition holds, and the form in which they are stored."""

@@ -52,6 +52,7 @@ WIRE_FIELDS: dict[str, list[Schema]] = {
     "time": [_ref("Time")],
     "due": [_ref("Time"), _ref("Duration")],
     "retry_after": [_ref("Duration")],
+    "duration": [_ref("Duration")],
     "confidence": [{"type": "number", "minimum": 0, "maximum": 1}],
     "cost": [{"type": "number", "minimum": 0, "maximum": LARGEST_COST}],
     "contract_version": [{"type": "integer", "minimum": 0}],

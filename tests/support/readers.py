@@ -44,6 +44,9 @@ EVENTS = [
         {"type": "effect", "effect": "p1", "status": "confirmed", "receipt": "ch_1"},
         {"type": "approval", "effect": "p1", "decision": "approve", "intent_hash": "ab", "agent": "finance"},
         {"type": "verdict", "judge": "human", "passed": False},
+        {"type": "step", "name": "f", "duration": "1w"},
+        {"type": "model", "model": "m", "provider": "p", "input_tokens": 9, "cached_tokens": 0, "duration": "2.1s"},
+        {"type": "model", "output_tokens": 3, "finish_reason": "length", "output": "a", "cost": 0.5, "error": {}},
     )
 ]
 """Some of every type."""

@@ -17,7 +17,8 @@ _LONGEST = 100 * 365 * DAY
 _LONGEST_TEXT = 100  # The patterns below take quadratic time on a long run of digits.
 _MILLISECONDS = [f".{count:03d}Z" for count in range(SECOND)]
 _UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1}
-_PART = re.compile(r"(\d+(?:\.\d+)?) ?(ms|[dhms]) ?", re.ASCII)
+_READ_UNITS = {**_UNITS, "w": 7 * DAY}
+_PART = re.compile(r"(\d+(?:\.\d+)?) ?(ms|[wdhms]) ?", re.ASCII)
 _NUMBER = re.compile(r"\d+(?:\.\d+)?(?:[eE]\+?\d{1,2})?", re.ASCII)
 _DAY_OR_MONTH_FIRST = re.compile(r"\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4}\b")
 
@@ -32,7 +33,7 @@ def parse_duration(given: object) -> int:
         if _NUMBER.fullmatch(text):
             length = float(text) * SECOND
         elif text and not _PART.sub("", text):
-            length = sum(float(count) * _UNITS[unit] for count, unit in _PART.findall(text))
+            length = sum(float(count) * _READ_UNITS[unit] for count, unit in _PART.findall(text))
     if length is None or not 0 <= length <= _LONGEST:
         raise ValueError(
             f"{_quoted(given)} is not a duration. Write it like 250ms, 30s, 10m, 1h30m or 7d, "

@@ -18,6 +18,7 @@ SENDABLE = (
     events.StageEvent,
     events.AckEvent,
     events.StepEvent,
+    events.ModelEvent,
     events.CommitmentEvent,
     events.VerdictEvent,
 )
@@ -56,6 +57,8 @@ def _as_senders_write(data: dict[str, Any]) -> dict[str, Any]:
     """Avro's durations are milliseconds, where a bare number in JSON would be seconds."""
     if "due_in" in data:
         data.setdefault("due", f"{data.pop('due_in')}ms")
+    if "duration" in data:
+        data["duration"] = f"{data['duration']}ms"
     error = data.get("error")
     if error and error["retry_after"] is not None:
         error["retry_after"] = f"{error['retry_after']}ms"

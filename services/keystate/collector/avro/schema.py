@@ -26,7 +26,7 @@ _JSON_TEXT = {
     "fields": [{"name": "json", "type": "string"}],
 }
 _INSTANTS = ("time", "due")
-_MILLISECONDS = ("due_in", "retry_after")
+_MILLISECONDS = ("due_in", "retry_after", "duration")
 _LONGS = range(-(2**63), 2**63)
 
 Conversion = Callable[[Any], Any]

@@ -11,7 +11,7 @@ from keystate.collector.files.dates import plain_time
 from keystate.messages.limits import Limits
 
 WORDS = frozenset({"type", "status", "outcome", "command", "decision", "judge", "error.kind"})
-TIMES = frozenset({"time", "timestamp", "received", "due", "error.retry_after"})
+TIMES = frozenset({"time", "timestamp", "received", "due", "duration", "error.retry_after"})
 FLAGS = frozenset({"passed", "error.retryable"})
 VALUES = frozenset({"value", "confidence", "cost", "contract_version", "input", "output", "error", "receipt"})
 OBJECTS = frozenset({"labels", "invariants", "intent", "payload", "context", "evidence", "recommendation"})

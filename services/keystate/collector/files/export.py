@@ -24,8 +24,9 @@ def wire_form(entry: Entry) -> dict[str, Any]:
             data[field] = format_time(data[field])
     if "due_in" in data:
         data["due"] = format_duration(data.pop("due_in"))
-    if "grace" in data:
-        data["grace"] = format_duration(data["grace"])
+    for field in ("grace", "duration"):
+        if field in data:
+            data[field] = format_duration(data[field])
     if "retry_after" in data.get("error", ()):
         data["error"]["retry_after"] = format_duration(data["error"]["retry_after"])
     return data

@@ -59,7 +59,7 @@ class Record(_message.Message):
     def __init__(self, kind: _Optional[str] = ..., scope: _Optional[str] = ..., run: _Optional[str] = ..., seq: _Optional[int] = ..., event: _Optional[str] = ..., allowed: _Optional[bool] = ..., reasons: _Optional[_Iterable[str]] = ..., json: _Optional[str] = ...) -> None: ...
 
 class Event(_message.Message):
-    __slots__ = ("scope", "run", "id", "agent", "time", "state", "start", "end", "stage", "ack", "control", "step", "commitment", "handoff", "effect", "approval", "verdict")
+    __slots__ = ("scope", "run", "id", "agent", "time", "state", "start", "end", "stage", "ack", "control", "step", "commitment", "handoff", "effect", "approval", "verdict", "model")
     SCOPE_FIELD_NUMBER: _ClassVar[int]
     RUN_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
@@ -77,6 +77,7 @@ class Event(_message.Message):
     EFFECT_FIELD_NUMBER: _ClassVar[int]
     APPROVAL_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
     scope: str
     run: str
     id: str
@@ -94,7 +95,8 @@ class Event(_message.Message):
     effect: Effect
     approval: Approval
     verdict: Verdict
-    def __init__(self, scope: _Optional[str] = ..., run: _Optional[str] = ..., id: _Optional[str] = ..., agent: _Optional[str] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., state: _Optional[_Union[State, _Mapping]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., end: _Optional[_Union[End, _Mapping]] = ..., stage: _Optional[_Union[Stage, _Mapping]] = ..., ack: _Optional[_Union[Ack, _Mapping]] = ..., control: _Optional[_Union[Control, _Mapping]] = ..., step: _Optional[_Union[Step, _Mapping]] = ..., commitment: _Optional[_Union[Commitment, _Mapping]] = ..., handoff: _Optional[_Union[Handoff, _Mapping]] = ..., effect: _Optional[_Union[Effect, _Mapping]] = ..., approval: _Optional[_Union[Approval, _Mapping]] = ..., verdict: _Optional[_Union[Verdict, _Mapping]] = ...) -> None: ...
+    model: Model
+    def __init__(self, scope: _Optional[str] = ..., run: _Optional[str] = ..., id: _Optional[str] = ..., agent: _Optional[str] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., state: _Optional[_Union[State, _Mapping]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., end: _Optional[_Union[End, _Mapping]] = ..., stage: _Optional[_Union[Stage, _Mapping]] = ..., ack: _Optional[_Union[Ack, _Mapping]] = ..., control: _Optional[_Union[Control, _Mapping]] = ..., step: _Optional[_Union[Step, _Mapping]] = ..., commitment: _Optional[_Union[Commitment, _Mapping]] = ..., handoff: _Optional[_Union[Handoff, _Mapping]] = ..., effect: _Optional[_Union[Effect, _Mapping]] = ..., approval: _Optional[_Union[Approval, _Mapping]] = ..., verdict: _Optional[_Union[Verdict, _Mapping]] = ..., model: _Optional[_Union[Model, _Mapping]] = ...) -> None: ...
 
 class State(_message.Message):
     __slots__ = ("state", "value", "confidence")
@@ -149,7 +151,7 @@ class Control(_message.Message):
     def __init__(self, command: _Optional[str] = ..., note: _Optional[str] = ...) -> None: ...
 
 class Step(_message.Message):
-    __slots__ = ("name", "input", "output", "caller", "version", "cost", "error")
+    __slots__ = ("name", "input", "output", "caller", "version", "cost", "error", "duration")
     NAME_FIELD_NUMBER: _ClassVar[int]
     INPUT_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_FIELD_NUMBER: _ClassVar[int]
@@ -157,6 +159,7 @@ class Step(_message.Message):
     VERSION_FIELD_NUMBER: _ClassVar[int]
     COST_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
+    DURATION_FIELD_NUMBER: _ClassVar[int]
     name: str
     input: Value
     output: Value
@@ -164,7 +167,32 @@ class Step(_message.Message):
     version: str
     cost: float
     error: StepError
-    def __init__(self, name: _Optional[str] = ..., input: _Optional[_Union[Value, _Mapping]] = ..., output: _Optional[_Union[Value, _Mapping]] = ..., caller: _Optional[str] = ..., version: _Optional[str] = ..., cost: _Optional[float] = ..., error: _Optional[_Union[StepError, _Mapping]] = ...) -> None: ...
+    duration: _duration_pb2.Duration
+    def __init__(self, name: _Optional[str] = ..., input: _Optional[_Union[Value, _Mapping]] = ..., output: _Optional[_Union[Value, _Mapping]] = ..., caller: _Optional[str] = ..., version: _Optional[str] = ..., cost: _Optional[float] = ..., error: _Optional[_Union[StepError, _Mapping]] = ..., duration: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+
+class Model(_message.Message):
+    __slots__ = ("model", "provider", "input_tokens", "cached_tokens", "output_tokens", "duration", "finish_reason", "output", "cost", "error")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    PROVIDER_FIELD_NUMBER: _ClassVar[int]
+    INPUT_TOKENS_FIELD_NUMBER: _ClassVar[int]
+    CACHED_TOKENS_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_TOKENS_FIELD_NUMBER: _ClassVar[int]
+    DURATION_FIELD_NUMBER: _ClassVar[int]
+    FINISH_REASON_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_FIELD_NUMBER: _ClassVar[int]
+    COST_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    provider: str
+    input_tokens: int
+    cached_tokens: int
+    output_tokens: int
+    duration: _duration_pb2.Duration
+    finish_reason: str
+    output: Value
+    cost: float
+    error: StepError
+    def __init__(self, model: _Optional[str] = ..., provider: _Optional[str] = ..., input_tokens: _Optional[int] = ..., cached_tokens: _Optional[int] = ..., output_tokens: _Optional[int] = ..., duration: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., finish_reason: _Optional[str] = ..., output: _Optional[_Union[Value, _Mapping]] = ..., cost: _Optional[float] = ..., error: _Optional[_Union[StepError, _Mapping]] = ...) -> None: ...
 
 class StepError(_message.Message):
     __slots__ = ("kind", "message", "retryable", "retry_after")

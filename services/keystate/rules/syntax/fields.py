@@ -11,7 +11,7 @@ from keystate.rules.problems import quoted
 
 MOST_READINGS = 10_000
 _DURATION = {
-    "anyOf": [{"type": "string", "pattern": r"^(\d+(\.\d+)? ?(ms|[dhms])? ?)+$"}, {"type": "number", "minimum": 0}]
+    "anyOf": [{"type": "string", "pattern": r"^(\d+(\.\d+)? ?(ms|[wdhms])? ?)+$"}, {"type": "number", "minimum": 0}]
 }
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 
 from keystate.collector.events.fields import LONGEST_ID
-from keystate.collector.events.wire import ALIASES, LARGEST_COST
-from keystate.messages.events import Event
+from keystate.collector.events.wire import ALIASES
+from keystate.messages.events import LARGEST_COST, Event
 from keystate.messages.records import Record
 
 Schema = dict[str, Any]

@@ -10,8 +10,9 @@ from prometheus_client import CollectorRegistry
 from keystate.api.access.callers import Caller, NoSignIn, SignIn
 from keystate.api.access.hosts import Hosts
 from keystate.api.waiters import Waiters
+from keystate.collector.prepare import prepare
 from keystate.history.view import View
-from keystate.messages.events import Event, GateEvent
+from keystate.messages.events import Event, GateEvent, ModelEvent
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
 from keystate.messages.log import Rejection
 from keystate.messages.records import Record
@@ -36,6 +37,13 @@ class Batch:
     entries: list[Event | Rejection] = field(default_factory=list)
     originals: Sequence[bytes] = ()
     """Each entry as its sender wrote it."""
+
+    def prepare(self, scopes: Mapping[str, Scope], now: int) -> None:
+        """Prices and redacts. The sink calls it, since only that knows the rules under which the batch is logged."""
+        redacting = any(scope.redaction for scope in scopes.values())
+        if redacting or ModelEvent in map(type, self.entries):
+            both = [prepare(*each, scopes, now) for each in zip(self.entries, self.originals, strict=True)]
+            self.entries[:], self.originals = [entry for entry, _ in both], [original for _, original in both]
 
     def rejection(self, index: int, reason: str, event: Event | None = None) -> Rejection:
         return Rejection(

@@ -66,6 +66,11 @@ class Partition:
         return {name: book.plan.scope for name, book in self._books.items() if not book.deleted}
 
     @property
+    def known_scopes(self) -> Mapping[str, Scope]:
+        """Also the deleted scopes whose runs are still finishing."""
+        return {name: book.plan.scope for name, book in self._books.items()}
+
+    @property
     def blind(self) -> bool:
         return self._sight.is_blind()
 

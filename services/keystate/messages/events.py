@@ -8,6 +8,9 @@ from typing import Any, Literal
 
 from msgspec import UNSET, Struct
 
+LARGEST_COST = 1e15
+"""So that the sum of a run's costs stays finite."""
+
 ErrorKind = Literal["refusal", "tool_error", "timeout", "schema_violation", "policy_block"]
 Command = Literal["claim", "pause", "resume", "abort"]
 EffectClaim = Literal["planned", "sent", "confirmed", "not_committed", "unknown"]

@@ -239,6 +239,23 @@ class Objective:
     """None if they are to be derived from the target."""
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Price:
+    """For a million tokens of each kind, and for the call itself."""
+
+    input: float
+    cached: float
+    output: float
+    call: float = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Redaction:
+    fields: tuple[str, ...]
+    patterns: tuple[str, ...]
+    digests_only: bool
+
+
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Scope:
     name: str
@@ -269,3 +286,6 @@ class Scope:
     edges: Mapping[str, Edge]
     effects: Mapping[str, Effect]
     objective: Objective | None
+    prices: Mapping[str, Price]
+    """By the model's name in lower case, which may have wildcards."""
+    redaction: Redaction | None

@@ -7,7 +7,9 @@ from pathlib import Path
 from keystate.collector.files.export import export_line
 from keystate.collector.files.merge import Line, Progress, UnreadableFile, read_lines
 from keystate.collector.files.source import as_utf8
+from keystate.collector.prepare import prepare
 from keystate.engine import Partition, Refused, Watch, rules_entry
+from keystate.messages.events import Event, ModelEvent
 from keystate.messages.limits import DEFAULT_LIMITS, MIB, Limits
 from keystate.messages.log import Entry, Gap, Mark, Rejection, RulesEntry, Tick
 from keystate.messages.records import Record
@@ -35,6 +37,7 @@ class Replay:
         self._scopes = scopes or {}
         self._watched = watch is not None
         self._begun = False
+        self._redacting = any(scope.redaction for scope in self._scopes.values())
         self._sighted_until = _NEVER
         self._has_rules = bool(scopes)
         self._exports: set[str] = set()
@@ -61,6 +64,9 @@ class Replay:
             entry = line[1]
             if type(entry) is RulesEntry:
                 entry = self._rules(entry, line[3])
+            elif self._redacting or type(entry) is ModelEvent:
+                line = self._prepared(line)
+                entry = line[1]
             try:
                 records = apply(entry)
             except Refused as refusal:
@@ -109,6 +115,13 @@ class Replay:
         self._has_rules = True
         self._exports.add(file)
         return rules_entry(self._scopes[own.scope], own.received) if own.scope in self._scopes else own
+
+    def _prepared(self, line: Line) -> Line:
+        """An export is judged just as it was logged."""
+        received, entry, raw, file, number = line
+        if file not in self._exports and isinstance(entry, Event | Rejection):
+            entry, raw = prepare(entry, raw, self.partition.known_scopes, received)
+        return received, entry, raw, file, number
 
     def _rejection(self, line: Line, reason: str) -> Rejection:
         received, entry, raw, *_ = line

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import msgspec
 
 from keystate.collector.events.parse import Unreadable, decode_event
+from keystate.collector.prepare import prepare
 from keystate.engine import Partition, Refused, describe, rules_entry
 from keystate.messages.log import Entry, Tick
 from keystate.messages.records import ActionRecord, Record, RunRecord, VerdictRecord, kind_of
@@ -47,7 +48,7 @@ class LocalLink:
         with self._changed:
             for index, line in enumerate(events):
                 try:
-                    event = decode_event(line)
+                    event, _ = prepare(decode_event(line), line, self._partition.known_scopes, self.now)
                     event.received = self.now
                     records += self._apply(event)
                 except (Unreadable, Refused) as error:

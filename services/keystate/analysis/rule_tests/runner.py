@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from keystate.analysis.rule_tests.comparison import differences, observe
 from keystate.analysis.rule_tests.script import RUN, Script, Step
+from keystate.collector.prepare import prepare
 from keystate.engine import Partition, Refused, describe, rules_entry
 from keystate.messages.events import ApprovalEvent, EffectEvent, Event, HandoffEvent, Validation
 from keystate.messages.log import Entry, Rejection, Tick
@@ -73,7 +74,7 @@ class _Play:
         self.failures: list[str] = []
 
     def send(self, written: Event, at: int, step: Step) -> None:
-        event = replace(written, received=at)
+        event, _ = prepare(replace(written, received=at), b"", {self.scope.name: self.scope}, at)
         if isinstance(event, ApprovalEvent) and event.intent_hash is None and event.effect in self.effects:
             event.intent_hash = self.effects[event.effect].intent_hash
         if isinstance(event, HandoffEvent | EffectEvent):

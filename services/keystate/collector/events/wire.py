@@ -9,14 +9,12 @@ from keystate.collector.errors import Unreadable
 from keystate.collector.events.fields import Fields
 from keystate.collector.events.values import storable
 from keystate.messages import events
-from keystate.messages.events import Event, StepError
+from keystate.messages.events import LARGEST_COST, Event, StepError
 from keystate.messages.times import parse_duration, parse_time
 
 ALIASES = {"state_id": "state", "run_id": "run", "timestamp": "time", "producer": "agent"}
 """Other names of a field. Where both are given, its own name wins."""
 
-LARGEST_COST = 1e15
-"""So that the sum of a run's costs stays finite."""
 EARLIEST_DUE = 10**9
 """A `due` below this is a number of seconds. As an epoch time it would be before September 2001."""
 

@@ -12,7 +12,7 @@ from keystate.rules.compile.objective import compile_objective
 from keystate.rules.compile.policies import compile_policies
 from keystate.rules.compile.states import compile_states, computing_order
 from keystate.rules.compile.use import apply_patterns
-from keystate.rules.model import Scope
+from keystate.rules.model import Price, Redaction, Scope
 from keystate.rules.problems import Place, Problems
 from keystate.rules.syntax import sections
 from keystate.rules.syntax.document import read_document
@@ -73,8 +73,20 @@ def _scope(draft: Draft, text: str, patterns: Mapping[str, str]) -> Scope:
         edges=compile_edges(draft),
         effects=compile_effects(draft),
         objective=compile_objective(file.slo, draft.findings) if file.slo else None,
+        prices={name.lower(): _price(price) for name, price in file.prices.items()},
+        redaction=_redaction(file.redact or sections.Redact()),
         revision=_revision(draft),
     )
+
+
+def _price(given: sections.Price) -> Price:
+    return Price(input=given.input, cached=given.input if given.cached is None else given.cached, output=given.output)
+
+
+def _redaction(given: sections.Redact) -> Redaction | None:
+    if not (given.field_names or given.patterns or given.digests_only):
+        return None
+    return Redaction(fields=tuple(given.field_names), patterns=tuple(given.patterns), digests_only=given.digests_only)
 
 
 def _risk_bounds(draft: Draft) -> tuple[float, float]:

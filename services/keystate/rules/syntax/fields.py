@@ -87,6 +87,27 @@ def _date(given: object) -> int:
     return parse_time(given)
 
 
+def compile_pattern(pattern: str) -> Any:
+    """RE2 searches in linear time, so no pattern can hang on a sender's text."""
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(pattern.encode(), options)
+    except re2.error as error:
+        why = error.args[0].decode(errors="replace")
+        raise ValueError(
+            f"this is not a regular expression ({why}). Use RE2's syntax, without look-arounds or back-references"
+        ) from None
+
+
+def _pattern(given: object) -> str:
+    if compile_pattern(pattern := _text(given)).search(b""):
+        raise ValueError("this pattern also matches an empty text. Make it need a character, as with + in place of *")
+    return pattern
+
+
 def listed(given: object) -> object:
     return given if isinstance(given, list) else [given]
 
@@ -100,6 +121,12 @@ Whole = Annotated[int, Field(ge=-(10**9), le=10**9), BeforeValidator(_number)]
 Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_number)]
 Repeats = Annotated[int, Field(ge=1, le=MOST_READINGS), BeforeValidator(_number)]
 Positive = Annotated[float, Field(gt=0, le=10**9), BeforeValidator(_number)]
+Amount = Annotated[float, Field(ge=0, le=10**9), BeforeValidator(_number)]
+Patterns = Annotated[
+    list[Annotated[str, BeforeValidator(_pattern)]],
+    Field(max_length=100),
+    BeforeValidator(listed, json_schema_input_type=str | list[str]),
+]
 Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_number)]
 Rate = Annotated[float, Field(gt=0, le=1), BeforeValidator(_number)]
 Target = Annotated[float, Field(gt=0, lt=1), BeforeValidator(_number)]

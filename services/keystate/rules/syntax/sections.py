@@ -265,6 +265,24 @@ class Objective(Section):
     """Without the key, they are derived from the target. An empty list turns them off."""
 
 
+class Price(Section):
+    input: fields.Amount
+    """For a million input tokens."""
+    cached: fields.Amount | None = None
+    """For a million input tokens that were read from the cache. Without it: `input`."""
+    output: fields.Amount
+    """For a million output tokens."""
+
+
+class Redact(Section):
+    field_names: Names = Field([], alias="fields")
+    """Keys whose values are secret, at any depth and in any case."""
+    patterns: fields.Patterns = []
+    """Regular expressions (RE2) for secrets within a text."""
+    digests_only: bool = False
+    """Keep only a digest of each input, output and error message."""
+
+
 class Use(Section):
     pattern: Name
     arguments: dict[str, Any] = Field({}, alias="with")
@@ -312,6 +330,10 @@ class ScopeFile(Section):
     """The actions on the outside world that are allowed."""
     slo: Objective | None = None
     """The end-to-end objective."""
+    prices: dict[Name, Price] = {}
+    """By model, where `*` stands for any text. They come before the built-in prices, which are in US dollars."""
+    redact: Redact | None = None
+    """What is taken out of steps, model calls and rejected events before they are logged."""
 
 
 class Parameter(Section):

@@ -33,6 +33,8 @@ _REQUIRED: dict[str, tuple[Any, str]] = {  # What stands in for each required ke
     "until": ("2026-09-01", "until: 2026-09-01"),
     "target": (0.000001, "target: 0.95"),
     "long": ("1h", "long: 1h"),
+    "input": (0, "input: 2.5"),
+    "output": (0, "output: 10"),
     "burn": (1, "burn: 6"),
     "pattern": ("unnamed", "pattern: loop_detection"),
 }

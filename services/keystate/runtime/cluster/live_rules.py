@@ -21,7 +21,10 @@ class _Settings(Settings, EtcdSettings):
 class LiveRules:
     def __init__(self, flags: Mapping[str, Any], metrics: CollectorRegistry) -> None:
         """Raises `SettingsError`."""
-        self.etcd = Etcd(_Settings.read(**flags))
+        settings = _Settings.read(**flags)
+        self.etcd = Etcd(settings)
+        self.configured = "etcd" in settings.model_fields_set
+        """Whether its address was given, and is not just the default."""
         self.scopes: Mapping[str, Scope] | None = None
         """None until etcd has been read."""
         self.refused: Mapping[str, list[str]] = {}

@@ -22,7 +22,7 @@ from keystate.runtime.settings import SettingsError, revealed
 
 log = logging.getLogger(__name__)
 
-_NEED_RULES = {"engine", "recorder", "api"}
+_NEED_RULES = {"collector", "engine", "recorder", "api"}
 
 
 async def serve(names: Sequence[str], settings: KafkaSettings, etcd_flags: Mapping[str, Any]) -> None:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from keystate.collector.avro.events import decode_avro_event, is_avro
-from keystate.collector.events.parse import Unreadable, decode_event
+from keystate.collector.events.parse import Unreadable, decode_event, salvage
+from keystate.collector.prepare.redaction import MARK
 from keystate.messages.limits import Limits
 from keystate.runtime.cluster.client.connection import Kafka, Place
 from keystate.runtime.cluster.client.writer import empty_mail, writing
@@ -13,9 +14,11 @@ from keystate.runtime.cluster.topics.rejects import Reject
 
 
 def obstacle(reject: Reject, limits: Limits) -> str | None:
-    """Why the collector would only reject it again, whatever the rules."""
+    """Why the collector would only reject it again, whatever the rules, or take it for something else."""
     if reject.sha256:
         return f"only its first {len(reject.raw):,} of {reject.size:,} bytes were kept"
+    if MARK.encode() in reject.raw and salvage(reject.raw, limits).get("type") not in ("step", "model"):
+        return "parts of it were redacted, so it is not what its sender wrote"
     try:
         check_anonymous(
             decode_avro_event(reject.raw, limits) if is_avro(reject.raw) else decode_event(reject.raw, limits)

@@ -126,6 +126,7 @@ class Committer:
         commit.refused = rules.refused
 
     def _judge(self, commit: Commit, batch: Batch) -> list[Record]:
+        batch.prepare(self.partition.known_scopes, commit.received)
         caused: list[Record] = []
         apply, received = self.partition.apply, commit.received
         for index, entry in enumerate(batch.entries):

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 
@@ -53,7 +53,12 @@ class KafkaSink:
     async def submit(self, batch: Batch, *, wait: bool) -> Sequence[Record]:
         if time.monotonic() - self._process.kafka.heard_at > self._process.settings.gap / 1000:
             raise Unavailable("Kafka does not answer")
-        parcels = self._parcels(batch, await self._admit(batch))
+        indexes = await self._admit(batch)
+        # The newest rules come first, so that a secret is redacted from the moment that its pattern is pushed.
+        batch.prepare(
+            ChainMap(dict(self._process.rules.scopes or {}), dict(self.scopes), *self._feed.rules.deleted), now()
+        )
+        parcels = self._parcels(batch, indexes)
         with ExitStack() as expected:
             answers = []
             for parcel in (parcel for some in parcels.values() for parcel in some) if wait else ():

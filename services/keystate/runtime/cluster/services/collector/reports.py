@@ -1,17 +1,21 @@
 """Messages of the public reports topic → parcels for the events partitions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from types import MappingProxyType
 
 from keystate.collector.avro.events import decode_avro_event, is_avro
 from keystate.collector.events.body import split_body
 from keystate.collector.events.parse import Unreadable, decode_event, rejection
 from keystate.collector.events.report import quick_reports
-from keystate.messages.events import ControlEvent, Event, GateEvent, VerdictEvent
-from keystate.messages.log import Entry
+from keystate.collector.prepare import prepare
+from keystate.messages.events import ControlEvent, Event, GateEvent, ModelEvent, VerdictEvent
+from keystate.messages.log import Entry, Rejection
 from keystate.messages.secrets import masked
 from keystate.messages.times import parse_time
+from keystate.rules.model import Scope
 from keystate.runtime.cluster.client.reader import APPEND_TIME, Message
+from keystate.runtime.cluster.process import now
 from keystate.runtime.cluster.settings import KafkaSettings
 from keystate.runtime.cluster.topics.batches import Origin, Parcel, kept_origin, partition_of, portions
 from keystate.runtime.cluster.topics.log import place_in
@@ -23,8 +27,12 @@ FIRST_SENT = "keystate-first-sent"
 class Sorting:
     """The entries of some messages of one reports partition, each put with the partition of its run."""
 
-    def __init__(self, settings: KafkaSettings, source: int, partitions: int) -> None:
+    def __init__(
+        self, settings: KafkaSettings, source: int, partitions: int, scopes: Mapping[str, Scope] = MappingProxyType({})
+    ) -> None:
         self.count = 0
+        self._scopes = scopes
+        self._redacting = any(scope.redaction for scope in scopes.values())
         self._topic = settings.named("reports")
         self._limits = settings.limits
         self._source = source
@@ -70,15 +78,17 @@ class Sorting:
     def _add_event(self, event: Event, sent: int, origin: Origin) -> None:
         if event.time is None and sent > 0:
             event.time = sent
-        number = partition_of(event.scope, event.run, self._partitions)
-        self._entries[number].append(event)
-        self._origins[number].append(origin)
-        self.count += 1
+        self._add(partition_of(event.scope, event.run, self._partitions), event, origin)
 
     def _add_rejection(self, origin: Origin, reason: str) -> None:
         where = place_in(self._topic, self._source, origin.offset, origin.index)
-        number = self._source % self._partitions
-        self._entries[number].append(rejection(origin.raw, reason, where=where, limits=self._limits))
+        entry = rejection(origin.raw, reason, where=where, limits=self._limits)
+        self._add(self._source % self._partitions, entry, origin)
+
+    def _add(self, number: int, entry: Event | Rejection, origin: Origin) -> None:
+        if self._redacting or type(entry) is ModelEvent:
+            entry, origin.raw = prepare(entry, origin.raw, self._scopes, now())
+        self._entries[number].append(entry)
         self._origins[number].append(origin)
         self.count += 1
 

@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+from collections.abc import Mapping
 from functools import partial
 
 from keystate.messages.log import Mark
+from keystate.rules.model import Scope
 from keystate.runtime.cluster.client.connection import PATIENCE, Kafka, Place
 from keystate.runtime.cluster.client.group import Share, each_place, persist, take_part
 from keystate.runtime.cluster.client.reader import reading
@@ -20,19 +22,37 @@ from keystate.runtime.cluster.topics.catch_up import CatchUp
 log = logging.getLogger(__name__)
 
 _MOST_MESSAGES = 4000
+_DEFAULT_ETCD_WITHIN = 3.0
 
 
 async def run(process: Process, vitals: Vitals) -> None:
     kafka = process.kafka
     opened = asyncio.Event()
-    forward = each_place(vitals, partial(_forward, kafka, vitals, opened))
+    scopes: dict[str, Scope] = {}
+    forward = each_place(vitals, partial(_forward, kafka, vitals, opened, scopes))
 
     async def await_rules() -> None:
         await persist(vitals, "the first rules", partial(_await_rules, kafka))
-        opened.set()
-        await asyncio.Future()
+        await _await_etcd(process, vitals)
+        while True:
+            changed = process.rules.changed
+            # A deleted scope stays, since its runs go on and their secrets must still be redacted.
+            scopes.update(process.rules.scopes or {})
+            opened.set()
+            await asyncio.wait([changed])
 
     await together(await_rules(), take_part(kafka, vitals, ["reports"], forward))
+
+
+async def _await_etcd(process: Process, vitals: Vitals) -> None:
+    """Nothing is forwarded before the rules have said what to redact, unless this process was given no etcd."""
+    rules = process.rules
+    if rules.scopes is None:
+        with vitals.pulse("the rules") as pulse:
+            pulse.problem = "waits for etcd"
+            await asyncio.wait([rules.changed], timeout=None if rules.configured else _DEFAULT_ETCD_WITHIN)
+    if rules.scopes is None:
+        log.warning("there is no etcd, so reports are logged without their scopes' `redact` and `prices`. Give --etcd")
 
 
 async def _await_rules(kafka: Kafka, pulse: Pulse) -> None:
@@ -47,7 +67,13 @@ async def _await_rules(kafka: Kafka, pulse: Pulse) -> None:
 
 
 async def _forward(
-    kafka: Kafka, vitals: Vitals, opened: asyncio.Event, share: Share, place: Place, pulse: Pulse
+    kafka: Kafka,
+    vitals: Vitals,
+    opened: asyncio.Event,
+    scopes: Mapping[str, Scope],
+    share: Share,
+    place: Place,
+    pulse: Pulse,
 ) -> None:
     """After any failure this begins again, with a new producer, from the committed offset. The engine drops repeats."""
     while not opened.is_set():
@@ -65,7 +91,7 @@ async def _forward(
             while True:
                 messages = (await reader.read(catch_up.wait, _MOST_MESSAGES)).get(place)
                 if messages:
-                    sorting = Sorting(kafka.settings, place.number, kafka.partitions)
+                    sorting = Sorting(kafka.settings, place.number, kafka.partitions, scopes)
                     sorting.add(messages)
                     await writer.send(_parcels(kafka, sorting))
                     vitals.handled += sorting.count

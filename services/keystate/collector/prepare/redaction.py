@@ -74,7 +74,7 @@ class Redactor:
         if not self._searches:
             return text
         raw = text.encode(errors="replace")
-        spans = []
+        spans: list[tuple[int, int]] = []
         for pattern, group in self._searches:
             found = [match.span(group) for match in islice(pattern.finditer(raw), _MOST_MATCHES)]
             spans += found if len(found) < _MOST_MATCHES else [*found, (found[-1][0], len(raw))]

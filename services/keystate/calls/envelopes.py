@@ -37,6 +37,7 @@ _SHELL_HEADER = re.compile(
     r"(?:(?:Chunk ID: |Wall time: |Exit code: |Process exited with code |Process running with session ID "
     r"|Original token count: |Total output lines: )[^\n]*\n){1,7}Output:(?:\n|$)"
 )
+_SHELL_TAGS = re.compile(r"<returncode>(-?\d{1,10})</returncode>\n?(.*)", re.DOTALL)
 _EXIT_CODE = re.compile(r"(?:Exit code:|exited with code) (-?\d{1,10})")
 _STILL_RUNNING = re.compile(r"Process running[^\n]*\n")
 
@@ -140,13 +141,17 @@ def _openllmetry_output(data: Data) -> Opened | None:
 def _shell_json(data: Data) -> Opened | None:
     """Codex's."""
     about = data.get("metadata")
+    if {"chunk_id", "output"} <= data.keys() and type(data.get("exit_code")) is int:
+        return command_result(data["output"], data["exit_code"])
     if data.keys() == {"output", "metadata"} and isinstance(about, dict) and type(about.get("exit_code")) is int:
         return command_result(data["output"], about["exit_code"])
     return None
 
 
 def _shell_text(text: str) -> Opened | None:
-    """Codex's. A process that is still running says so, and so its silence is not an empty result."""
+    """mini-SWE-agent's and Codex's. A process that is still running says so: its silence is not an empty result."""
+    if tagged := _SHELL_TAGS.fullmatch(text):
+        return command_result(tagged[2].removeprefix("<output>\n").removesuffix("</output>"), int(tagged[1]))
     if not (header := _SHELL_HEADER.match(text)):
         return None
     code, running = _EXIT_CODE.search(header[0]), _STILL_RUNNING.search(header[0])

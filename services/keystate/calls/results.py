@@ -21,6 +21,11 @@ class Result(NamedTuple):
     """As senders write it: `kind`, and `message` if there is one."""
     interrupted: bool = False
 
+    @classmethod
+    def denied(cls, reason: str = "") -> "Result":
+        """A person refused the call, so trying it again cannot help."""
+        return cls(error={"kind": "policy_block", "message": reason[:KIB] or "The user denied the call."})
+
     def fields(self) -> dict[str, Any]:
         """What to add to the step."""
         if self.error:

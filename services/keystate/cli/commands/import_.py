@@ -37,7 +37,9 @@ def chat(
         list[Path], typer.Argument(metavar="FILE...", help="JSON or JSON Lines, gzipped or not; - is standard input.")
     ],
     scope: Annotated[str, typer.Option(metavar="NAME", help="The scope of the runs.")] = "chat",
-    agent: Annotated[str, typer.Option(metavar="NAME", help="The agent that takes the steps.")] = "assistant",
+    agent: Annotated[
+        str, typer.Option(metavar="NAME", help="The agent that makes the calls, where the transcript names none.")
+    ] = "assistant",
     outcome_field: Annotated[
         str | None,
         typer.Option(
@@ -51,20 +53,22 @@ def chat(
         format_time(MADE_UP_START)
     ),
 ) -> None:
-    """Turn OpenAI-style chat transcripts into events: a run for each transcript, a step for each tool call.
+    """Turn transcripts into events: a run for each transcript, with its tool calls and model calls.
 
-    Exits 1 if a transcript could not be read (the others are written), and 2 if it could not run.
+    It recognises OpenAI chat and Responses, Anthropic, Claude Code, Codex, Gemini, Bedrock, AutoGen, LangChain,
+    Vercel AI and SWE-agent. Exits 1 if a transcript or a call could not be read (the rest is written), and 2 if it
+    could not run.
     """
     try:
         first = parse_time(start)
     except ValueError as error:
         raise CannotRun(f"--start: {error}") from None
     options = ChatOptions(scope, agent, outcome_field, default_outcome and default_outcome.value)
-    runs = events = unended = problems = 0
+    runs = events = unended = problems = unread = 0
     try:
         with reading() as bar:
             for imported in import_chats(files, options, first, bar):
-                if imported.problem or sys.stdout.isatty():
+                if imported.problem or imported.unread or sys.stdout.isatty():
                     bar.clear()
                 if imported.problem:
                     problems += 1
@@ -72,16 +76,22 @@ def chat(
                     if problems >= _MOST_BEFORE_ANY and not runs:
                         raise CannotRun(f"None of the first {problems} is a transcript. Is this the right file?")
                     continue
+                for what, count in imported.unread.items():
+                    unread += count
+                    said = f"{imported.where}: {counted(count, 'call')} could not be read: {what}"
+                    print(printable(said), file=sys.stderr)
                 sys.stdout.buffer.write(b"".join(line + b"\n" for line in imported.lines))
                 runs, events, unended = runs + 1, events + len(imported.lines), unended + (not imported.ended)
     except UnreadableFile as error:
         raise CannotRun(printable(str(error))) from None
     sys.stdout.flush()
     print(f"{counted(runs, 'run')}, {counted(events, 'event')}.", file=sys.stderr)
+    if unread:
+        print(f"{counted(unread, 'call')} could not be read, so the runs above have too few steps.", file=sys.stderr)
     if unended:
         print(
             f"Left open for want of an outcome: {unended:,}. See --outcome-field and --default-outcome.",
             file=sys.stderr,
         )
-    if problems:
+    if problems or unread:
         raise typer.Exit(1)

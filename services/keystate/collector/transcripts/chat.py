@@ -1,15 +1,16 @@
-"""One OpenAI-style chat transcript → the events of a run: a start, a step for each tool call, and an end."""
+"""One transcript → the events of a run: a start, its tool calls and model calls, and an end."""
 
-import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
-from hashlib import sha256
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
+from keystate.calls import read_input
 from keystate.collector.errors import Unreadable, shown
-from keystate.collector.events.values import decode_json, encode_json
-from keystate.messages.limits import DEFAULT_LIMITS, KIB
+from keystate.collector.transcripts.formats import NAMES, codex, read_message, swe_agent
+from keystate.collector.transcripts.shapes import Data, field, inner, objects, text
+from keystate.collector.transcripts.timeline import Timeline
 from keystate.messages.times import SECOND, format_time, parse_time
 
 MESSAGES = ("messages", "traj", "trajectory", "conversation")
@@ -17,13 +18,22 @@ RUN_IDS = ("run", "run_id", "id", "conversation_id", "session_id", "thread_id")
 OUTCOMES = ("outcome", "success", "passed", "reward")
 TIMES = ("time", "timestamp", "created_at", "created")
 
-_ERROR = re.compile(r"\s*(?:error\b|traceback \(most|\w*(?:error|exception):)", re.IGNORECASE)
+_OTHER_LISTS = ("contents", "history", "chat_history", "input", "items", "events", "steps")
+_WRAPPERS = ("request", "body", "values", "channel_values", "state", "llm_context")
+_MESSAGE_KEYS = (
+    "role",
+    "type",
+    "parts",
+    "choices",
+    "candidates",
+    "author",
+    "models_usage",
+    "stopReason",
+    "finishReason",
+)
 _OUTCOME_WORDS = dict.fromkeys(("success", "succeeded", "pass", "passed", "true"), "success")
 _OUTCOME_WORDS |= dict.fromkeys(("failure", "fail", "failed", "false"), "failure")
-_LARGEST_PART = 128 * KIB
 _LONGEST_LABEL = 200
-
-Data = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,45 +45,12 @@ class ChatOptions:
     default_outcome: str | None = None
 
 
-@dataclass(slots=True)
-class _Call:
-    id: Any
-    step: Data
-    time: int
-
-
-@dataclass(slots=True)
-class _Chat:
-    """The steps so far, in the order of their calls, and the calls that still wait for a result."""
-
-    calls: list[_Call] = field(default_factory=list)
-    waiting: list[_Call] = field(default_factory=list)
-
-    def read(self, message: Data, time: int) -> None:
-        if message.get("role") in ("tool", "function") or message.get("type") == "function_call_output":
-            self._answer(message, time)
-        for call_id, name, arguments in _calls(message):
-            step = {"name": name} | ({} if arguments is None else {"input": _bounded(_parsed(arguments))})
-            self.calls.append(_Call(call_id, step, time))
-            self.waiting.append(self.calls[-1])
-        if refusal := message.get("refusal"):
-            error = {"kind": "refusal", "message": str(refusal)[:KIB]}
-            self.calls.append(_Call(None, {"name": "reply", "error": error}, time))
-
-    def _answer(self, message: Data, time: int) -> None:
-        """Models reuse call ids, so a result belongs to the latest turn that has its id, and there to the first."""
-        call_id, name = message.get("tool_call_id") or message.get("call_id"), message.get("name")
-        fitting = [
-            call for call in self.waiting if (call.id == call_id if call_id else name in (None, call.step["name"]))
-        ]
-        if fitting:
-            call = next(call for call in fitting if call.time == fitting[-1].time)
-            self.waiting = [other for other in self.waiting if other is not call]
-        else:
-            call = _Call(call_id, {"name": name or "tool"}, time)
-            self.calls.append(call)
-        call.time = time
-        call.step.update(_result(message))
+class ChatEvents(NamedTuple):
+    events: list[Data]
+    """In the form that senders write."""
+    last_time: int
+    unread: Counter[str]
+    """The calls that could not be read, by what they were."""
 
 
 def run_id(transcript: Data) -> str | None:
@@ -85,96 +62,84 @@ def run_id(transcript: Data) -> str | None:
     return None
 
 
-def chat_events(transcript: Data, run: str, clock: int, options: ChatOptions) -> tuple[list[Data], int]:
-    """The events, in the form that senders write, and the time of the last.
-
-    A transcript without times starts at `clock`, and each of its messages takes a second.
-    """
+def chat_events(transcript: Data, run: str, clock: int, options: ChatOptions) -> ChatEvents:
+    """A transcript without times starts at `clock`, and each of its messages takes a second."""
     messages = _messages(transcript)
-    given = (time for each in (transcript, *messages) if (time := _time(each)) is not None)
-    start = time = next(given, clock)
-    chat = _Chat()
-    for message in messages:
-        own = _time(message)
-        time = time + SECOND if own is None else max(time, own)
-        chat.read(message, time)
+    times = [_time(message) for message in messages]
+    start = next((time for time in (_time(transcript), *times) if time is not None), clock)
+    timeline = _read(transcript, messages, times, Timeline(options.agent, start))
 
     def event(kind: str, event_id: str, at: int, fields: Data) -> Data:
         return {"scope": options.scope, "run": run, "time": format_time(at), "type": kind, "id": event_id, **fields}
 
     labels = _labels(transcript, options)
     events = [event("start", "start", start, {"labels": labels} if labels else {})]
-    for number, call in enumerate(sorted(chat.calls, key=lambda call: call.time), 1):
-        events.append(event("step", f"step-{number}", call.time, {"agent": options.agent, **call.step}))
+    numbers: Counter[str] = Counter()
+    for call in sorted(timeline.calls, key=lambda call: call.time):
+        numbers[call.type] += 1
+        events.append(event(call.type, f"{call.type}-{numbers[call.type]}", max(call.time, start), call.fields))
     if outcome := _outcome(transcript, options):
-        events.append(event("end", "end", time, {"outcome": outcome}))
-    return events, time
-
-
-def _messages(transcript: Data) -> list[Data]:
-    messages = next((found for name in MESSAGES if isinstance(found := transcript.get(name), list)), None)
-    if messages is None:
-        raise Unreadable(f"the transcript has no list of messages. Put them under one of: {', '.join(MESSAGES)}")
-    for number, message in enumerate(messages, 1):
-        if not is_message(message):
-            raise Unreadable(f"""message {number} has no 'role'. Write it like {{"role": "user", "content": "Hi"}}""")
-    return messages
+        events.append(event("end", "end", timeline.time, {"outcome": outcome}))
+    return ChatEvents(events, timeline.time, timeline.unread)
 
 
 def is_message(data: Any) -> bool:
-    return isinstance(data, dict) and ("role" in data or "type" in data) and not any(name in data for name in MESSAGES)
+    if not isinstance(data, dict) or any(name in data for name in MESSAGES):
+        return False
+    if "role" not in data and (inner(data, "llm_context") or ("type" not in data and _list_in(data) is not None)):
+        return False
+    is_item = data.get("object") == "response" or swe_agent.is_step(data) or codex.is_bare_line(data)
+    return is_item or any(name in data for name in _MESSAGE_KEYS)
 
 
-def _calls(message: Data) -> Iterator[tuple[Any, Any, Any]]:
-    """Chat Completions has `tool_calls`, and once had `function_call`; in Responses a call is an item of its own."""
-    calls = message.get("tool_calls") or []
-    if not isinstance(calls, list):
-        raise Unreadable(f"'tool_calls' is {shown(calls)}. Write a list of calls")
-    parts = content if isinstance(content := message.get("content"), list) else []
-    # Read as plain text, such a transcript would pass for a run that took no step.
-    if not calls and any(isinstance(part, dict) and part.get("type") == "tool_use" for part in parts):
-        raise Unreadable("a message has a 'tool_use' block, which is not OpenAI's form. Give calls as 'tool_calls'")
-    if message.get("type") == "function_call":
-        calls = [message]
-    elif message.get("function_call"):
-        calls = [*calls, message["function_call"]]
-    for call in calls:
-        function = call.get("function", call) if isinstance(call, dict) else None
-        if not isinstance(function, dict) or not function.get("name"):
-            raise Unreadable('a tool call has no name. Write it like {"function": {"name": "f", "arguments": "{}"}}')
-        yield call.get("call_id") or call.get("id"), function["name"], function.get("arguments", function.get("args"))
+def _read(transcript: Data, messages: list[Data], times: list[int | None], timeline: Timeline) -> Timeline:
+    agent, has_times, known = timeline.agent, any(time is not None for time in times), False
+    swe_agent.begin(transcript, timeline)
+    for message, own in zip(messages, times, strict=True):
+        if own is not None:
+            timeline.time = max(timeline.time, own)
+        elif "role" in message or not has_times:  # A log's bookkeeping takes no time.
+            timeline.time += SECOND
+        timeline.agent, timeline.own_time, timeline.turn = agent, own, timeline.turn + 1
+        known |= read_message(message, timeline)
+    timeline.agent = agent
+    swe_agent.end(transcript, timeline)
+    if messages and not known:
+        fields = shown(", ".join(messages[0]))
+        raise Unreadable(f"its format is unknown: the first message has the fields {fields}. keystate reads {NAMES}")
+    model = text(transcript, "model", "model_id")[:_LONGEST_LABEL]
+    for call in timeline.calls:
+        if model and call.type == "model":
+            call.fields.setdefault("model", model)
+    return timeline
 
 
-def _result(message: Data) -> Data:
-    content = message.get("content", message.get("output"))
-    if isinstance(content, list) and content and all(_is_text_part(part) for part in content):
-        content = "".join(part["text"] for part in content)
-    output = _parsed(content)
-    failed = message.get("is_error") is True or message.get("status") == "error"
-    if isinstance(output, dict) and output.get("error"):
-        failed, output = True, output["error"]
-    if failed or (isinstance(output, str) and _ERROR.match(output)):
-        text = output if isinstance(output, str) else encode_json(output).decode()
-        return {"error": {"kind": "tool_error", "message": text[: 4 * KIB]}}
-    return {"output": _bounded(output)}
+def _messages(transcript: Data) -> list[Data]:
+    """A logged request is followed by its response."""
+    messages, response = _list_in(transcript), inner(transcript, "response")
+    if not any(name in transcript for name in MESSAGES) and objects(transcript.get("output")):
+        messages, response = messages or [], {"output": transcript["output"], "usage": transcript.get("usage")}
+        if any("role" in item and "type" not in item for item in objects(transcript["output"])):
+            messages, response = [*messages, *transcript["output"]], {}
+    if messages is None:
+        raise Unreadable(
+            f"the transcript has no list of messages. Put them under 'messages'. The formats that are read are {NAMES}"
+        )
+    for number, message in enumerate(messages, 1):
+        if not is_message(message) and not (isinstance(message, dict) and swe_agent.is_step(message)):
+            raise Unreadable(
+                f"""message {number} has no 'role'. Write it like {{"role": "user", "content": "Hi"}}, """
+                f"or in one of the formats that are read: {NAMES}"
+            )
+    if objects(response.get("output")):
+        response = {**response, "object": "response"}
+    return [*messages, response] if is_message(response) else messages
 
 
-def _is_text_part(part: Any) -> bool:
-    return isinstance(part, dict) and "type" in part and isinstance(part.get("text"), str)
-
-
-def _parsed(given: Any) -> Any:
-    """Arguments and results are JSON inside a string, and parsing makes their spacing and key order not count."""
-    if isinstance(given, str):
-        with suppress(Unreadable):
-            return decode_json(given.encode(), DEFAULT_LIMITS)
-    return given
-
-
-def _bounded(value: Any) -> Any:
-    """A hash still shows a repeat."""
-    encoded = encode_json(value)
-    return value if len(encoded) <= _LARGEST_PART else {"sha256": sha256(encoded).hexdigest(), "bytes": len(encoded)}
+def _list_in(transcript: Data) -> list[Any] | None:
+    places = (transcript, *(inner(transcript, name) for name in _WRAPPERS))
+    lists = (field(place, name) for place in places for name in (*MESSAGES, *_OTHER_LISTS))
+    return next((found for found in lists if isinstance(found, list)), None)
 
 
 def _time(data: Data) -> int | None:
@@ -184,6 +149,9 @@ def _time(data: Data) -> int | None:
                 return parse_time(data[name])
             except (ValueError, OverflowError) as error:
                 raise Unreadable(f"'{name}': {error}") from None
+    with suppress(ValueError, OverflowError):
+        if given := field(data, "created_at", "create_time"):
+            return parse_time(given)
     return None
 
 
@@ -205,7 +173,7 @@ def _outcome(transcript: Data, options: ChatOptions) -> str | None:
         for key in name.split("."):
             given = given.get(key) if isinstance(given, Mapping) else None
         if isinstance(given, str):
-            given = _parsed(given)
+            given = read_input(given)
         if isinstance(given, int | float):
             return "success" if given >= 1 else "failure"
         if isinstance(given, str) and given.strip().lower() in _OUTCOME_WORDS:

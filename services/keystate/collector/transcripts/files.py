@@ -1,7 +1,7 @@
 """Files of chat transcripts → events, run by run."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +12,9 @@ from keystate.collector.events.values import decode_json, encode_json
 from keystate.collector.files.lines import is_json_values
 from keystate.collector.files.scan import COMMENTS, split_values
 from keystate.collector.files.source import Progress, Source, as_utf8, blocks
-from keystate.collector.transcripts.chat import ChatOptions, Data, chat_events, is_message, run_id
+from keystate.collector.transcripts.chat import ChatOptions, chat_events, is_message, run_id
+from keystate.collector.transcripts.formats import session_of
+from keystate.collector.transcripts.shapes import Data
 from keystate.messages.limits import DEFAULT_LIMITS, MIB
 from keystate.messages.times import SECOND
 
@@ -29,6 +31,8 @@ class Imported(NamedTuple):
     lines: Sequence[bytes] = ()
     ended: bool = False
     problem: str | None = None
+    unread: Mapping[str, int] = {}
+    """The calls that are missing from `lines`, by what they were."""
 
 
 def import_chats(
@@ -46,7 +50,7 @@ def import_chats(
                 if isinstance(transcript, Unreadable):
                     raise transcript
                 run = _unused(run_id(transcript) or f"{stem}-{number}", seen)
-                events, last = chat_events(transcript, run, clock, options)
+                events, last, unread = chat_events(transcript, run, clock, options)
                 lines = [encode_json(event) for event in events]
                 for each in lines:
                     decode_event(each)
@@ -54,7 +58,7 @@ def import_chats(
                 yield Imported(where, problem=f"transcript {number}: {error}")
             else:
                 clock = last + SECOND
-                yield Imported(where, lines, events[-1]["type"] == "end")
+                yield Imported(where, lines, events[-1]["type"] == "end", unread=unread)
 
 
 def _unused(run: str, seen: dict[str, int]) -> str:
@@ -68,23 +72,22 @@ def _unused(run: str, seen: dict[str, int]) -> str:
 
 
 def _transcripts(source: Source) -> Iterator[tuple[int, Data | Unreadable]]:
-    """Messages that stand by themselves, one after another, are one transcript."""
+    """Messages that stand by themselves, one after another, are one transcript, until one names another session."""
     loose: list[Data] = []
-    first = 0
+    first, session = 0, ""
     for line, value in _values(source):
-        if is_message(value):
-            first = first if loose else line
+        is_loose = is_message(value)
+        named = session_of(value) if is_loose else ""
+        if loose and (named and session not in ("", named) if is_loose else not isinstance(value, Unreadable)):
+            yield first, {"session_id": session, "messages": loose}
+            loose, session = [], ""
+        if is_loose:
+            first, session = first if loose else line, session or named
             loose.append(value)
-            continue
-        if loose and not isinstance(value, Unreadable):
-            yield first, {"messages": loose}
-            loose = []
-        if isinstance(value, dict | Unreadable):
-            yield line, value
         else:
-            yield line, {"messages": value}
+            yield line, value if isinstance(value, dict | Unreadable) else {"messages": value}
     if loose:
-        yield first, {"messages": loose}
+        yield first, {"session_id": session, "messages": loose}
 
 
 def _values(source: Source) -> Iterator[tuple[int, Any]]:

@@ -58,6 +58,10 @@ def text(words):
         ("meta=None content=[TextContent(type='text', text='hi', annotations=None)] isError=False", "hi"),
         ({"toolUseId": "t", "content": [{"json": {}}], "status": "success"}, {}),
         ({"type": "tool_result", "tool_use_id": "t"}, ""),
+        ({"id": "adk-1", "name": "find", "response": {"result": []}}, []),
+        ({"blocks": [], "tool_name": "find", "raw_input": {}, "raw_output": [], "is_error": False}, []),
+        ([{"type": "text", "content": "[]"}], []),
+        ("<returncode>0</returncode>\n<output>\n</output>", ""),
         ('"[]"', []),
         ('"14"', "14"),
         (
@@ -82,6 +86,7 @@ def test_envelopes_are_opened(result, output):
         {"content": text("hi"), "author": "Ann"},
         {"output": 3, "input": 2},
         {"result": []},
+        {"name": "Ann", "response": {"coming": True}},
         {"mean": 4.1, "error": 0.2},
         {"error": None, "rows": [{"status": "error"}]},
         {"error": {"code": 0, "message": ""}},
@@ -127,6 +132,7 @@ def test_a_long_error_keeps_its_end():
 def test_an_interrupt_is_no_error():
     assert all(map(is_interrupt, (GraphInterrupt(), ParentCommand(Command()), "langgraph.errors.GraphInterrupt")))
     assert not any(map(is_interrupt, (InterruptedError(), "KeyboardInterrupt", "GraphInterruptFailed", None)))
+    assert read_result({"error": "This tool call requires confirmation, please approve or reject."}).interrupted
     paused = read_result("(Interrupt(value='Go ahead?', id='1'),)", failed=True)
     assert (paused.interrupted, paused.fields()) == (True, {})
 
@@ -145,14 +151,21 @@ def test_a_function_response_is_unwrapped():
         '{"args": [], "kwargs": {"q": "a"}}',
         {"input_str": "x", "inputs": {"q": "a"}, "tags": [], "metadata": {"step": 2}, "kwargs": {}},
         {"input_str": "{'q': 'a'}", "kwargs": {}},
+        """{"input_str": "{'q': 'a'}", "tags": ["se""",
+        {"kwargs": {"q": "a"}},
+        {"tool_name": "find", "arguments": {"q": "a"}},
+        {"tool_string": "Thought: 3", "tool": "", "calling": "tool_name='find' arguments={'q': 'a'}"},
         {"type": "tool_call", "name": "find", "args": {"q": "a"}, "id": "c1"},
     ],
 )
 def test_inputs_are_unwrapped(arguments):
-    assert read_input(arguments) == {"q": "a"}
+    assert read_input(arguments, "find") == {"q": "a"}
 
 
-@pytest.mark.parametrize("arguments", [{"inputs": [1]}, {"args": ["-l"], "command": "ls"}, "select 1", '{"q": '])
+@pytest.mark.parametrize(
+    "arguments",
+    [{"inputs": [1]}, {"tool_name": "other", "arguments": {}}, {"args": ["-l"], "command": "ls"}, "select 1", '{"q": '],
+)
 def test_a_tools_own_arguments_are_left_alone(arguments):
     assert read_input(arguments) == arguments
 

@@ -129,7 +129,21 @@ def test_an_outcome_may_be_written_as_text(imported, given, outcome):
     assert events(imported({"reward": given, "messages": [HELLO]}))[-1]["outcome"] == outcome
 
 
-def test_calls_in_another_form_do_not_pass_for_a_run_without_steps(imported):
-    message = {"role": "assistant", "content": [{"type": "tool_use", "id": "1", "name": "find", "input": {}}]}
-    (found,) = imported({"messages": [HELLO, message]})
-    assert "'tool_use'" in found.problem
+@pytest.mark.parametrize(
+    ("message", "unread"),
+    [
+        ({"role": "assistant", "content": [{"type": "toolCall", "name": "find"}]}, {"the type 'toolCall'": 1}),
+        ({"role": "assistant", "tool_uses": [{"name": "a"}, {"name": "b"}]}, {"the field 'tool_uses'": 2}),
+        ({"type": "teleport_call", "id": "1"}, {"the type 'teleport_call'": 1}),
+        ({"role": "assistant", "tool_calls": [{"id": "1"}]}, {"a call without a name": 1}),
+        ({"role": "assistant", "content": "Hi", "tool_calls": None, "function_call": None}, {}),
+    ],
+)
+def test_calls_in_another_form_do_not_pass_for_a_run_without_steps(imported, message, unread):
+    (found,) = imported({"messages": [HELLO, message, calls(("2", "f", "{}"))]})
+    assert (found.unread, len(steps([found]))) == (unread, 1)
+
+
+@pytest.mark.parametrize("given", [[{"type": "step", "name": "f"}], {"turns": []}, {"messages": [{"from": "gpt"}]}])
+def test_an_unknown_format_is_refused_with_the_known_ones(imported, given):
+    assert "Claude Code" in imported(given)[0].problem

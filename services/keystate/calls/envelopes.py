@@ -134,6 +134,26 @@ def _mcp_result(data: Data) -> Opened | None:
     return Opened(structured["result"] if is_wrapped else structured, failed)
 
 
+def _function_response(data: Data) -> Opened | None:
+    """Gemini's and ADK's. Without an id or a wrapped response, it could be a user's own record."""
+    if not {"name", "response"} <= data.keys() <= {"id", "name", "response", "will_continue", "scheduling", "parts"}:
+        return None
+    response = data["response"]
+    if isinstance(response, dict) and ("id" in data or response.keys() in ({"result"}, {"error"})):
+        return Opened(response["result"] if response.keys() == {"result"} else response)
+    return None
+
+
+def _llama_index_output(data: Data) -> Opened | None:
+    if not {"tool_name", "raw_input", "raw_output"} <= data.keys():
+        return None
+    if data.get("is_error") is not True:
+        return Opened(data["raw_output"])
+    blocks = data["blocks"] if isinstance(data.get("blocks"), list) else []
+    said = "".join(as_text(block.get("text", "")) for block in blocks if isinstance(block, dict))
+    return Opened(said or data.get("content"), failed=True)
+
+
 def _openllmetry_output(data: Data) -> Opened | None:
     return Opened(data["output"]) if data.keys() == {"output", "kwargs"} and isinstance(data["kwargs"], dict) else None
 
@@ -166,6 +186,8 @@ def _text_block(data: Any) -> Opened | None:
 def _blocks(items: list[Any]) -> Opened | None:
     texts = []
     for item in items:
+        if isinstance(item, dict) and item.keys() == {"type", "content"}:  # OpenLLMetry's, from an MCP server.
+            item = {"type": item["type"], "text": item["content"]}
         if not (found := _text_block(_as_data(item))):
             return opened(item) if len(items) == 1 and _is_message(_as_data(item)) else None
         texts.append(found.content)
@@ -177,4 +199,12 @@ def _is_message(data: Any) -> bool:
 
 
 _MESSAGES = (_serialised_by_langchain, _tool_message, _langgraph_command)
-_ENVELOPES = (*_MESSAGES, _mcp_result, _openllmetry_output, _shell_json, _text_block)
+_ENVELOPES = (
+    *_MESSAGES,
+    _mcp_result,
+    _function_response,
+    _llama_index_output,
+    _openllmetry_output,
+    _shell_json,
+    _text_block,
+)

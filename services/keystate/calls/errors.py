@@ -14,6 +14,7 @@ _INTERRUPTS = (
 )
 _INTERRUPT = re.compile(
     rf"(?:\w+\.)*(?:{'|'.join(_INTERRUPTS)})(?:$|[:(])|[(\[]Interrupt\(value=|\[Request interrupted by user"
+    r"|This tool call requires confirmation"  # ADK
 )
 
 _PLAIN_ERRORS = (
@@ -47,6 +48,7 @@ _DENIED = (
     r"The user doesn't want to (?:proceed with this tool use|take this action)",  # Claude Code
     r"Permission to use \S+ (?:[^\n]* )?has been denied",  # Claude Code
     r"(?:exec command|patch) rejected by user",  # Codex
+    r"This tool call is rejected\.",  # ADK
     r"Tool execution was not approved\.",  # OpenAI Agents
     r"The tool call was denied\.",  # Pydantic AI
     r"User rejected the tool call for ",  # LangChain
@@ -57,6 +59,7 @@ _KINDS: tuple[tuple[ErrorKind, re.Pattern[str]], ...] = (
     ("timeout", re.compile(r"Tool '[^'\n]+' timed out after ")),  # OpenAI Agents
     ("tool_error", re.compile("|".join((*_PLAIN_ERRORS, *_FRAMEWORK_ERRORS, *_UNKNOWN_TOOL)))),
 )
+_IS_UNKNOWN_TOOL = re.compile(f"(?:Error: )?(?:{'|'.join(_UNKNOWN_TOOL)})")
 _RETRY_PROMPT = "\n\nFix the errors and try again."  # Pydantic AI
 _EXIT_CODES = ("exit_code", "exitCode", "returncode", "return_code")
 _NO_ERROR = ("", "none", "null", "false", "ok", "0", "no error")
@@ -67,6 +70,11 @@ def is_interrupt(error: object) -> bool:
     if isinstance(error, str):
         return _INTERRUPT.match(error) is not None
     return isinstance(error, BaseException) and any(kind.__name__ in _INTERRUPTS for kind in type(error).__mro__)
+
+
+def is_unknown_tool(text: str) -> bool:
+    """Whether this is a framework's answer to a call of a tool that does not exist."""
+    return _IS_UNKNOWN_TOOL.match(text.lstrip()[:500]) is not None
 
 
 def kind_of_text(text: str) -> ErrorKind | None:

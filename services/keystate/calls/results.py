@@ -48,7 +48,7 @@ def read_result(result: Any, failed: bool = False) -> Result:
         return Result(result)
     data = from_repr(result) if isinstance(result, str) else result
     if isinstance(data, dict) and (failure := failure_in(data)) is not None:
-        return _error(failure)
+        return Result(interrupted=True) if is_interrupt(failure) else _error(failure)
     if failed or (isinstance(result, str) and kind_of_text(result)):
         return _error(result)
     return Result(result)

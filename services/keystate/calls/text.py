@@ -13,7 +13,7 @@ _JSON_START = re.compile(r'\s*(?:[-\d"\[{]|true|false|null)')
 _DEEPEST = DEFAULT_LIMITS.nesting - 1  # The event that holds the value is a level too.
 _LONGEST_REPR = 256 * KIB
 _REPR_START = re.compile(
-    r"\{'|\[?(?:ToolMessage|Command|CallToolResult|TextContent)\(\w+=|content=['\"\[]|meta=(?:None|\{)"
+    r"\{'|\[?(?:ToolMessage|Command|CallToolResult|TextContent)\(\w+=|content=['\"\[]|tool_name='|meta=(?:None|\{)"
 )
 _REPR_PART = re.compile(
     r"""(?P<string>'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)|(?P<object><[^<>]*+>)|(?<!,) (?=\w++=)""", re.DOTALL

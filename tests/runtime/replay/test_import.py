@@ -18,3 +18,10 @@ def test_when_it_cannot_run(command):
         2,
         "None of the first 100 is a transcript. Is this the right file?",
     )
+
+
+def test_calls_that_cannot_be_read_are_counted(command):
+    chat = b'[{"role": "assistant", "tool_calls": [{"id": "1"}, {"id": "2"}, {"id": "3", "name": "find"}]}]'
+    finished = command("import", "chat", "-", stdin=chat)
+    assert (finished.code, finished.out.count('"type":"step"')) == (1, 1)
+    assert finished.err.startswith("stdin:1: 2 calls could not be read: a call without a name\n")

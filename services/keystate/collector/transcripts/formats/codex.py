@@ -45,7 +45,7 @@ def _token_count(info: Data, timeline: Timeline) -> None:
     added = {name: max(count - before.get(name, 0), 0) for name, count in total.items()}
     usage = read_usage(info.get("last_token_usage")) or added or read_usage(info)
     if any(usage.values()):
-        timeline.model(model=timeline.memory.get("model"), provider=timeline.memory.get("model_provider"), **usage)  # type: ignore[arg-type]
+        timeline.model(model=timeline.memory.get("model"), provider=timeline.memory.get("model_provider"), **usage)
 
 
 def _exec_event(event: Data, timeline: Timeline) -> None:

@@ -1,5 +1,6 @@
 """The items of OpenAI's Responses API, which the OpenAI Agents SDK and Codex keep too."""
 
+import re
 from typing import Any
 
 from keystate.calls import Result, read_result, read_usage
@@ -16,6 +17,8 @@ _HOSTED = (
 )
 _RESULTS = ("_call_output", "_call_result", "program_output", "tool_search_output")
 _OTHERS = ("reasoning", "mcp_list_tools", "item_reference", "compaction")
+_WALL_TIME = re.compile(r"^Wall time: (\d+(?:\.\d+)?) seconds$", re.MULTILINE)
+"""Codex's. The times of its lines include the wait for an approval."""
 _ARGUMENTS = ("arguments", "args", "input", "action", "actions", "operation", "queries", "code", "revised_prompt")
 
 
@@ -32,7 +35,8 @@ def read(item: Data, timeline: Timeline) -> bool:
     elif kind in _HOSTED:
         timeline.step(name or kind.removesuffix("_call"), _arguments(item), _hosted_result(item), item_id or None)
     elif kind.endswith(_RESULTS):
-        timeline.answer(call_id, _result(item), name)
+        took = _WALL_TIME.search(text(item, "output")[:200])
+        timeline.answer(call_id, _result(item), name, took and float(took[1]))
     elif kind == "mcp_approval_response":
         if item.get("approve") is False:
             timeline.answer(text(item, "approval_request_id"), Result.denied(text(item, "reason")))

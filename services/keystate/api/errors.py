@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from keystate.api.answers import Failure, answer
-from keystate.api.ports import Unanswered, Unavailable
+from keystate.api.ports import CatchingUp, Unanswered, Unavailable
 from keystate.messages.secrets import masked_text
 
 log = logging.getLogger(__name__)
@@ -38,6 +38,8 @@ async def _explain(request: Request, error: Exception) -> Response:
             return _failure(error.status_code, text, error.headers)
         case RequestValidationError():
             return _failure(400, "; ".join(f"'{each['loc'][1]}': {each['msg']}" for each in error.errors()))
+        case CatchingUp():
+            return _failure(503, f"{error}. Try again shortly", _SOON)
         case Unavailable():
             return _failure(503, f"{error}. Send the events again, with the same ids", _SOON)
         case Unanswered():

@@ -24,6 +24,10 @@ class Unavailable(Exception):
     """The events could not be made durable. The text says why; the sender gets a 503 and tries again."""
 
 
+class CatchingUp(Unavailable):
+    """The view is behind the log, so an answer from it would be wrong. The caller gets a 503 and tries again."""
+
+
 class Unanswered(Exception):
     """The events may be in the log, but their records did not come in time. The sender gets a 504."""
 
@@ -84,6 +88,16 @@ class Sink(Protocol):
     def health(self) -> Health: ...
 
 
+class Freshness(Protocol):
+    """Waits a moment for a view that follows the log. Both raise `CatchingUp`."""
+
+    async def records(self) -> None:
+        """Returns once the view has all that the log held when this process started."""
+
+    async def calls(self, scope: str, run: str) -> int:
+        """Returns once the view has the run's calls that are judged, with the position below which they lie."""
+
+
 GateCheck = Callable[[GateEvent, Scope, Batch], Awaitable[None]]
 """Runs before the engine, and adds its verdicts to the event's `validations`. It does not raise."""
 
@@ -96,6 +110,8 @@ class Backend:
     """The runtime wakes them once the view has new records, and closes them when it drains."""
     objectives: Callable[[], Sequence[ObjectiveReport]] = tuple
     """The report of each scope that has an objective. It is called on the event loop, for the metrics too."""
+    freshness: Freshness | None = None
+    """None if the view is written in the same commit as the log."""
     checks: Sequence[GateCheck] = ()
     sign_in: SignIn = field(default_factory=NoSignIn)
     hosts: Hosts = field(default_factory=Hosts)

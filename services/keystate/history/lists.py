@@ -17,6 +17,9 @@ Scopes = Collection[str] | None
 RunOrder = Literal["risk", "recent"]
 
 _ORDERS = {"risk": "calm, id DESC", "recent": "id DESC"}
+SPEND = ("cost", "tokens", "model_calls", "unpriced")
+"""The fields of a run's row that are no columns: they come from its state or its summary."""
+_RUN_COLUMNS = ", ".join(name for name in RunRow.__struct_fields__ if name not in SPEND)
 _HAS_LABEL = """EXISTS (
     SELECT 1 FROM json_each(labels) WHERE key = ? AND iif(type IN ('true', 'false'), type, CAST(value AS TEXT)) = ?)"""
 # A `sent` effect is unsettled too, but only waits for its receipt: nobody has to look yet.
@@ -84,7 +87,7 @@ def runs(db: sqlite3.Connection, wanted: RunFilter, order: RunOrder, limit: int,
     where.add("instr(lower(run || ' ' || labels || ' ' || causes), lower(?))", wanted.search or None)
     # These have to look into every row, which is several times quicker in the table's own order.
     source = "runs NOT INDEXED" if wanted.search or wanted.labels or wanted.outcome or wanted.risk else "runs"
-    rows, total = where.page(db, ", ".join(RunRow.__struct_fields__), source, _ORDERS[order], limit, offset)
+    rows, total = where.page(db, _RUN_COLUMNS, source, _ORDERS[order], limit, offset)
     for row in rows:
         row["causes"], row["labels"] = json.decode(row["causes"]), json.decode(row["labels"])
         row["verified"] = None if row["verified"] is None else bool(row["verified"])

@@ -2,8 +2,9 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct
 
+from keystate.messages.events import ErrorKind
 from keystate.messages.records import EffectStatus, Outcome, Risk
 from keystate.messages.standing import EffectStanding
 
@@ -23,11 +24,61 @@ class RunRow(Struct, kw_only=True):
     outcome: Outcome | None
     verified: bool | None
     claimed_by: str | None
+    cost: float | None = None
+    """This and the counts below are null where they are not known."""
+    tokens: int | None = None
+    model_calls: int | None = None
+    unpriced: int | None = None
 
 
 class RunPage(Struct, kw_only=True):
     runs: list[RunRow]
     total: int
+
+
+class CallError(Struct, kw_only=True, omit_defaults=True):
+    kind: ErrorKind
+    message: str | None = None
+    retryable: bool | None = None
+    retry_after: float | None = None
+    """In seconds."""
+
+
+class CallRow(Struct, kw_only=True, omit_defaults=True):
+    """A step or a model call. What its sender left out is left out here."""
+
+    position: int
+    """Rises with each call of the run, though not by one."""
+    time: str
+    type: Literal["step", "model"]
+    name: str | None
+    """The tool or the model."""
+    id: str | None = None
+    agent: str | None = None
+    caller: str | None = None
+    version: str | None = None
+    provider: str | None = None
+    input: Any = UNSET
+    output: Any = UNSET
+    error: CallError | None = None
+    finish_reason: str | None = None
+    duration: float | None = None
+    """In seconds."""
+    cost: float | None = None
+    """A model call without one has no known price."""
+    tokens: int | None = None
+    input_tokens: int | None = None
+    cached_tokens: int | None = None
+    output_tokens: int | None = None
+
+
+class CallPage(Struct, kw_only=True):
+    """Pass `next` as `after` for more; it is null on the last page."""
+
+    calls: list[CallRow]
+    next: int | None
+    kept_since: str | None
+    """Set if retention has dropped the run's calls before this time."""
 
 
 class EffectRow(Struct, kw_only=True):

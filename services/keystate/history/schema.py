@@ -68,6 +68,20 @@ CREATE TABLE refused_edits (
 );
 """
 
+CALLS_SCHEMA = """
+-- Steps and model calls. `position` orders a run's calls as the log does. The entry is `body`, or else `size` bytes
+-- from `start` in that row of the embedded server's log. A size of 0 marks a call that the engine did not take.
+CREATE TABLE calls (
+    scope TEXT NOT NULL, run TEXT NOT NULL, position INTEGER NOT NULL, received INTEGER NOT NULL,
+    size INTEGER NOT NULL, body BLOB, log_row INTEGER, start INTEGER
+);
+CREATE UNIQUE INDEX calls_of_run ON calls (scope, run, position);
+CREATE INDEX calls_in_log ON calls (log_row, start) WHERE log_row IS NOT NULL;
+
+-- Runs that went on for so long that their history before `kept_since` was dropped.
+CREATE TABLE trimmed (scope TEXT NOT NULL, run TEXT NOT NULL, kept_since TEXT NOT NULL, PRIMARY KEY (scope, run));
+"""
+
 
 def create_view(connection: sqlite3.Connection) -> None:
-    connection.executescript(VIEW_SCHEMA)
+    connection.executescript(VIEW_SCHEMA + CALLS_SCHEMA)

@@ -2,7 +2,7 @@
 
 import math
 import sqlite3
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,8 +10,9 @@ from msgspec import Raw, json
 
 from keystate import engine
 from keystate.history import lists, revisions
+from keystate.history.calls import NO_END, CallOrder, call_page
 from keystate.history.lists import RunFilter, RunOrder, Scopes
-from keystate.history.rows import Counts, EffectPage, NeedPage, RunPage, ScopeDetail, ScopePage
+from keystate.history.rows import CallPage, Counts, EffectPage, NeedPage, RunPage, RunRow, ScopeDetail, ScopePage
 from keystate.history.schema import OPEN
 from keystate.messages.records import ActionRecord, RunRecord
 from keystate.messages.standing import RunStanding
@@ -70,6 +71,12 @@ class View:
             rows.close()
         return found
 
+    def calls(
+        self, scope: str, run: str, order: CallOrder = "oldest", after: int = 0, limit: int = 100, judged: int = NO_END
+    ) -> CallPage:
+        with self._reading() as db:
+            return call_page(db, scope, run, order, after, limit, judged)
+
     def actions(self, scope: str, run: str, after: int, target: str | None, limit: int) -> list[ActionRecord]:
         """With a target, the actions that reach that agent; else all that are not dry runs."""
         found: list[ActionRecord] = []
@@ -93,7 +100,12 @@ class View:
 
     def runs(self, wanted: RunFilter, order: RunOrder = "risk", limit: int = 50, offset: int = 0) -> RunPage:
         with self._reading() as db:
-            return lists.runs(db, wanted, order, limit, offset)
+            page = lists.runs(db, wanted, order, limit, offset)
+            for row in page.runs:
+                spent = _counters(db, row)
+                for name in lists.SPEND:
+                    setattr(row, name, spent.get(name))
+        return page
 
     def needs(self, scopes: Scopes, limit: int = 50, offset: int = 0) -> NeedPage:
         with self._reading() as db:
@@ -185,6 +197,19 @@ def _standing(db: sqlite3.Connection, scope: str, run: str, now: int, parts: dic
     parts = parts if last_record is None else {}
     ended = json.decode(end[0], type=RunRecord) if end else None
     return engine.describe(rules, run, parts, now, ended=ended, verdicts=json.decode(verdicts))
+
+
+def _counters(db: sqlite3.Connection, row: RunRow) -> Mapping[str, object]:
+    if row.ended:
+        query = f"""SELECT json_extract(CAST(body AS TEXT), '$.summary') FROM records
+                    WHERE {_OF_LIFE} AND seq = (SELECT end_seq FROM runs WHERE {_OF_RUN})"""
+        (summary,) = db.execute(query, (row.scope, row.run)).fetchone() or (None,)
+        return json.decode(summary or "{}", type=dict[str, object])
+    query = f"SELECT part, value FROM state WHERE {_OF_RUN} AND part = ?3"
+    parts = dict(db.execute(query, (row.scope, row.run, engine.RUN)).fetchall())
+    rules = revisions.last_rules(db, row.scope)
+    standing = engine.describe(rules, row.run, parts, 0) if rules else None
+    return standing.counters if standing else {}
 
 
 def _responsible(rules: Scope | None, effect_name: str | None) -> tuple[str | None, str | None]:

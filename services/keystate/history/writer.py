@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from keystate.history.calls import StoredCall, add_calls, ignore_calls
 from keystate.history.rows import RefusedEdit
 from keystate.messages.log import RulesEntry
 from keystate.messages.records import (
@@ -58,6 +59,10 @@ class ViewWriter:
             rows = [(r.scope, r.run, r.seq, r.__struct_config__.tag, r.time, encode_record(r)) for r in stretch]
             self._db.executemany(_ADD_RECORD, rows)
             self._summarise(stretch)
+
+    def write_calls(self, calls: Iterable[StoredCall] = (), ignored: Iterable[StoredCall] = ()) -> None:
+        add_calls(self._db, calls)
+        ignore_calls(self._db, ignored)
 
     def write_deliveries(self, results: Iterable[tuple[str | None, str | None, str, bytes]]) -> None:
         """Takes the scope, run, time and JSON of each of the executor's results."""

@@ -26,6 +26,7 @@ RULES = {
     f"GET {RUN}": ALL,
     f"GET {RUN}/actions": ALL,
     f"GET {RUN}/records": ALL,
+    f"GET {RUN}/calls": ALL,
     f"GET {RUN}/deliveries": ALL,
     "GET /v1/me": ALL,
     "GET /v1/runs": PEOPLE,
@@ -135,7 +136,7 @@ def test_schemathesis_finds_nothing_with_a_token(server, tmp_path):
     assert "traceback" not in server.log()
 
 
-@pytest.mark.parametrize("part", ["", "/records", "/deliveries"])
+@pytest.mark.parametrize("part", ["", "/records", "/calls", "/deliveries"])
 def test_a_run_that_has_not_started_is_not_found(server, part):
     response = ask(server, server.tokens["agent"], "GET", f"/v1/scopes/office/runs/absent{part}")
     assert response.status_code == 404

@@ -64,6 +64,10 @@ def report(run, value, state="quality", **fields):
     return event(run, "state", state=state, value=value, **fields)
 
 
+def step(run, name, **fields):
+    return event(run, "step", name=name, **fields)
+
+
 def end(run, outcome="success"):
     return event(run, "end", outcome=outcome)
 

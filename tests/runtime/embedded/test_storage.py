@@ -17,7 +17,7 @@ from keystate.messages.times import HOUR
 from keystate.runtime.embedded.database import DATABASE, SCHEMA_VERSION, StorageError, locked
 from keystate.runtime.embedded.export import back_up, stored_entries
 from keystate.runtime.embedded.store import Store
-from tests.runtime.embedded.shop import RULES, START, Shop, assert_replays, end, event, of_kind, refund, report
+from tests.runtime.embedded.shop import RULES, START, Shop, assert_replays, end, event, of_kind, refund, report, step
 from tests.support.embedded import keystate
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -125,6 +125,7 @@ def write_sample(folder):
         shop.send(event("paused", "start", labels={"team": "a"}), report("paused", 0.1))
         shop.send(refund("asking", "planned", 500), refund("owed", "planned", 5), refund("owed", "sent", 5))
         shop.send(report("streak", False, state="steady", id="1"), report("streak", False, state="steady", id="2"))
+        shop.send(step("streak", "search", input={"q": "boots"}), event("streak", "model", model="m", cost=0.5))
         copy = back_up(shop.data, folder / "copy")
     (SAMPLES / f"v{SCHEMA_VERSION}.db.gz").write_bytes(gzip.compress(copy.read_bytes(), mtime=0))
 
@@ -146,3 +147,4 @@ def test_the_stored_sample_opens_and_its_runs_go_on(tmp_path, version):
         assert of_kind(shop.send(report("streak", False, state="steady")), "state")[0]["status"] == "failed"
         assert of_kind(shop.send(refund("owed", "confirmed", 5, receipt="bank-1")), "gate")[0]["allowed"]
         assert len(list(stored_entries(shop.data))) > 15
+        assert [call.name for call in shop.view.calls("shop", "streak").calls] == ["search", "m"][: 2 * (version > 1)]

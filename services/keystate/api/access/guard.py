@@ -48,6 +48,8 @@ class Needs:
             backend.sign_in.confirm(caller, events=0)
         access = Access(backend, caller)
         access.scopes(request.path_params.get("scope"))
+        if backend.freshness and self.permission in (Permission.FOLLOW, Permission.READ):
+            await backend.freshness.records()
         return access
 
 

@@ -39,6 +39,8 @@ async def take(backend: Backend, caller: Caller, batch: Batch, *, wait: bool = F
         _authorise(caller, batch)
     if backend.checks:
         await _check_gates(backend, batch)
+    if wait and backend.freshness:
+        await backend.freshness.records()
     records = await backend.sink.submit(batch, wait=wait)
     rejected = [
         RejectedEvent(index=index, reason=entry.reason)
@@ -59,6 +61,8 @@ def _authorise(caller: Caller, batch: Batch) -> None:
 
 async def _check_gates(backend: Backend, batch: Batch) -> None:
     gates = [entry for entry in batch.entries if type(entry) is not StateEvent and isinstance(entry, _GATES)]
+    if gates and backend.freshness:
+        await backend.freshness.records()  # The checks count a reviewer's decisions in the view.
     if len(gates) == 1:
         await _check(backend, gates[0], batch)
         return

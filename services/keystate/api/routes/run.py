@@ -1,9 +1,10 @@
-"""One run: where it stands, its records, and the long poll for its actions."""
+"""One run: where it stands, its records and calls, and the long poll for its actions."""
 
 import time
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
+from fastapi.concurrency import run_in_threadpool
 
 from keystate.api.access.guard import MayFollow
 from keystate.api.answers import Actions, Deliveries, RecordPage, answer
@@ -12,6 +13,8 @@ from keystate.api.errors import ApiError
 from keystate.api.openapi import answers
 from keystate.api.ports import Backend
 from keystate.api.routes.paths import RUN_PATH
+from keystate.history.calls import NO_END, CallOrder
+from keystate.history.rows import CallPage
 from keystate.messages.limits import MIB
 from keystate.messages.standing import RunStanding
 from keystate.messages.times import MINUTE, SECOND, parse_duration
@@ -68,6 +71,27 @@ def list_records(
     page = found[:limit]
     more = len(found) > limit or sum(len(body) for _, body in page) > PAGE_BYTES
     return answer({"records": [body for _, body in page], "next": page[-1][0] if more else None})
+
+
+@router.get(RUN_PATH + "/calls", responses=answers(CallPage, 404))
+async def list_calls(
+    access: MayFollow,
+    scope: str,
+    run: str,
+    after: Annotated[int, Query(ge=0, le=2**53, description="Go on past the call with this `position`.")] = 0,
+    limit: Annotated[int, Query(ge=1, le=PAGE, description="A page also ends once it holds 2 MiB.")] = 100,
+    order: Annotated[CallOrder, Query(description="Which calls come first.")] = "oldest",
+) -> Response:
+    """The run's steps and model calls, without those that were ignored or rejected."""
+    backend = access.backend
+    judged = await backend.freshness.calls(scope, run) if backend.freshness else NO_END
+
+    def read() -> Response:
+        if backend.view.standing(scope, run, now()) is None:
+            raise _no_run(backend, scope, run)
+        return answer(backend.view.calls(scope, run, order, after, limit, judged))
+
+    return await run_in_threadpool(read)
 
 
 @router.get(RUN_PATH + "/deliveries", responses=answers(Deliveries, 404))

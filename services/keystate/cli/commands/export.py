@@ -13,7 +13,7 @@ from keystate.cli.options import kafka as k
 from keystate.collector.files.export import export_line
 from keystate.messages.records import encode_record
 from keystate.runtime.embedded.database import StorageError
-from keystate.runtime.embedded.export import stored_entries, stored_records
+from keystate.runtime.embedded.export import stored_entries, stored_records, trimmed_runs
 
 app = typer.Typer(add_completion=False)
 
@@ -51,6 +51,12 @@ def export(
         return
     try:
         _write(stored_records(data) if records else map(export_line, stored_entries(data)))
+        for scope, run, since in trimmed_runs(data):
+            print(
+                f"The run {run!r} of {scope!r} outlasted --retention, so its events before {since} are gone. "
+                "A replay starts it there, and can judge it differently.",
+                file=sys.stderr,
+            )
     except StorageError as error:
         raise CannotRun(str(error)) from None
 

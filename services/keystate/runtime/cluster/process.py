@@ -30,7 +30,7 @@ class Process:
     rules: "LiveRules" = field(init=False)
     routes: "Routes" = field(init=False)
     backend: "asyncio.Future[Backend]" = field(default_factory=asyncio.Future)
-    """Set by the API once its view is whole. From then on its routes are served."""
+    """Set by the API once it knows the rules in force. From then on its routes are served."""
 
     def problem(self) -> str | None:
         """Why the process is not ready. An outage of InfluxDB must not take the API that shares it out of service."""

@@ -11,10 +11,11 @@ from dataclasses import dataclass
 from keystate.api.ports import Batch
 from keystate.engine import Partition, Refused, rules_entry
 from keystate.executor import concerns
+from keystate.history.calls import CALL_TYPES
 from keystate.history.rows import RefusedEdit
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
 from keystate.messages.log import Entry, Gap, Rejection, RulesEntry, Tick
-from keystate.messages.records import Record, RunRecord
+from keystate.messages.records import IgnoredRecord, Record, RunRecord
 from keystate.messages.times import SECOND
 from keystate.rules.model import Scope
 from keystate.runtime.embedded.store import Commit, Store
@@ -132,7 +133,9 @@ class Committer:
         for index, entry in enumerate(batch.entries):
             entry.received = received
             try:
-                caused += apply(entry)
+                caused += (records := apply(entry))
+                if type(entry) in CALL_TYPES and IgnoredRecord not in map(type, records):
+                    commit.calls.append((len(commit.entries) + index, entry.scope or "", entry.run or ""))
             except Refused as refusal:
                 assert not isinstance(entry, Rejection)
                 rejection = batch.entries[index] = batch.rejection(index, str(refusal), entry)

@@ -7,12 +7,15 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from keystate.history.schema import create_view
+import msgspec
+
+from keystate.history.schema import CALLS_SCHEMA, create_view
 from keystate.history.view import connect_to_read
+from keystate.runtime.embedded.log_calls import index_old_log
 
 DATABASE = "keystate.db"
 LOCK = "keystate.lock"
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 APPLICATION_ID = int.from_bytes(b"KYST")
 
 _SCHEMA = """
@@ -120,7 +123,14 @@ def open_to_write(folder: Path) -> sqlite3.Connection:
         # Checkpoints are made on a thread, where no decision waits for them. This one bounds the WAL under load.
         db.execute("PRAGMA wal_autocheckpoint = 16384")
         db.execute("PRAGMA journal_size_limit = 134217728")
+        if version_of(db) < SCHEMA_VERSION:
+            _migrate(path, db)
     return db
+
+
+def version_of(db: sqlite3.Connection) -> int:
+    """A reader can meet any released version: only a server migrates."""
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
 
 
 def checkpoint(path: Path) -> None:
@@ -160,11 +170,24 @@ def _create(path: Path) -> None:
     put_in_place(draft, path)
 
 
+def _migrate(path: Path, db: sqlite3.Connection) -> None:
+    """From version 1, in one transaction: a crash leaves the database as it was."""
+    try:
+        db.executescript(f"BEGIN IMMEDIATE; {CALLS_SCHEMA}")
+        index_old_log(db)
+        db.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
+        db.execute("COMMIT")
+    except msgspec.DecodeError as error:
+        raise StorageError(damaged(path, str(error))) from None
+    finally:
+        db.rollback()
+
+
 def _check(path: Path, db: sqlite3.Connection) -> None:
     if not path.stat().st_size:
         raise StorageError(damaged(path, "it is empty"))
     (application,) = db.execute("PRAGMA application_id").fetchone()
-    (version,) = db.execute("PRAGMA user_version").fetchone()
+    version = version_of(db)
     if application != APPLICATION_ID:
         raise StorageError(f"{path} is not a database of keystate. It has been left as it is. Use another --data.")
     if version > SCHEMA_VERSION:

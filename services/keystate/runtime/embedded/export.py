@@ -11,7 +11,15 @@ from keystate.engine import SnapshotError, read_clock
 from keystate.messages.log import Entry, Tick, decode_entry
 from keystate.registry.tokens.file import TokenFile
 from keystate.registry.tokens.model import TokenError
-from keystate.runtime.embedded.database import DATABASE, StorageError, damaged, explained, open_to_read, put_in_place
+from keystate.runtime.embedded.database import (
+    DATABASE,
+    StorageError,
+    damaged,
+    explained,
+    open_to_read,
+    put_in_place,
+    version_of,
+)
 from keystate.runtime.embedded.retention import Expired
 
 # An objective's alerts are about many runs, some of them long dropped. They are not the engine's, nor a replay's.
@@ -33,6 +41,12 @@ def stored_records(folder: Path) -> Iterator[bytes]:
     with reading(folder) as db:
         for (body,) in db.execute(f"SELECT body FROM records WHERE {_OF_THE_ENGINE} ORDER BY id"):
             yield body
+
+
+def trimmed_runs(folder: Path) -> list[tuple[str, str, str]]:
+    """The scope and id of each run whose beginning retention has dropped, and the time from which it is whole."""
+    with reading(folder) as db:
+        return db.execute("SELECT * FROM trimmed ORDER BY scope, run").fetchall() if version_of(db) > 1 else []
 
 
 def stored_clock(db: sqlite3.Connection) -> tuple[int, int | None, bool]:

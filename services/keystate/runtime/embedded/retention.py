@@ -2,28 +2,30 @@
 
 A life of a run goes whole, records and entries, so what remains still replays to the records that remain. Its records
 go first, and the `expired` table hides its entries from exports until the log has been thinned.
+
+A run that does not end is the exception: it loses what is older than the retention, once that is more than a little.
+A restore needs none of it, since it reads the engine's state and never the log.
 """
 
 import sqlite3
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-import msgspec
-
-from keystate.history.expiry import Span, expire_notes, expire_rejections, expire_runs
+from keystate.history.expiry import (
+    MOST_OLD,
+    Span,
+    expire_notes,
+    expire_rejections,
+    expire_runs,
+    old_history,
+    trim_run,
+    unended_since,
+)
+from keystate.runtime.embedded.log_calls import Head, decode_head, move_calls
 from keystate.runtime.embedded.store import POSITIONS_A_MILLISECOND, Store
 
 SPANS_AT_ONCE = 50_000
 BYTES_A_STEP = 256 * 1024
-
-
-class _Head(msgspec.Struct, gc=False):
-    type: str
-    scope: str | None = None
-    run: str | None = None
-
-
-_decode_head = msgspec.json.Decoder(_Head).decode
 
 
 class Expired:
@@ -37,7 +39,10 @@ class Expired:
     def remaining(self, received: int, entries: bytes) -> list[bytes]:
         """The lines of one row of the log that are to be kept."""
         lines = entries.splitlines()
-        return [line for line in lines if not self._covers(received, _decode_head(line))] if self._times else lines
+        return [lines[number] for number in self.kept(received, lines)] if self._times else lines
+
+    def kept(self, received: int, lines: list[bytes]) -> list[int]:
+        return [number for number, line in enumerate(lines) if not self._covers(received, decode_head(line))]
 
     def periods(self) -> list[tuple[int, int]]:
         """The stretches of time that hold such entries, in order and not overlapping."""
@@ -49,7 +54,7 @@ class Expired:
                 merged.append((first, last))
         return merged
 
-    def _covers(self, received: int, head: _Head) -> bool:
+    def _covers(self, received: int, head: Head) -> bool:
         spans = self._times.get(("", "") if head.type == "rejected" else (head.scope, head.run))
         return spans is not None and any(first <= received <= last for first, last in spans)
 
@@ -74,6 +79,30 @@ def sweep(store: Store, before: int) -> Iterator[None]:
                 break
             _note(db, [span])
         yield
+    yield from _thin(store)
+    yield from _trim_unended(store, before)
+
+
+def _trim_unended(store: Store, before: int) -> Iterator[None]:
+    """By now the old part of the log holds only runs that were still going at that time."""
+    events: Counter[tuple[str, str]] = Counter()
+    query = "SELECT position, entries, received FROM log WHERE position > ? ORDER BY position LIMIT 1"
+    position = read = 0
+    while (row := store.db.execute(query, (position,)).fetchone()) and row[2] < before:
+        position, read = row[0], read + len(row[1])
+        events.update((head.scope or "", head.run) for head in map(decode_head, row[1].splitlines()) if head.run)
+        if read > BYTES_A_STEP:
+            read = 0
+            yield
+    for (scope, run), count in (events | old_history(store.db, before)).items():
+        if count > MOST_OLD and (span := unended_since(store.db, scope, run, before)):
+            more = True
+            while more:
+                with store.transaction(durable=False) as db:
+                    # Its entries go only after its calls, which point at them.
+                    if not (more := trim_run(db, scope, run, before)) and unended_since(db, scope, run, before):
+                        _note(db, [span])
+                yield
     yield from _thin(store)
 
 
@@ -101,11 +130,14 @@ def _thin_rows(db: sqlite3.Connection, expired: Expired, position: int, last: in
         if row is None or row[1] > last:
             return None
         position, received, entries = row
-        kept = b"".join(line + b"\n" for line in expired.remaining(received, entries))
+        lines = entries.splitlines()
+        kept = expired.kept(received, lines)
         if not kept:
             db.execute("DELETE FROM log WHERE position = ?", (position,))
-        elif kept != entries:
-            db.execute("UPDATE log SET entries = ? WHERE position = ?", (kept, position))
+        elif len(kept) < len(lines):
+            thinned = b"".join(lines[number] + b"\n" for number in kept)
+            db.execute("UPDATE log SET entries = ? WHERE position = ?", (thinned, position))
+            move_calls(db, position, lines, kept)
         position += 1
         read += len(entries)
     return position

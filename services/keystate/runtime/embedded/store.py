@@ -16,6 +16,7 @@ from keystate.messages.limits import MIB
 from keystate.messages.log import Entry, RulesEntry
 from keystate.messages.records import Record, decode_record, encode_record
 from keystate.runtime.embedded.database import DATABASE, open_to_write
+from keystate.runtime.embedded.log_calls import Line, index_calls
 
 POSITIONS_A_MILLISECOND = 1000
 PROBE_BYTES = 4 * MIB
@@ -30,6 +31,8 @@ class Commit:
     received: int
     entries: list[Entry] = field(default_factory=list)
     records: list[Record] = field(default_factory=list)
+    calls: list[Line] = field(default_factory=list)
+    """The entries that are calls, and that the engine took."""
     changes: Sequence[Change] = ()
     counts: Sequence[tuple[str, bytes | None]] = ()
     """What changed in the objectives."""
@@ -73,10 +76,13 @@ class Store:
         # A bare heartbeat promises nobody anything. If a power cut takes it, the gap is only seen as longer.
         with self.transaction(durable=bool(commit.entries or commit.records)) as db:
             if commit.entries:
-                db.execute(
+                entries = _encode_lines(commit.entries)
+                row = db.execute(
                     "INSERT INTO log VALUES (max(?, coalesce((SELECT max(position) FROM log), 0) + 1), ?, ?)",
-                    (commit.received * POSITIONS_A_MILLISECOND, commit.received, _encode_lines(commit.entries)),
-                )
+                    (commit.received * POSITIONS_A_MILLISECOND, commit.received, entries),
+                ).lastrowid
+                if commit.calls and row:
+                    index_calls(db, row, commit.received, entries, commit.calls)
             self._view.write_state(commit.changes)
             self._view.write_records(commit.records)
             for entry, revision in commit.revisions:

@@ -8,7 +8,9 @@ from keystate.runtime.cluster.client.group import persist, stream_of
 from keystate.runtime.cluster.health import Pulse, Vitals
 from keystate.runtime.cluster.process import Process
 from keystate.runtime.cluster.services.api.cache import Cache, open_cache
+from keystate.runtime.cluster.services.api.call_feed import CallFeed
 from keystate.runtime.cluster.services.api.feed import Feed
+from keystate.runtime.cluster.services.api.freshness import FeedFreshness
 from keystate.runtime.cluster.services.api.sink import KafkaSink
 from keystate.runtime.cluster.tasks import together
 from keystate.runtime.cluster.topics.bootstrap import is_open
@@ -40,26 +42,34 @@ async def _serve(process: Process, vitals: Vitals, door: Door) -> None:
         await is_open(process.kafka, 0)
 
     await persist(vitals, "the log", check_count)
-    with open_cache(process.settings.data) as cache:
-        feed = Feed(process, cache, vitals)
+    with open_cache(process.settings.data, process.settings.prefix) as cache:
+        await persist(vitals, "view", lambda _: cache.fit(process.kafka))
+        feed, calls = Feed(process, cache, vitals), CallFeed(process.kafka, cache)
         sink = KafkaSink(process, feed, cache.view)
+
+        async def once_whole() -> None:
+            await feed.whole.wait()
+            # Calls are for reading back. A hitch in following them must not take the API out of service.
+            await together(persist(Vitals("api"), "calls", calls.follow), cache.prune(process.settings.retention))
+
         await together(
             persist(vitals, "view", feed.follow),
+            once_whole(),
             *(persist(vitals, stream_of(place), appender.run) for place, appender in sink.appenders.items()),
             feed.rules.follow_refusals(),
-            cache.prune(process.settings.retention),
             door.recheck_polls(feed.waiters),
-            _open_routes(process, feed, _backend(process, feed, sink, cache, door)),
+            _open_routes(process, feed, _backend(process, feed, calls, sink, cache, door)),
         )
 
 
-def _backend(process: Process, feed: Feed, sink: KafkaSink, cache: Cache, door: Door) -> Backend:
+def _backend(process: Process, feed: Feed, calls: CallFeed, sink: KafkaSink, cache: Cache, door: Door) -> Backend:
     settings = process.settings
     return Backend(
         sink=sink,
         view=cache.view,
         waiters=feed.waiters,
         objectives=feed.objectives,
+        freshness=FeedFreshness(feed, calls, process.kafka.partitions),
         checks=checks_for(settings, cache.view),
         sign_in=door.sign_in,
         hosts=door.hosts,
@@ -70,7 +80,7 @@ def _backend(process: Process, feed: Feed, sink: KafkaSink, cache: Cache, door: 
 
 
 async def _open_routes(process: Process, feed: Feed, backend: Backend) -> None:
-    """Only once the view is whole: half of one would say that runs do not exist."""
-    await feed.whole.wait()
+    """Events need only the rules in force. What needs the whole view waits for it in `FeedFreshness`."""
+    await feed.has_state.wait()
     process.backend.set_result(backend)
     await asyncio.Future()

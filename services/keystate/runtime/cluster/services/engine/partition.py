@@ -6,8 +6,9 @@ import msgspec
 
 from keystate.engine import Partition, Refused, SnapshotError, Watch
 from keystate.executor import concerns
+from keystate.messages.events import ModelEvent, StepEvent
 from keystate.messages.log import Entry, Mark, Rejection, RulesEntry, Tick
-from keystate.messages.records import Record, RunRecord, VerdictRecord
+from keystate.messages.records import IgnoredRecord, Record, RejectedRecord, RunRecord, VerdictRecord
 from keystate.messages.times import format_time
 from keystate.runtime.cluster.client.connection import Place
 from keystate.runtime.cluster.client.writer import Headers, Mail, empty_mail
@@ -18,7 +19,7 @@ from keystate.runtime.cluster.topics.batches import Origin, Parcel
 from keystate.runtime.cluster.topics.definitions import changed_count
 from keystate.runtime.cluster.topics.log import Log
 from keystate.runtime.cluster.topics.position import POSITION, Position, damaged, decode_key, encode_key, read_own
-from keystate.runtime.cluster.topics.receipts import caused_by
+from keystate.runtime.cluster.topics.receipts import NOT_TAKEN, caused_by, entry_position
 
 
 class Judge:
@@ -63,7 +64,9 @@ class Judge:
                 message = rejects.as_message(f"{offset}.{index}", entry, parcel.origins[index])
                 self._mail[Place("rejected", self._number)].append(message)
             if records:
-                self._post(records, entry, caused_by(parcel.receipt or "", index) if waited else ())
+                is_call = isinstance(entries[index], StepEvent | ModelEvent)
+                call = [(NOT_TAKEN, b"%d" % entry_position(offset, index - len(entries)))] if is_call else ()
+                self._post(records, entry, caused_by(parcel.receipt or "", index) if waited else (), call)
 
     def finish(self, parcel: Parcel, offset: int) -> None:
         """Only now may a transaction follow: the position cannot point into a parcel."""
@@ -84,7 +87,7 @@ class Judge:
         state.append((POSITION, msgspec.json.encode(self.position), ()))
         return mail, receipts
 
-    def _post(self, records: Sequence[Record], cause: Entry, receipt: Headers) -> None:
+    def _post(self, records: Sequence[Record], cause: Entry, receipt: Headers, call: Headers) -> None:
         self.has_news = True
         mail, number = self._mail, self._number
         # The run's overdue timers fire before its event, and keep their own due time. The event did not cause those.
@@ -95,7 +98,9 @@ class Judge:
                 blindness.append(record)
                 continue
             key, value = output.key_of(record), self._encode(record)
-            mail[self._records].append((key, value, receipt if record.time == caused_at else ()))
+            headers = receipt if record.time == caused_at else ()
+            not_taken = call and type(record) in (IgnoredRecord, RejectedRecord)
+            mail[self._records].append((key, value, [*headers, *call] if not_taken else headers))
             if concerns(record):
                 mail[Place("actions", number)].append((key, value, ()))
             elif type(record) is VerdictRecord or (type(record) is RunRecord and record.status == "ended"):

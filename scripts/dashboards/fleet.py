@@ -111,6 +111,43 @@ OUTCOMES = [
         max=1,
     ),
 ]
+SPEND_TOTALS = [
+    stat(
+        "Cost of ended runs",
+        "Their steps and model calls, without the unpriced calls.",
+        f'SELECT sum("cost") FROM "ended_run" {WHERE}',
+        decimals=2,
+    ),
+    stat("Tokens", "Of ended runs, input and output.", f'SELECT sum("tokens") FROM "ended_run" {WHERE}', unit="short"),
+    stat("Model calls", "Of ended runs.", f'SELECT sum("model_calls") FROM "ended_run" {WHERE}', unit="short"),
+    stat(
+        "Unpriced model calls",
+        "Calls of ended runs whose price is unknown. They are missing from every cost here.",
+        f'SELECT sum("unpriced") FROM "ended_run" {WHERE}',
+        **steps("green", (1, "orange")),
+    ),
+]
+SPEND = [
+    graph(
+        "Cost by outcome",
+        "The cost of the runs that ended in each interval.",
+        {"$tag_outcome": f'SELECT sum("cost") FROM "ended_run" {WHERE} {EACH_INTERVAL}, "outcome" fill(0)'},
+        draw="bars",
+        colors={"success": "green", "failure": "red", "abandoned": "purple", "aborted": "orange"},
+    ),
+    graph(
+        "Cost of model calls",
+        "As they arrive, so live runs count too. A call that was sent twice counts twice.",
+        {"$tag_scope": f'SELECT sum("cost") FROM "model_call" {WHERE} {EACH_INTERVAL}, "scope" fill(0)'},
+        draw="bars",
+    ),
+    table(
+        "Costliest runs",
+        "Among those that ended. Click a run to open it.",
+        f'SELECT top("cost", 20) AS "cost", "scope", "run", "outcome", "tokens" FROM "ended_run" {WHERE}',
+        LINKED,
+    ),
+]
 AT_RISK = table(
     "Latest runs at risk",
     "Changes of score at elevated or critical risk. Click a run to open it.",
@@ -136,6 +173,16 @@ FLEET = dashboard(
     "fleet",
     "Fleet",
     "All runs: their risk, its causes, and what keystate did.",
-    [(4, TOTALS), (8, RISK), (8, CAUSES), (8, [AT_RISK]), (8, [ACTIONS]), (8, OUTCOMES), (7, [REFUSALS])],
+    [
+        (4, TOTALS),
+        (8, RISK),
+        (8, CAUSES),
+        (8, [AT_RISK]),
+        (8, [ACTIONS]),
+        (8, OUTCOMES),
+        (4, SPEND_TOTALS),
+        (8, SPEND),
+        (7, [REFUSALS]),
+    ],
     variables=[variable("scope", 'SHOW TAG VALUES FROM "run_status" WITH KEY = "scope"')],
 )

@@ -63,12 +63,18 @@ CHANGES = table(
     f'SELECT "state", "previous", "status", "score", "reason" FROM "evaluation" {WHERE} ORDER BY time DESC LIMIT 500',
     WIDE | {"status": colored(STATUSES)},
 )
+MODEL_CALLS = table(
+    "Model calls of the run",
+    "A call without a cost has no known price.",
+    f'SELECT "model", "agent", "input_tokens", "output_tokens", "cost", "duration", "failed" FROM "model_call" {WHERE} '
+    "ORDER BY time DESC LIMIT 500",
+)
 
 RUN = dashboard(
     "run",
     "Run",
     "One run: its states over time, its scores, and the actions taken.",
-    [(9, [STATES]), (5, [STAGES]), (8, SCORES), (7, [ACTIONS]), (9, [CHANGES])],
+    [(9, [STATES]), (5, [STAGES]), (8, SCORES), (7, [ACTIONS]), (9, [CHANGES]), (8, [MODEL_CALLS])],
     variables=[
         variable("scope", 'SHOW TAG VALUES FROM "run_status" WITH KEY = "scope"', several=False),
         variable("run", f'SELECT "run" FROM "run_score" {where("scope")} ORDER BY time DESC LIMIT 5000', several=False),

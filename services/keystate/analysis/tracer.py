@@ -4,9 +4,9 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from keystate.analysis.traces import Decision, Fault, Page, Passage, ScopeTraces, Trace, place_name
+from keystate.analysis.traces import NO_SPEND, Decision, Fault, Page, Passage, ScopeTraces, Spend, Trace, place_name
 from keystate.engine import Partition
-from keystate.messages.events import StateEvent, StepEvent
+from keystate.messages.events import ModelEvent, StateEvent, StepEvent
 from keystate.messages.log import Entry
 from keystate.messages.records import (
     ActionRecord,
@@ -65,6 +65,20 @@ class Tracer:
             self._step(step, _counters(partition, step, records))
         elif taken and isinstance(entry, StateEvent) and entry.scope in self.scopes:
             _count(self.scopes[entry.scope].visits, place_name("state", entry.state))
+        if taken and isinstance(entry, StepEvent | ModelEvent):
+            self._spend(entry)
+
+    def _spend(self, call: StepEvent | ModelEvent) -> None:
+        if (trace := self._latest.get((call.scope, call.run))) is None:
+            return
+        if isinstance(call, ModelEvent):
+            read, written = call.input_tokens or 0, call.output_tokens or 0
+            spent = Spend(call.cost or 0.0, 1, int(bool(call.error)), read, written, read + written, _unpriced(call))
+            models = self.scopes[call.scope].models
+            models[call.model] = models.get(call.model, NO_SPEND) + spent
+            trace.spent += spent
+        elif call.cost:
+            trace.spent += Spend(call.cost)
 
     def _record(self, partition: Partition, record: Record) -> None:
         if record.scope is None or record.run is None:
@@ -125,6 +139,10 @@ class Tracer:
             trace.first_step_faulty |= trace.steps == 1
             _observe(trace, kind, place)
         live.last_step_faulty = kind is not None
+
+
+def _unpriced(call: ModelEvent) -> int:
+    return int(call.cost is None)
 
 
 def _counters(partition: Partition, step: StepEvent, records: Sequence[Record]) -> tuple[int, int]:

@@ -4,6 +4,9 @@ import sys
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec import Struct
+from msgspec.structs import astuple
+
 from keystate.messages.records import Outcome
 from keystate.rules.model import Scope
 
@@ -47,6 +50,24 @@ class Page(NamedTuple):
     seconds: float | None
 
 
+class Spend(Struct, frozen=True, gc=False):
+    cost: float = 0.0
+    """It lacks the cost of the `unpriced` calls."""
+    model_calls: int = 0
+    model_errors: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    tokens: int = 0
+    unpriced: int = 0
+
+    def __add__(self, other: "Spend") -> "Spend":
+        cost, *counts = (mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True))
+        return Spend(round(cost, 12), *counts)
+
+
+NO_SPEND = Spend()
+
+
 @dataclass(slots=True)
 class Trace:
     """Instants are milliseconds. Collections are tuples, since most stay empty and the empty tuple costs nothing."""
@@ -62,6 +83,7 @@ class Trace:
     repeats: int = 0
     empties: int = 0
     denials: int = 0
+    spent: Spend = NO_SPEND
     faulty_steps: int = 0
     after_fault: int = 0
     """Steps that followed a faulty one."""
@@ -109,6 +131,7 @@ class ScopeTraces:
     """The versions of each agent, with the one seen last at the end."""
     refusals: dict[str, dict[str, int]] = field(default_factory=dict)
     """The commonest reasons at each edge."""
+    models: dict[str | None, Spend] = field(default_factory=dict)
 
     @property
     def ended(self) -> list[Trace]:

@@ -69,7 +69,8 @@ def call_page(
 
 def _logged(db: sqlite3.Connection, log_row: int, start: int, size: int) -> bytes:
     with db.blobopen("log", "entries", log_row, readonly=True) as entries:
-        return entries[start : start + size]
+        entries.seek(start)
+        return entries.read(size)
 
 
 def _row(position: int, event: CallEvent) -> CallRow:

@@ -10,6 +10,7 @@ from msgspec import Raw, json
 
 from keystate.history.rows import Counts, EffectPage, EffectRow, Need, NeedPage, RunPage, RunRow
 from keystate.history.schema import UNSETTLED
+from keystate.messages.spend import SPEND
 
 Scopes = Collection[str] | None
 """The scopes to look in; None for all."""
@@ -17,8 +18,7 @@ Scopes = Collection[str] | None
 RunOrder = Literal["risk", "recent"]
 
 _ORDERS = {"risk": "calm, id DESC", "recent": "id DESC"}
-SPEND = ("cost", "tokens", "model_calls", "unpriced")
-"""The fields of a run's row that are no columns: they come from its state or its summary."""
+# A run's spend is in no column: it comes from its state or its summary.
 _RUN_COLUMNS = ", ".join(name for name in RunRow.__struct_fields__ if name not in SPEND)
 _HAS_LABEL = """EXISTS (
     SELECT 1 FROM json_each(labels) WHERE key = ? AND iif(type IN ('true', 'false'), type, CAST(value AS TEXT)) = ?)"""

@@ -15,6 +15,7 @@ from keystate.history.lists import RunFilter, RunOrder, Scopes
 from keystate.history.rows import CallPage, Counts, EffectPage, NeedPage, RunPage, RunRow, ScopeDetail, ScopePage
 from keystate.history.schema import OPEN
 from keystate.messages.records import ActionRecord, RunRecord
+from keystate.messages.spend import SPEND
 from keystate.messages.standing import RunStanding
 from keystate.messages.times import format_time
 from keystate.rules.model import Scope
@@ -103,7 +104,7 @@ class View:
             page = lists.runs(db, wanted, order, limit, offset)
             for row in page.runs:
                 spent = _counters(db, row)
-                for name in lists.SPEND:
+                for name in SPEND:
                     setattr(row, name, spent.get(name))
         return page
 

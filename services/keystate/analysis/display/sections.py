@@ -1,6 +1,6 @@
 """The order of a scope's report."""
 
-from keystate.analysis.display import outcome_sections, rule_sections
+from keystate.analysis.display import outcome_sections, rule_sections, spend_section
 from keystate.analysis.display.parts import Section
 from keystate.analysis.report.scope import ScopeReport
 
@@ -9,6 +9,7 @@ INTERVALS = "Each rate comes with its count and its 95% Wilson interval, which t
 _SECTIONS = (
     outcome_sections.overview,
     outcome_sections.objective,
+    spend_section.spend,
     outcome_sections.steps,
     outcome_sections.signs,
     outcome_sections.first_faults,

@@ -11,6 +11,7 @@ from keystate.analysis.report.edges import EdgeReport, edges
 from keystate.analysis.report.faults import Faults, faults
 from keystate.analysis.report.objective import ObjectiveResult, objective
 from keystate.analysis.report.people import People, people
+from keystate.analysis.report.spend import SpendReport, spend
 from keystate.analysis.report.steps import Band, StepRow, bands, by_steps, per_step_success
 from keystate.analysis.report.within import Comparison, Grouping, choose_label, compare, grouping, groups_by
 from keystate.analysis.statistics import Rate, rate_of
@@ -42,6 +43,7 @@ class ScopeReport(Struct, kw_only=True, frozen=True):
     bad: Rate
     over_time: list[Period]
     objective: ObjectiveResult | None
+    spend: SpendReport
     steps: int
     per_step_success: float | None
     by_steps: list[StepRow]
@@ -78,6 +80,7 @@ def scope_report(history: ScopeTraces, label: str | None, costs: Costs | None, c
         bad=rate_of(trace.bad for trace in traces),
         over_time=_over_time(traces),
         objective=objective(history.scope, traces),
+        spend=spend(history),
         steps=sum(trace.steps for trace in traces),
         per_step_success=per_step,
         by_steps=rows,

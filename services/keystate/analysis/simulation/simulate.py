@@ -15,7 +15,7 @@ from keystate.messages.times import SECOND, format_duration, parse_time
 from keystate.rules.model import Scope
 from keystate.runtime.silence import USUAL_REMINDERS
 
-_START = parse_time("2026-01-01T00:00:00Z")
+START = parse_time("2026-01-01T00:00:00Z")
 
 
 class PolicyUse(Struct, frozen=True):
@@ -54,9 +54,9 @@ def simulate(scope: Scope, world: World, keep: Callable[[Entry], object] = lambd
         records.extend(caused)
         return caused
 
-    apply(rules_entry(scope, _START))
+    apply(rules_entry(scope, START))
     counts, outcomes, firings, fired_in = Counter[str](), Counter[str](), Counter[str | None](), Counter[str | None]()
-    durations, now = [], _START
+    durations, now = [], START
     for number in range(1, world.runs + 1):
         records.clear()
         crew = Crew(scope, world, f"run-{number}", now, apply)

@@ -6,6 +6,7 @@ import math
 import sys
 from collections.abc import Mapping
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -24,8 +25,10 @@ from keystate.cli.options.history import DataOption, FilesArgument, KafkaOption,
 from keystate.cli.options.shares import read_share
 from keystate.cli.options.stdin import refuse_stdin_twice
 from keystate.cli.options.until import UntilOption
+from keystate.cli.output.files import check_output
 from keystate.cli.output.report_text import show, show_json, warn
 from keystate.cli.output.spreadsheet import safe_cell
+from keystate.messages.spend import SPEND
 from keystate.messages.times import SECOND, format_time
 from keystate.registry.files import load_scopes
 
@@ -68,6 +71,8 @@ def main(
     if not caught:
         raise CannotRun("--catch: a check that catches nothing never pays. Give a share above 0")
     refuse_stdin_twice(files, rules)
+    if html:
+        check_output("--html", html, [*(files or ()), *(rules or ())], partial(_is_report, html))
     tracer = Tracer()
     with open_history(files, data, kafka, until) as history:
         history.judge(judging := Judging(load_scopes(rules) if rules else None, tracer))
@@ -113,6 +118,10 @@ def _chosen(
     return chosen
 
 
+def _is_report(path: Path, first_line: bytes) -> bool:
+    return path.resolve().suffix.lower() in (".html", ".htm") or first_line.lower().startswith(b"<!doctype html")
+
+
 def _save(path: Path, page: str) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -126,7 +135,9 @@ def _save(path: Path, page: str) -> None:
 def _csv(scopes: Mapping[str, ScopeTraces]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(("scope", "run", "started", "seconds", *_COPIED, "first_observed_fault", "policies", "labels"))
+    writer.writerow(
+        ("scope", "run", "started", "seconds", *_COPIED, "first_observed_fault", "policies", "labels", *SPEND)
+    )
     for name, each in scopes.items():
         for trace in each.ended:
             fault = trace.first_fault and f"{trace.first_fault.place}: {trace.first_fault.kind}"
@@ -134,6 +145,7 @@ def _csv(scopes: Mapping[str, ScopeTraces]) -> str:
                 *(name, trace.run, format_time(trace.started), ((trace.ended or 0) - trace.started) / SECOND),
                 *(getattr(trace, column) for column in _COPIED),
                 *(fault, " ".join(trace.fired), dict(trace.labels) or None),
+                *(getattr(trace.spent, column) for column in SPEND),
             )
             writer.writerow(map(safe_cell, cells))
     return "\ufeff" + text.getvalue()

@@ -8,15 +8,16 @@ import msgspec
 import typer
 
 from keystate.analysis.display.parts import Section, Table, listed, plural, share, typical
-from keystate.analysis.simulation.simulate import Simulation, simulate
+from keystate.analysis.simulation.simulate import START, Simulation, simulate
 from keystate.analysis.simulation.world import STEPS, CannotSimulate, World
 from keystate.cli.errors import CannotRun
 from keystate.cli.options.shares import read_pair, read_share
 from keystate.cli.options.stdin import refuse_stdin_twice
+from keystate.cli.output.files import check_output
 from keystate.cli.output.report_text import Format, show, show_json
 from keystate.cli.output.terminal import printable
 from keystate.collector.files.export import export_line
-from keystate.messages.times import parse_duration
+from keystate.messages.times import format_time, parse_duration
 from keystate.registry.files import load_scopes
 from keystate.rules import RulesError, Scope
 
@@ -67,6 +68,8 @@ def main(
 ) -> None:
     """Run made-up agents under these rules. They fail and recover at the rates given, and obey actions."""
     refuse_stdin_twice(rules, against)
+    if events:
+        check_output("--events", events, [*rules, *(against or ())], _is_simulated)
     try:
         new = _one(load_scopes(rules), scope, "--rules")
         old = _one(load_scopes(against), new.name, "--against") if against else None
@@ -135,6 +138,11 @@ def _duration(flag: str, given: str) -> int:
         return max(1, parse_duration(given))
     except ValueError as error:
         raise CannotRun(f"{flag}: {error}") from None
+
+
+def _is_simulated(first_line: bytes) -> bool:
+    """A made-up history starts with its rules, always at the same instant."""
+    return first_line.startswith(b'{"type":"rules"') and f'"received":"{format_time(START)}"'.encode() in first_line
 
 
 def _simulate(scope: Scope, world: World, events: Path | None) -> Simulation:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from keystate.cli.output.terminal import columns, paint, printable, wants_color
+from keystate.messages.spend import SPEND, cost_text, spend_text
 
 Json = dict[str, Any]
 
@@ -42,10 +43,18 @@ def of_scope(found: Json) -> str:
     head += _facts(description=rules["description"], owner=rules["owner"])
     head += _facts(rules=f"{rules['revision']}, since {rules['since']}")
     rows = [
-        [run["run"], run["outcome"] or run["status"], run["risk"], run["score"], run["started"], run["causes"]]
+        [
+            run["run"],
+            run["outcome"] or run["status"],
+            run["risk"],
+            run["score"],
+            *_spend(run),
+            run["started"],
+            run["causes"],
+        ]
         for run in runs["runs"]
     ]
-    table = _table(["run", "status", "risk", "score", "started", "causes"], rows) or ["No runs yet."]
+    table = _table(["run", "status", "risk", "score", "cost", "tokens", "started", "causes"], rows) or ["No runs yet."]
     refused = _refused(edit for edit in rules["refused"] if edit["standing"])
     return _page(head, refused, _needs(found["needs"]), table + _more(len(rows), runs["total"]))
 
@@ -58,7 +67,9 @@ def of_run(run: Json) -> str:
     head += _facts(
         mode=run["mode"] != "normal" and run["mode"],
         labels=_pairs(run["labels"]),
-        counters=_pairs({name: count for name, count in run["counters"].items() if count}),
+        stuck=run.get("stuck_reason"),
+        spend=spend_text(run["counters"]),
+        counters=_pairs({name: count for name, count in run["counters"].items() if count and name not in SPEND}),
         verdicts=_pairs({judge: "passed" if passed else "failed" for judge, passed in run["verdicts"].items()}),
         refused=run["refusal"] and f"at {run['refusal']['edge']}: {'; '.join(run['refusal']['reasons'])}",
     )
@@ -74,6 +85,12 @@ def of_run(run: Json) -> str:
         _section("effect", run["effects"], status="status", name="name", since="since"),
         _section("commitment", run["commitments"], status="status", to="to", due="due"),
     )
+
+
+def _spend(run: Json) -> tuple[str | None, str | None]:
+    cost, tokens, _, unpriced = map(run.get, SPEND)
+    known = cost_text(cost) if cost else None
+    return (f"≥ {known}" if known else "unknown") if unpriced else known, f"{tokens:,.0f}" if tokens else None
 
 
 def _needs(page: Json) -> list[str]:

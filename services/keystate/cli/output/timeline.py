@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from keystate.cli.output.terminal import columns, paint, printable, wants_color
 from keystate.cli.output.wording import Wording, counted, wording
 from keystate.messages.records import ActionRecord, GateRecord, Record, RejectedRecord, RunRecord
+from keystate.messages.spend import SPEND, spend_text
 
 _NARROWEST = 40
 _WIDEST_RUN = 44
@@ -37,6 +38,7 @@ class Timeline:
         self._outcomes: Counter[str] = Counter()
         self._actions: Counter[str] = Counter()
         self._troubles: Counter[str] = Counter()
+        self._spent = dict.fromkeys(SPEND, 0.0)
 
     def make_room(self, coming: Sequence[Record]) -> None:
         """Widens the column of runs ahead of time, so that it does not jump."""
@@ -71,6 +73,8 @@ class Timeline:
             counted(self._actions.total(), "action") + (f": {', '.join(actions)}" if actions else ""),
             *(counted(count, trouble) for trouble, count in self._troubles.items()),
         ]
+        if spent := spend_text(self._spent):
+            parts.append(f"Spend{' of the ended runs' if live > 0 else ''}: {spent}")
         return ["", paint(". ".join(parts) + ".", "bold", self.color)]
 
     def _heading(self, record: Record) -> list[str]:
@@ -100,6 +104,9 @@ class Timeline:
         return paint(text, "" if "bold" in said.style or "red" in said.style else "dim", self.color)
 
     def _count(self, record: Record) -> None:
+        if isinstance(record, RunRecord) and record.summary:
+            for name in SPEND:
+                self._spent[name] += getattr(record.summary, name) or 0
         match record:
             case RunRecord(status="started"):
                 self._runs += 1

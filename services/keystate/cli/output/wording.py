@@ -7,6 +7,7 @@ import msgspec
 
 from keystate.messages import records
 from keystate.messages.records import Record, kind_of
+from keystate.messages.spend import SPEND, spend_text
 
 
 class Wording(NamedTuple):
@@ -87,7 +88,7 @@ def _figures(summary: records.Summary) -> str:
     return _joined(
         summary.score is not None and f"score {_score(summary.score)}",
         *(counted(count, noun) for noun, count in counts.items() if count),
-        summary.cost and f"cost {summary.cost:g}",
+        spend_text({name: getattr(summary, name) for name in SPEND}),
     )
 
 

@@ -6,7 +6,8 @@ from urllib.parse import quote
 
 from keystate.executor.settings.model import name_of
 from keystate.executor.stored import Message, Tally
-from keystate.messages.records import ActionRecord, Attempt
+from keystate.messages.records import ActionRecord, Attempt, Snapshot
+from keystate.messages.spend import spend_text
 
 HEADLINES = {
     "exhausted": "Automatic recovery did not help",
@@ -115,12 +116,36 @@ def _problem(message: Message, tally: Tally) -> list[tuple[str, str]]:
         reason = states[cause].reason if cause in states else None
         if (reason or cause) not in action.reason:
             lines.append(("Cause", reason or cause))
+    if action.snapshot is not None:
+        lines += _calls(action.snapshot, action.reason)
     if action.refusal is not None:
         lines.append(("Refused", f"at {action.refusal.edge}: {'; '.join(action.refusal.reasons)}"))
     tried = action.tried or (action.snapshot.tried if action.snapshot else ())
     lines += [("Tried", _attempt(attempt)) for attempt in tried[-LISTED:]]
     if not tried and action.type == "takeover":
         lines.append(("Tried", "nothing; this policy calls a person first"))
+    return lines
+
+
+def _calls(snapshot: Snapshot, reason: str) -> list[tuple[str, str]]:
+    """Which call, how often, and at what cost."""
+    lines, calls, stuck = [], snapshot.calls, snapshot.stuck_reason
+    if stuck and stuck.rstrip(".") not in reason:
+        lines.append(("Stuck", stuck))
+    failed = next((call for call in reversed(calls) if call.error), None)
+    if shown := failed or next((call for call in reversed(calls) if stuck and call.type == "step"), None):
+        name = shown.name if shown.type == "step" else f"model {shown.name or 'unnamed'}"
+        call = " ".join(
+            filter(None, (name, shown.input and one_line(shown.input), shown.agent and f"by {shown.agent}"))
+        )
+        if failed:
+            count = sum(bool(other.error) and other.name == failed.name for other in calls)
+            often = f" ({count} of the last {len(calls)} calls)" if count > 1 else ""
+            lines.append(("Failed call", f"{call}{often}: {failed.error}"))
+        else:
+            lines.append(("Last call", call + (f" returned {one_line(shown.output)}" if shown.output else "")))
+    if spent := spend_text(snapshot.counters):
+        lines.append(("Spend", spent))
     return lines
 
 

@@ -11,10 +11,10 @@ import msgspec
 
 from keystate.history.influx.protocol import Field, line, number, series, stamp_of
 from keystate.messages import records
-from keystate.messages.events import StateEvent, StepEvent
+from keystate.messages.events import ModelEvent, StateEvent, StepEvent
 from keystate.messages.log import Entry
 from keystate.messages.records import Record
-from keystate.messages.times import parse_time
+from keystate.messages.times import SECOND, parse_time
 
 Point = tuple[str, dict[str, Field]]
 
@@ -28,10 +28,19 @@ def entry_lines(entry: Entry, position: int) -> list[str]:
         fields = {**_value(entry.value), "confidence": number(entry.confidence)}
     elif isinstance(entry, StepEvent):
         key = series("step", scope=entry.scope)
-        error = entry.error
-        fields = {"step": entry.name, "caller": entry.caller, "cost": number(entry.cost), "failed": int(bool(error))}
-        if error:
-            fields |= {"error": error.kind, "message": error.message}
+        fields = {
+            "step": entry.name,
+            "caller": entry.caller,
+            "cost": number(entry.cost),
+            "failed": int(bool(entry.error)),
+        }
+        fields |= _call(entry)
+    elif isinstance(entry, ModelEvent):
+        # Senders name the model, so it is no tag.
+        key = series("model_call", scope=entry.scope)
+        fields = {"model": entry.model, "provider": entry.provider, "cost": number(entry.cost), **_call(entry)}
+        fields |= {name: getattr(entry, name) for name in ("input_tokens", "cached_tokens", "output_tokens")}
+        fields |= {"failed": int(bool(entry.error)), "unpriced": int(entry.cost is None)}
     else:
         return []
     stamp = stamp_of(entry.received, entry.run, position)
@@ -46,6 +55,11 @@ def record_lines(record: Record) -> list[str]:
     identity = record.run if record.run is not None and record.seq else repr(record)
     stamp = stamp_of(_instant(record.time), identity, record.seq or 0)
     return [line(key, {"run": record.run, "seq": record.seq, **fields}, stamp) for key, fields in points(record)]
+
+
+def _call(call: StepEvent | ModelEvent) -> dict[str, Field]:
+    error: dict[str, Field] = {"error": call.error.kind, "message": call.error.message} if call.error else {}
+    return error | {"duration": None if call.duration is None else call.duration / SECOND}
 
 
 def _value(value: Any) -> dict[str, Field]:
@@ -116,6 +130,8 @@ def _run(record: records.RunRecord) -> Iterator[Point]:
     counters = ("steps", "errors", "repeats", "empties", "overdue", "partial", "denials", "unsettled")
     fields: dict[str, Field] = {name: int(getattr(summary, name)) for name in counters}
     fields |= {name: number(getattr(summary, name)) for name in ("duration", "cost", "score", "lowest_score")}
+    spend = ("model_calls", "model_errors", "input_tokens", "output_tokens", "tokens", "unpriced")
+    fields |= {name: getattr(summary, name) for name in spend}
     fields |= {"verified": int(bool(record.verified)), "mode": summary.mode, "causes": ", ".join(summary.causes)}
     yield series("ended_run", scope=record.scope, outcome=record.outcome), fields | {"rules": summary.rules}
 

@@ -10,6 +10,7 @@ const UNITS = [
 ];
 const DAY = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
 const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+const DIGITS = { maximumSignificantDigits: 3 };
 
 export const NONE = "–";
 
@@ -24,6 +25,29 @@ export const sentence = (reason) => visible(reason).replace(/^(it|its|the|nothin
 export const shortened = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 export const day = (time) => DAY.format(new Date(time));
 export const timeOfDay = (time) => TIME.format(new Date(time));
+
+/** Two places, or three digits of a cost below 1, so that a cheap call does not read as free. */
+export function cost(value) {
+  const coarse = value >= 1 || value === Number(value.toFixed(2));
+  return value.toLocaleString("en", coarse ? { minimumFractionDigits: 2, maximumFractionDigits: 2 } : DIGITS);
+}
+
+/** `0.42`, or `at least 0.42` if some model calls have no price. Null if nothing was spent. */
+export function runCost({ cost: known, unpriced }) {
+  if (!known) return unpriced ? "unknown" : null;
+  return `${unpriced ? "at least " : ""}${cost(known)}`;
+}
+
+/** `cost 0.42, 12,000 tokens, 9 model calls`, from a run's counters. */
+export function spend(counters) {
+  const { tokens, model_calls, unpriced } = counters;
+  const parts = [
+    runCost(counters) && `cost ${runCost(counters)}`,
+    tokens && count(tokens, "token"),
+    model_calls && count(model_calls, "model call"),
+  ];
+  return parts.filter(Boolean).join(", ") + (unpriced ? ` (${number(unpriced)} with no known price)` : "");
+}
 
 /** `45s`, `12m` or `3h 20m`. */
 export function duration(milliseconds) {

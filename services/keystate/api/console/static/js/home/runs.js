@@ -1,7 +1,7 @@
 // The list of runs. The server filters and pages it, so its length does not matter here.
 
 import { get } from "../core/api.js";
-import { NONE, number, shortened } from "../core/format.js";
+import { count, NONE, number, runCost, shortened } from "../core/format.js";
 import { html } from "../core/html.js";
 import { usePoll } from "../core/poll.js";
 import { linkWith, runLink } from "../core/routes.js";
@@ -87,7 +87,7 @@ function Found({ runs, total, page, query, outdated }) {
   }
   return html`
     <${Table} kind="runs ${outdated ? "outdated" : ""}"
-      columns=${["run", "risk", "status", "causes", "labels", "started"]}>
+      columns=${["run", "risk", "status", "causes", "labels", "cost", "started"]}>
       ${runs.map((run) => html`<${Row} key=${runLink(run.scope, run.run)} run=${run} />`)}
     <//>
     <${Pager} ...${page} total=${total} />
@@ -111,6 +111,7 @@ function Row({ run }) {
         `
         }
       </td>
+      <td data-name="Cost">${runCost(run)}${run.tokens > 0 && html`<small>${count(run.tokens, "token")}</small>`}</td>
       <td class="muted">${run.started ? html`<${Relative} time=${run.started} />` : NONE}</td>
     </tr>
   `;

@@ -1,6 +1,6 @@
 // The rest of what is known of a run: its effects, commitments, labels, invariants and counters.
 
-import { capital, NONE, number, percent } from "../core/format.js";
+import { capital, NONE, number, percent, runCost, words } from "../core/format.js";
 import { html } from "../core/html.js";
 import { visible } from "../core/json.js";
 import { effectLink, link } from "../core/routes.js";
@@ -64,7 +64,7 @@ export function Details({ standing }) {
     ["Time left", slack != null && percent(slack)],
     ["Mode", mode],
     ["Rules", html`<a href=${link(["rules", scope], { revision: rules })}><code>${rules}</code></a>`],
-    ...counted.map(([name, value]) => [capital(name), number(value, 4)]),
+    ...counted.map(([name, value]) => [capital(words(name)), name === "cost" ? runCost(counters) : number(value)]),
     ...Object.entries(verdicts).map(([judge, passed]) => [`${capital(judge)} verdict`, passed ? "passed" : "failed"]),
     ["Labels", labels.length > 0 && html`<div class="chips">${labels.map(chip)}</div>`],
   ];

@@ -5,6 +5,7 @@ import { link } from "../core/routes.js";
 import { Freshness, Pending, useTitle } from "../parts/layout.js";
 import { Risk, RunStatus } from "../parts/status.js";
 import { Id } from "../parts/value.js";
+import { Calls } from "./calls.js";
 import { ScoreChart } from "./chart.js";
 import { Controls } from "./controls.js";
 import { Commitments, Details, Effects } from "./details.js";
@@ -39,6 +40,7 @@ export function RunPage({ scope, run }) {
         </div>
         <div class="stack"><${Graph} standing=${standing} /><${ScoreChart} records=${records} /></div>
       </div>
+      <${Calls} standing=${standing} />
       <${States} standing=${standing} />
       <${Policies} standing=${standing} />
       <${Effects} standing=${standing} />

@@ -10,6 +10,7 @@ import { Card, Notice } from "../parts/layout.js";
 import { lookOf, Status } from "../parts/status.js";
 import { Relative } from "../parts/time.js";
 import { Id, Runbook } from "../parts/value.js";
+import { CallTrouble } from "./calls.js";
 
 const MOST_SHOWN = 5;
 
@@ -25,6 +26,7 @@ export function Situation({ standing, records }) {
     <${Card} title=${headline(standing)} aside=${aside} kind="situation">
       <div class="body">
         <${Reason} standing=${standing} records=${records} takeover=${takeover} />
+        <${CallTrouble} standing=${standing} snapshot=${takeover?.snapshot} />
         <${OpenEffects} standing=${standing} />
         <${Causes} standing=${standing} />
         <${Refusal} refusal=${standing.refusal} />
@@ -42,13 +44,14 @@ function takeoverOf({ status }, records) {
   return status === "paused" && last?.kind === "action" ? last : null;
 }
 
-function headline({ status, paused_at, claimed_by, ended, outcome, causes, score }) {
+function headline({ status, paused_at, claimed_by, ended, outcome, causes, score, stuck_reason }) {
   if (status === "paused") {
     return html`<span>Paused <${Relative} time=${paused_at} />. ${claimed_by ?? "Nobody"} has claimed it.</span>`;
   }
   if (ended) return html`<span>Ended <${Relative} time=${ended} />: ${outcome}</span>`;
   if (status === "quarantined") return "Quarantined: it can no longer be judged";
   if (status !== "live") return capital(status);
+  if (stuck_reason) return "Running, but without progress";
   if (causes.length) return `Running, with ${count(causes.length, "cause")} of trouble`;
   return score == null ? "Running, with nothing judged yet" : "Running, and no state is unhealthy";
 }

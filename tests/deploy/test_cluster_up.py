@@ -48,14 +48,15 @@ def faults(port, target, **chosen):
     return empty + [tag for tag in re.findall(r"\$tag_(\w+)", target.get("alias", "")) if tag not in found[0]["tags"]]
 
 
-def empty_panels(port):
+def empty_panels(port, spender):
     retried = series_of(port, 'SELECT "run" FROM "action" WHERE "type" = \'retry\' LIMIT 1')
     one_run = {"scope": "newsroom", "run": retried[0]["values"][0][1] if retried else ""}
+    runs = {"panel Model calls of the run A": one_run | {"run": spender}}
     return {
         f"{dashboard['title']}, {name}": found
         for dashboard in dashboards()
         for name, target in targets(dashboard)
-        if (found := faults(port, target, **(one_run if dashboard["title"] == "Run" else {})))
+        if (found := faults(port, target, **(runs.get(name, one_run) if dashboard["title"] == "Run" else {})))
     }
 
 
@@ -75,17 +76,25 @@ def test_the_demo_runs_on_it_and_every_query_of_the_dashboards_has_rows(tmp_path
         etcd = f"127.0.0.1:{ports['etcd']}"
         run("keystate", "rules", "push", tmp_path / "newsroom.yaml", KEYSTATE_ETCD=etcd, XDG_STATE_HOME=str(tmp_path))
         run("keystate", "demo", "--url", api, "--exit")
-        # The demo sends nothing that is critical, refused or rejected, and three panels show only that.
+        # The demo sends nothing that is critical, refused, rejected or a model call, and some panels show only that.
         mistakes = [
             {"state": "facts_verified", "value": 0, "agent": "fact_checker"},
             {"type": "handoff", "edge": "unknown", "agent": "writer"},
             {"state": "misspelt", "value": 1},
+            {
+                "type": "model",
+                "model": "gpt-4o",
+                "agent": "writer",
+                "input_tokens": 9,
+                "output_tokens": 9,
+                "duration": 1,
+            },
         ]
         events = [{"scope": "newsroom", "run": "mistaken", **event} for event in mistakes]
-        assert httpx.post(f"{api}/v1/events", json=events, timeout=60).json()["accepted"] == 2
+        assert httpx.post(f"{api}/v1/events", json=events, timeout=60).json()["accepted"] == 3
 
         deadline = time.monotonic() + 90
-        while (empty := empty_panels(ports["influxdb"])) and time.monotonic() < deadline:
+        while (empty := empty_panels(ports["influxdb"], "mistaken")) and time.monotonic() < deadline:
             time.sleep(1)
         assert empty == {}
     finally:

@@ -75,4 +75,4 @@ def _judge(judging: Judging, replay: Replay, line: Line) -> None:
             raise
         judging.dropped = True
     else:
-        judging.take(replay.partition, line[1], records)
+        judging.take(replay.partition, replay.latest_entry, records)

@@ -45,6 +45,11 @@ class Replay:
         self._leap = HOUR
         self._latest: Line | None = None
 
+    @property
+    def latest_entry(self) -> Entry | None:
+        """As it was judged: priced and redacted."""
+        return self._latest[1] if self._latest else None
+
     def apply(self, entry: Entry) -> Sequence[Record]:
         """The records of one entry, after those of the timers that it passes."""
         return list(self.judge([(entry.received, entry, b"", "", 0)]))
@@ -65,7 +70,7 @@ class Replay:
             if type(entry) is RulesEntry:
                 entry = self._rules(entry, line[3])
             elif self._redacting or type(entry) is ModelEvent:
-                line = self._prepared(line)
+                line = self._latest = self._prepared(line)
                 entry = line[1]
             try:
                 records = apply(entry)

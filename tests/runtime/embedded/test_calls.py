@@ -95,10 +95,13 @@ def test_a_run_that_never_ends_loses_its_old_history_and_goes_on(shop):
 
 def test_the_list_of_runs_has_their_spend(shop):
     for run in ("live", "over"):
-        shop.send(event(run, "model", model="m", input_tokens=7, cost=0.25), event(run, "model", model="home-made"))
+        shop.send(
+            event(run, "model", model="m", input_tokens=7, cost=0.25),
+            event(run, "model", model="home-made", output_tokens=1),
+        )
     shop.send(end("over"))
     rows = shop.view.runs(RunFilter()).runs
-    assert [(row.cost, row.tokens, row.model_calls, row.unpriced) for row in rows] == [(0.25, 7, 2, 1)] * 2
+    assert [(row.cost, row.tokens, row.model_calls, row.unpriced) for row in rows] == [(0.25, 8, 2, 1)] * 2
 
 
 def test_the_route(shared_server, run):

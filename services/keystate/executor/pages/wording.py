@@ -18,6 +18,7 @@ HEADLINES = {
     "approval_expired": "An approval expired",
     "human_review": "An effect needs a person to settle it",
     "quarantined": "A run was quarantined",
+    "unpriced": "A model has no known price",
     "blind": "keystate could not receive or act",
 }
 CLOSINGS = {
@@ -69,6 +70,8 @@ def link_to(action: ActionRecord, console_url: str | None) -> str | None:
     effect = action.parameters.get("effect")
     if action.scope is None:
         path = []
+    elif action.policy is None and action.command == "unpriced":
+        path = ["rules", action.scope]
     elif action.run is None:
         path = ["objectives"]
     elif action.policy is None and action.command == "approval_needed" and isinstance(effect, str):

@@ -20,6 +20,7 @@ from keystate.messages.records import (
     Summary,
     VerdictRecord,
 )
+from keystate.messages.spend import is_unpriced
 from keystate.messages.times import SECOND, parse_time
 from keystate.rules.model import Scope
 
@@ -73,7 +74,8 @@ class Tracer:
             return
         if isinstance(call, ModelEvent):
             read, written = call.input_tokens or 0, call.output_tokens or 0
-            spent = Spend(call.cost or 0.0, 1, int(bool(call.error)), read, written, read + written, _unpriced(call))
+            failed, unpriced = int(bool(call.error)), int(is_unpriced(call))
+            spent = Spend(call.cost or 0.0, 1, failed, read, written, read + written, unpriced)
             models = self.scopes[call.scope].models
             models[call.model] = models.get(call.model, NO_SPEND) + spent
             trace.spent += spent
@@ -139,10 +141,6 @@ class Tracer:
             trace.first_step_faulty |= trace.steps == 1
             _observe(trace, kind, place)
         live.last_step_faulty = kind is not None
-
-
-def _unpriced(call: ModelEvent) -> int:
-    return int(call.cost is None)
 
 
 def _counters(partition: Partition, step: StepEvent, records: Sequence[Record]) -> tuple[int, int]:

@@ -4,8 +4,15 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
+from keystate.messages.events import ModelEvent
+
 SPEND = ("cost", "tokens", "model_calls", "unpriced")
 """The counters that tell it."""
+
+
+def is_unpriced(call: ModelEvent) -> bool:
+    """A call that failed before it used any tokens is free."""
+    return call.cost is None and bool(call.input_tokens or call.output_tokens or call.error is None)
 
 
 def cost_text(cost: float) -> str:

@@ -43,7 +43,7 @@ def _facts(call: Json) -> Iterator[str]:
         yield f"{call['tokens']:,} tokens"
     if "cost" in call:
         yield f"cost {cost_text(call['cost'])}"
-    elif call["type"] == "model" and "error" not in call:
+    elif call["type"] == "model" and (call.get("tokens") or "error" not in call):
         yield "no known price"
 
 

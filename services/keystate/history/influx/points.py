@@ -14,6 +14,7 @@ from keystate.messages import records
 from keystate.messages.events import ModelEvent, StateEvent, StepEvent
 from keystate.messages.log import Entry
 from keystate.messages.records import Record
+from keystate.messages.spend import is_unpriced
 from keystate.messages.times import SECOND, parse_time
 
 Point = tuple[str, dict[str, Field]]
@@ -40,7 +41,7 @@ def entry_lines(entry: Entry, position: int) -> list[str]:
         key = series("model_call", scope=entry.scope)
         fields = {"model": entry.model, "provider": entry.provider, "cost": number(entry.cost), **_call(entry)}
         fields |= {name: getattr(entry, name) for name in ("input_tokens", "cached_tokens", "output_tokens")}
-        fields |= {"failed": int(bool(entry.error)), "unpriced": int(entry.cost is None)}
+        fields |= {"failed": int(bool(entry.error)), "unpriced": int(is_unpriced(entry))}
     else:
         return []
     stamp = stamp_of(entry.received, entry.run, position)

@@ -78,7 +78,7 @@ function Call({ call, times, opensDay }) {
     agent && `by ${visible(agent)}`,
     call.duration != null && `${number(call.duration, 3)}s`,
     tokens != null && count(tokens, "token"),
-    call.cost != null ? `cost ${cost(call.cost)}` : type === "model" && !error && "no known price",
+    call.cost != null ? `cost ${cost(call.cost)}` : type === "model" && (tokens > 0 || !error) && "no known price",
   ];
   return html`
     ${opensDay && html`<li class="day">${day(call.time)}</li>`}

@@ -26,7 +26,7 @@ def spend_text(counters: Mapping[str, Any]) -> str:
     priced = f"cost {'at least ' if unpriced else ''}{cost_text(cost)}"
     parts = (
         priced if cost else "cost unknown" if unpriced else "",
-        tokens and f"{tokens:,.0f} token{'s' * (tokens != 1)}",
-        calls and f"{calls:,.0f} model call{'s' * (calls != 1)}",
+        f"{tokens:,.0f} token{'s' * (tokens != 1)}" if tokens else "",
+        f"{calls:,.0f} model call{'s' * (calls != 1)}" if calls else "",
     )
     return ", ".join(filter(None, parts)) + (f" ({unpriced:,.0f} with no known price)" if unpriced else "")

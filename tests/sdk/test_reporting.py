@@ -54,7 +54,7 @@ def looped():
         ([Decimal("NaN"), float("inf"), "NaN"], [None, None, "NaN"]),
         (Model(size=3), {"size": 3}),
         ({(1, 2): Pair(Scalar())}, {"[1,2]": {"left": 0.5}}),
-        ("\ud800", "\\ud800"),
+        ("cut \ud83d", "cut \ufffd"),
         (looped(), ["<nested too deeply>"]),
     ],
     ids=lambda value: type(value).__name__,

@@ -11,13 +11,14 @@ from typing import Any, Literal, Self, TypeVar, cast, overload
 import msgspec
 from msgspec import UNSET
 
+from keystate.calls import from_json, is_interrupt, read_usage
 from keystate.messages.standing import RunStanding
 from keystate.sdk import probes
-from keystate.sdk.durations import Duration, seconds
+from keystate.sdk.durations import Duration, reported, seconds
 from keystate.sdk.effects import Effect, Ledger, refusal
 from keystate.sdk.inbox import Handler, Inbox
 from keystate.sdk.mirror import INSTRUCTIONS, NOTICES, Action
-from keystate.sdk.tools import Tool, step_error
+from keystate.sdk.tools import Failure, Tool, result_of, step_error
 from keystate.sdk.transport.link import Json, Stop
 from keystate.sdk.transport.sampling import Sampler
 from keystate.sdk.values import abridged, encode, exact
@@ -106,16 +107,47 @@ class BaseRun(ABC):
         *,
         input: Any = UNSET,  # noqa: A002
         output: Any = UNSET,
-        error: BaseException | str | None = None,
+        error: Failure | None = None,
         cost: float | None = None,
         caller: str | None = None,
         version: str | None = None,
+        duration: Duration | None = None,
     ) -> None:
-        """Reports one call of a tool or a model. A large input or output is sent as its hash."""
-        event: Json = {"type": "step", "name": name}
-        event |= {key: abridged(value) for key, value in (("input", input), ("output", output)) if value is not UNSET}
-        event |= _given(error=None if error is None else step_error(error), cost=cost, caller=caller, version=version)
-        self._channel.tell(event, self._agent, False)
+        """Reports one call of a tool. A large input or output is sent as its hash.
+
+        An output in a framework's envelope is unwrapped. A call that was only interrupted is reported when it resumes.
+        """
+        result = result_of(output, envelopes_only=True)
+        if result.interrupted or (isinstance(error, BaseException) and is_interrupt(error)):
+            return
+        event = _given(type="step", cost=cost, caller=caller, version=version) | {"name": name}
+        if input is not UNSET:
+            event["input"] = abridged(from_json(input) if isinstance(input, str) and input[:1] == "{" else input)
+        self._tell_call(event, result.output, result.error if error is None else error, duration)
+
+    def model_call(
+        self,
+        model: str | None = None,
+        *,
+        provider: str | None = None,
+        usage: Any = None,
+        input_tokens: int | None = None,
+        cached_tokens: int | None = None,
+        output_tokens: int | None = None,
+        duration: Duration | None = None,
+        finish_reason: str | None = None,
+        output: Any = UNSET,
+        error: Failure | None = None,
+        cost: float | None = None,
+    ) -> None:
+        """Reports one call of a model, which is not a step. Without a `cost`, keystate prices it.
+
+        Give the provider's own `usage` object, or the counts. `input_tokens` includes the cached ones.
+        """
+        event = _given(type="model", model=model, provider=provider, finish_reason=finish_reason, cost=cost)
+        event |= read_usage(usage)
+        event |= _given(input_tokens=input_tokens, cached_tokens=cached_tokens, output_tokens=output_tokens)
+        self._tell_call(event, output, error, duration)
 
     @overload
     def tool(
@@ -234,6 +266,12 @@ class BaseRun(ABC):
     def _tell(self, kind: str, **fields: Any) -> None:
         self._channel.tell(_given(type=kind, **fields), self._agent)
 
+    def _tell_call(self, event: Json, output: Any, error: Failure | None, duration: Duration | None) -> None:
+        if output is not UNSET:
+            event["output"] = abridged(output)
+        event |= _given(error=None if error is None else step_error(error), duration=reported(duration))
+        self._channel.tell(event, self._agent, False)
+
     def _leave(self, error: BaseException | None) -> None:
         """An interrupt or a cancellation ends nothing: the run's next process may take it up."""
         if not self._owned:
@@ -267,7 +305,9 @@ class BaseRun(ABC):
         self, name: str, effect: str, intent: Any, evidence: Any, recommendation: Any, wait: Duration | None
     ) -> tuple[Ledger, Callable[[Stop], Effect]]:
         ledger = Ledger(self._channel, self._agent, name, str(effect), intent)
-        review = exact(_given(evidence=evidence, recommendation=recommendation), "An effect's evidence")
+        review = exact(
+            _given(evidence=evidence, recommendation=recommendation), "An effect's evidence", is_judged=False
+        )
         return ledger, partial(ledger.open, review, _optional(wait))
 
     def _checkpoint(self, timeout: Duration | None) -> Callable[[Stop], None]:

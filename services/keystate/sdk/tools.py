@@ -2,30 +2,68 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
-from msgspec import Raw
+from msgspec.json import decode
 
-from keystate.sdk.durations import seconds
+from keystate.calls import Result, is_envelope, read_result
+from keystate.messages.events import ErrorKind
+from keystate.sdk.durations import reported, seconds
 from keystate.sdk.errors import BadResult, Refused, StepFailed
 from keystate.sdk.transport.link import Json
-from keystate.sdk.values import abridged, describe, is_empty
+from keystate.sdk.values import abridged, describe, encode, is_empty
+
+_KINDS = get_args(ErrorKind)
+
+Failure = BaseException | str | Mapping[str, Any]
 
 
-def step_error(error: BaseException | str) -> Json:
-    if not isinstance(error, BaseException):
-        return {"kind": "tool_error", "message": str(error)[:1000]}
+def step_error(error: Failure) -> Json:
     if isinstance(error, StepFailed):
-        typed: Json = {"kind": error.kind, "message": str(error)[:1000], "retryable": error.retryable}
-        try:
-            typed["retry_after"] = None if error.retry_after is None else seconds(error.retry_after)
-        except ValueError:
-            typed["retry_after"] = error.retry_after  # The rejection says what is wrong with it.
+        said = error.args[0] if len(error.args) == 1 and isinstance(error.args[0], dict | list) else str(error)
+        typed: Json = {"kind": error.kind, "message": _message(said), "retryable": error.retryable}
+        typed["retry_after"] = reported(error.retry_after)
         return {name: value for name, value in typed.items() if value is not None}
-    return {"kind": _kind(error), "message": describe(error)}
+    if isinstance(error, BaseException):
+        return {"kind": _kind(error), "message": describe(error)}
+    if isinstance(error, Mapping):
+        return _error_of_map(error)
+    return {"kind": "tool_error", "message": _message(error)}
+
+
+def result_of(output: Any, *, envelopes_only: bool = False) -> Result:
+    """Never raises. With `envelopes_only` the caller has judged the result, so only a wrapper is opened."""
+    try:
+        if is_envelope(output):
+            return read_result(output)
+        if not envelopes_only:
+            return read_result(output if isinstance(output, str | dict | list) else decode(encode(output)))
+    except Exception:  # noqa: BLE001 - a value's own methods can raise anything.
+        return Result(output)
+    return Result(output)
+
+
+def _error_of_map(given: Mapping[str, Any]) -> Json:
+    """The fields of an event's error pass as they are. A map with others, such as an API's reply, is the message."""
+    error: Json = {"kind": given["kind"] if given.get("kind") in _KINDS else "tool_error"}
+    if isinstance(given.get("retryable"), bool):
+        error["retryable"] = given["retryable"]
+    with suppress(ValueError, OverflowError):
+        error["retry_after"] = seconds(given.get("retry_after", ""))
+    rest = {name: value for name, value in given.items() if value is not None and name not in error}
+    if given.get("kind") not in (None, *_KINDS):
+        rest["kind"] = given["kind"]
+    if rest:
+        error["message"] = _message(rest["message"] if rest.keys() == {"message"} else rest)
+    return error
+
+
+def _message(value: Any) -> str:
+    return (encode(value).decode() if isinstance(value, Mapping | list | tuple) else str(value))[:1000]
 
 
 def _kind(error: BaseException) -> str:
@@ -51,43 +89,52 @@ class Tool:
 
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
-            given = abridged(name_arguments(args, kwargs))
-            with self._recording_errors(given):
+            report = timed(self.step, self.name, input=abridged(name_arguments(args, kwargs)))
+            with _recording_errors(report):
                 result = function(*args, **kwargs)
-            return finish(given, result) if inspect.iscoroutine(result) else self._judge(given, result)
+            return finish(report, result) if inspect.iscoroutine(result) else self._judge(report, result)
 
         @functools.wraps(function)
         async def call_async(*args: Any, **kwargs: Any) -> Any:
             return await call(*args, **kwargs)
 
-        async def finish(given: Raw, pending: Any) -> Any:
-            with self._recording_errors(given):
+        async def finish(report: Callable[..., None], pending: Any) -> Any:
+            with _recording_errors(report):
                 result = await pending
-            return self._judge(given, result)
+            return self._judge(report, result)
 
         return call_async if inspect.iscoroutinefunction(function) else call
 
-    @contextmanager
-    def _recording_errors(self, given: Raw) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            self.step(self.name, input=given, error=error)
-            raise
-
-    def _judge(self, given: Raw, result: Any) -> Any:
+    def _judge(self, report: Callable[..., None], result: Any) -> Any:
+        """The caller gets the result as the tool gave it, whatever the step makes of it."""
         if not self.may_be_empty and is_empty(result):
-            self.step(self.name, input=given, output=result)  # With no error, so that it counts in `run.empties`.
+            report(output=result)  # With no error, so that it counts in `run.empties`.
             raise BadResult(f"{self.name} returned nothing. If it may, pass may_be_empty=True", result)
-        with self._recording_errors(given):
+        with _recording_errors(report):
             try:
                 passed = self.check is None or self.check(result) is not False
             except Exception as error:
                 raise BadResult(f"{self.name} returned a malformed result: {describe(error)}", result) from error
             if not passed:
                 raise BadResult(f"{self.name} returned a result that fails its check", result)
-        self.step(self.name, input=given, output=result)
+        if not (read := result_of(result, envelopes_only=self.check is not None)).interrupted:
+            report(**read.fields())
         return result
+
+
+def timed(report: Callable[..., None], *args: Any, **known: Any) -> Callable[..., None]:
+    """`report` with these arguments, and with the time from now until it is called as its `duration`."""
+    began = time.monotonic()
+    return lambda **fields: report(*args, duration=time.monotonic() - began, **(known | fields))
+
+
+@contextmanager
+def _recording_errors(report: Callable[..., None]) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        report(error=error)
+        raise
 
 
 def _namer(function: Callable[..., Any]) -> Callable[[tuple[Any, ...], Json], Json]:

@@ -1,18 +1,25 @@
 """Whatever an agent hands over, as JSON. It is encoded at once, so that changing it later changes nothing."""
 
 import dataclasses
+import math
 import os
 from collections.abc import Mapping, MappingView, Sequence, Set
 from decimal import Decimal
+from functools import partial
 from hashlib import sha256
 from typing import Any
 
 import msgspec
 
 from keystate.messages.limits import DEFAULT_LIMITS
+from keystate.sdk.errors import Refused
 
 LARGE = 2048
 """A step's input or output of more bytes than this travels as its hash."""
+
+
+class _NeedsRepair(Refused, TypeError):
+    """A gate's refusal, given without asking. Like any value that JSON cannot hold, it is a `TypeError` too."""
 
 
 def _familiar(value: Any) -> Any:
@@ -35,11 +42,13 @@ def _familiar(value: Any) -> Any:
 
 
 _encode = msgspec.json.Encoder(enc_hook=_familiar, decimal_format="number").encode
+_builtins = partial(msgspec.to_builtins, builtin_types=(Decimal, msgspec.Raw), enc_hook=_familiar)
+_encode_native = msgspec.json.Encoder(decimal_format="number").encode
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
 def encode(value: Any) -> bytes:
-    """Never raises. NaN and infinities become null, and a part with no JSON form becomes `<Type digest>`."""
+    """Never raises. NaN and infinities become null, half an emoji U+FFFD, and what has no JSON form `<Type digest>`."""
     try:
         text = _encode(value)
     except Exception:  # noqa: BLE001 - a value's own methods can raise anything.
@@ -48,10 +57,19 @@ def encode(value: Any) -> bytes:
     return _encode(_plain(value, ())) if text.find(b"NaN") >= 0 or text.find(b"Infinity") >= 0 else text
 
 
-def exact(value: Any, what: str) -> Any:
-    """A copy in plain JSON types. A gate must judge the very thing that is acted on, so nothing is papered over."""
+def exact(value: Any, what: str, *, is_judged: bool = True) -> Any:
+    """A copy in plain JSON types. A gate must judge the very thing that is acted on, so nothing is repaired.
+
+    In what is only shown to a reviewer, NaN becomes null.
+    """
     try:
+        if is_judged and not _is_finite(_builtins(value)):
+            raise _NeedsRepair(f"{what} was refused: it holds NaN or an infinite number. Give a finite number, or None")
         return msgspec.json.decode(_encode(value))
+    except _NeedsRepair:
+        raise
+    except UnicodeEncodeError:
+        raise _NeedsRepair(f"{what} was refused: its text is cut inside an emoji. Give whole characters") from None
     except (TypeError, ValueError, RecursionError) as error:
         raise TypeError(f"{what} must be JSON data: {error}") from None
 
@@ -85,6 +103,14 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 
+def _is_finite(data: Any) -> bool:
+    if isinstance(data, dict):
+        return all(map(_is_finite, (*data, *data.values())))
+    if isinstance(data, list | tuple):
+        return all(map(_is_finite, data))
+    return data.is_finite() if isinstance(data, Decimal) else not isinstance(data, float) or math.isfinite(data)
+
+
 def _plain(value: Any, within: tuple[int, ...]) -> Any:
     if id(value) in within or len(within) >= DEFAULT_LIMITS.nesting:
         return "<nested too deeply>"
@@ -96,7 +122,7 @@ def _plain(value: Any, within: tuple[int, ...]) -> Any:
 
 def _plain_or_raise(value: Any, within: tuple[int, ...]) -> Any:
     if isinstance(value, str):
-        return value.encode(errors="backslashreplace").decode()
+        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     if isinstance(value, Decimal) and not value.is_finite():
         return None
     if isinstance(value, Mapping):
@@ -105,8 +131,10 @@ def _plain_or_raise(value: Any, within: tuple[int, ...]) -> Any:
         return [_plain(item, within) for item in list(value)]
     if dataclasses.is_dataclass(value):
         return {field.name: _plain(getattr(value, field.name), within) for field in dataclasses.fields(value)}
+    if isinstance(value, msgspec.Struct):
+        return _plain(_builtins(value), within)
     try:
-        return msgspec.Raw(_encode(value))
+        return msgspec.Raw(_encode_native(value))
     except TypeError:
         return _plain(_familiar(value), within)
 

@@ -1,17 +1,21 @@
-"""LangChain's callbacks for nodes and tools, as steps."""
+"""LangChain's callbacks for nodes and tools, as steps, and for models, as model calls."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import ToolMessage
+from langchain_core.outputs import LLMResult
 from langgraph.errors import GraphBubbleUp
 
+from keystate.calls import read_input
 from keystate.sdk.base_run import BaseRun
 from keystate.sdk.errors import Aborted
+from keystate.sdk.langgraph.messages import asked_model, reply_of, unknown_tool_calls
 from keystate.sdk.langgraph.nodes import NodePath, starting
+from keystate.sdk.tools import result_of, timed
 from keystate.sdk.values import abridged, describe, is_empty
 
 
@@ -19,6 +23,9 @@ from keystate.sdk.values import abridged, describe, is_empty
 class _Node:
     path: NodePath
     outer: "_Node | None"
+    inputs: Any
+    began: float = field(default_factory=time.monotonic)
+    has_subgraph: bool = False
     spoken_for: bool = False
     """One of its tools went wrong. A clean step for the node would be the run's latest, and hide that."""
     ended_badly: bool = False
@@ -34,25 +41,31 @@ class Steps(BaseCallbackHandler):
         self._run_of = run_of
         self._nodes: dict[UUID, _Node] = {}
         self._within: dict[UUID, _Node] = {}
-        self._tools: dict[UUID, tuple[_Node, str, Any]] = {}
+        self._tools: dict[UUID, tuple[_Node, Callable[..., None]]] = {}
+        self._models: dict[UUID, Callable[..., None]] = {}
 
     def on_chain_start(
         self, serialized: Any, inputs: Any, *, run_id: UUID, parent_run_id: UUID | None = None, **kwargs: Any
     ) -> None:
         outer = self._within.get(parent_run_id) if parent_run_id else None
         if path := starting(kwargs):
-            self._nodes[run_id] = self._within[run_id] = _Node(path, outer)
+            self._nodes[run_id] = self._within[run_id] = _Node(path, outer, inputs)
+            if outer:
+                outer.has_subgraph = True
         elif outer:
             self._within[run_id] = outer
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
         self._within.pop(run_id, None)
         if node := self._nodes.pop(run_id, None):
+            for name, arguments, error in () if node.has_subgraph else unknown_tool_calls(node.inputs, outputs):
+                node.spoken_for = True
+                self._run_of(node.path).step(name, input=arguments, error=error)
             went_wrong = node.spoken_for or node.ended_badly
             if node.outer:
                 node.outer.ended_badly = went_wrong
             if not went_wrong:
-                self._run_of(node.path).step(node.path[-1])
+                self._run_of(node.path).step(node.path[-1], duration=time.monotonic() - node.began)
 
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         self._within.pop(run_id, None)
@@ -64,7 +77,7 @@ class Steps(BaseCallbackHandler):
             node.outer.ended_badly = True
             node.outer.inner_errors.add(describe(error))
         if not node.spoken_for and describe(error) not in node.inner_errors:
-            self._run_of(node.path).step(node.path[-1], error=error)
+            self._run_of(node.path).step(node.path[-1], error=error, duration=time.monotonic() - node.began)
 
     def on_tool_start(
         self, serialized: Any, input_str: str, *, run_id: UUID, parent_run_id: UUID | None = None, **kwargs: Any
@@ -73,25 +86,41 @@ class Steps(BaseCallbackHandler):
             node = self._within[run_id] = self._within[parent_run_id]
             name = (serialized or {}).get("name") or kwargs.get("name") or "tool"
             given = kwargs.get("inputs")
-            self._tools[run_id] = node, name, abridged(input_str if given is None else given)
+            arguments = abridged(read_input(input_str if given is None else given))
+            self._tools[run_id] = node, timed(self._run_of(node.path).step, name, input=arguments)
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
-        if not isinstance(output, ToolMessage):
-            self._tool_step(run_id, output=output)
-        elif output.status == "error":
-            self._tool_step(run_id, error=str(output.content))
-        else:
-            # A tool's message holds its result as JSON text.
-            self._tool_step(run_id, output=None if output.content in ("[]", "{}", "null") else output.content)
+        if (result := result_of(output)).interrupted:
+            self._tools.pop(run_id, None)
+        self._tool_step(run_id, **result.fields())
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         if isinstance(error, GraphBubbleUp | Aborted):
             self._tools.pop(run_id, None)
         self._tool_step(run_id, error=error)
 
+    def on_llm_start(
+        self, serialized: Any, prompts: Any, *, run_id: UUID, parent_run_id: UUID | None = None, **kwargs: Any
+    ) -> None:
+        if parent_run_id in self._within:
+            run = self._run_of(self._within[parent_run_id].path)
+            self._models[run_id] = timed(run.model_call, **asked_model(kwargs))
+
+    def on_chat_model_start(self, serialized: Any, messages: Any, **kwargs: Any) -> None:
+        self.on_llm_start(serialized, messages, **kwargs)
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
+        if report := self._models.pop(run_id, None):
+            report(**reply_of(response))
+
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        if report := self._models.pop(run_id, None):
+            # A stream that its reader closed early, or a cancelled call, has not failed.
+            report(error=error if isinstance(error, Exception) else None)
+
     def _tool_step(self, run_id: UUID, **result: Any) -> None:
         self._within.pop(run_id, None)
         if call := self._tools.pop(run_id, None):
-            node, name, given = call
+            node, report = call
             node.spoken_for |= "error" in result or is_empty(result["output"])
-            self._run_of(node.path).step(name, input=given, **result)
+            report(**result)

@@ -58,7 +58,7 @@ def read_parts(message: Data, timeline: Timeline, *, has_calls: bool = False) ->
     for number, part in enumerate(objects(message.get("content")) + vercel.ui_parts(message)):
         if has_calls and part.get("type") in ("tool_use", "tool_call", "tool-call", "function_call"):
             continue
-        key = (message_id, number) if message_id else None
+        key = (message_id, number, text(inner(part, "tool_invocation") or part, "tool_call_id")) if message_id else None
         if not (anthropic.read_part(part, timeline, message_id) or vercel.read_part(part, timeline, key)):
             skip_calls_in(part, timeline)
 

@@ -114,6 +114,7 @@ def test_a_tools_own_data_is_left_alone(result):
         ("Exit code: 2\nWall time: 1 seconds\nOutput:\n", "tool_error"),
         ({"stdout": "", "stderr": "no", "returncode": 1}, "tool_error"),
         ('{"status": "error", "message": "no"}', "tool_error"),
+        ('{"status": "error", "score": NaN, "message": "cut \\ud83d"}', "tool_error"),
         ("{'status': 'error', 'message': 'no'}", "tool_error"),
         ({"content": text("no"), "isError": True}, "tool_error"),
         ("Tool 'search' timed out after 5 seconds.", "timeout"),

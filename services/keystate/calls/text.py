@@ -1,6 +1,7 @@
 """Data that a framework wrote into a string, as JSON or as a Python `repr`."""
 
 import ast
+import json
 import re
 from typing import Any
 
@@ -10,6 +11,7 @@ from keystate.messages.limits import DEFAULT_LIMITS, KIB
 
 _decode = msgspec.json.Decoder().decode
 _JSON_START = re.compile(r'\s*(?:[-\d"\[{]|true|false|null)')
+_NEEDS_REPAIR = re.compile(r"NaN|Infinity|\\u[dD][89a-fA-F]|[\ud800-\udfff]")
 _DEEPEST = DEFAULT_LIMITS.nesting - 1  # The event that holds the value is a level too.
 _LONGEST_REPR = 256 * KIB
 _REPR_START = re.compile(
@@ -26,7 +28,7 @@ def from_json(text: str) -> Any:
     if not _JSON_START.match(text):
         return text
     try:
-        data = _decode(text)
+        data = _decode(_repaired(text) if _NEEDS_REPAIR.search(text) and text[0] in "[{" else text)
     except (ValueError, RecursionError):
         return text
     return text if text.count("{") + text.count("[") > _DEEPEST and _too_deep(data) else data
@@ -49,9 +51,17 @@ def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
     try:
-        return msgspec.json.encode(value, enc_hook=lambda part: f"<{type(part).__name__}>").decode()
+        return json.dumps(
+            value, ensure_ascii=False, separators=(",", ":"), default=lambda part: f"<{type(part).__name__}>"
+        )
     except (TypeError, ValueError, RecursionError):
         return f"<{type(value).__name__}>"
+
+
+def _repaired(text: str) -> str:
+    """Python writes NaN, and JavaScript cuts text inside an emoji. Neither may hide that a result is an error."""
+    strict = json.dumps(json.loads(text, parse_constant=lambda _: None), ensure_ascii=False)
+    return strict.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _literal(node: ast.expr | None) -> Any:

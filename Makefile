@@ -7,7 +7,7 @@ FUZZ_SECONDS ?= 60
 # Tests and benchmarks start many processes, and each would compile the whole package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench chaos simulate fuzz format cluster-up cluster-down
+.PHONY: demo test lint bench chaos simulate fuzz format schemas cluster-up cluster-down
 
 demo: $(INSTALLED)
 	$(BIN)/keystate demo
@@ -45,6 +45,10 @@ fuzz: $(INSTALLED)
 	for target in fuzz/*.py; do \
 		$(BIN)/python $$target -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=.cache/fuzz/ || exit 1; \
 	done
+
+schemas: $(INSTALLED)
+	for script in message_schemas avro_schemas protobuf_code; do $(BIN)/python -m scripts.$$script || exit 1; done
+	$(BIN)/python -m keystate.rules.json_schema > schemas/scope.schema.json
 
 format: $(INSTALLED)
 	$(BIN)/ruff check --fix .

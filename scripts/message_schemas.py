@@ -8,7 +8,9 @@ import msgspec
 
 from keystate.collector.events.fields import LONGEST_ID
 from keystate.collector.events.wire import ALIASES
-from keystate.messages.events import LARGEST_COST, Event
+from keystate.messages import events
+from keystate.messages.events import Event, StepError
+from keystate.messages.fields import Sent, fields_of
 from keystate.messages.records import Record
 
 Schema = dict[str, Any]
@@ -16,11 +18,6 @@ Schema = dict[str, Any]
 FOLDER = Path(__file__).resolve().parent.parent / "schemas"
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 
-NEVER_SENT = ("received", "validations", "due_in")
-IDS = (
-    *("scope", "run", "id", "agent", "state", "stage", "action", "policy", "name"),
-    *("caller", "version", "commitment", "to", "edge", "effect"),
-)
 FORMS: dict[str, Schema] = {
     "Id": {
         "description": "A number is read as its digits.",
@@ -47,18 +44,21 @@ def _ref(name: str) -> Schema:
     return {"$ref": f"#/$defs/{name}"}
 
 
-WIRE_FIELDS: dict[str, list[Schema]] = {
-    **{field: [_ref("Id")] for field in IDS},
-    "time": [_ref("Time")],
-    "due": [_ref("Time"), _ref("Duration")],
-    "retry_after": [_ref("Duration")],
-    "duration": [_ref("Duration")],
-    "confidence": [{"type": "number", "minimum": 0, "maximum": 1}],
-    "cost": [{"type": "number", "minimum": 0, "maximum": LARGEST_COST}],
-    "contract_version": [{"type": "integer", "minimum": 0}],
-    "error": [_ref("StepError"), {"type": ["string", "boolean"]}],
-}
-"""The fields that senders write otherwise than keystate holds them."""
+def _written_as(field: Sent) -> list[Schema] | None:
+    """The forms of a field that senders write otherwise than keystate holds it."""
+    if field.type is StepError:
+        return [_ref("StepError"), {"type": ["string", "boolean"]}]
+    forms: dict[str, list[Schema]] = {
+        "id": [_ref("Id")],
+        "time": [_ref("Time")],
+        "duration": [_ref("Duration")],
+        "due": [_ref("Time"), _ref("Duration")],
+        "number": [{"type": "number", "minimum": 0, "maximum": field.most}],
+        "count": [{"type": "integer", "minimum": 0}],
+    }
+    return forms.get(field.kind)
+
+
 FURTHER_TERMS: dict[str, Schema] = {
     "AckEvent": {"anyOf": [{"required": ["action"]}, {"required": ["policy"]}]},
     "CommitmentEvent": {
@@ -73,7 +73,7 @@ def event_schema() -> Schema:
     derived = msgspec.json.schema(Event)
     definitions = {name: form for name, form in derived["$defs"].items() if name != "Validation"}
     for name, form in definitions.items():
-        _as_senders_write(form)
+        _as_senders_write(form, getattr(events, name))
         form.update(FURTHER_TERMS.get(name, {}))
     definitions["StateEvent"]["required"].remove("type")
     return {
@@ -85,13 +85,14 @@ def event_schema() -> Schema:
     }
 
 
-def _as_senders_write(form: Schema) -> None:
+def _as_senders_write(form: Schema, message: type[msgspec.Struct]) -> None:
     fields, required = form["properties"], form.setdefault("required", [])
-    for field in NEVER_SENT:
-        fields.pop(field, None)
-    for field in fields.keys() & WIRE_FIELDS.keys():
-        choices = [*WIRE_FIELDS[field], *([] if field in required else [{"type": "null"}])]
-        fields[field] = choices[0] if len(choices) == 1 else {"anyOf": choices}
+    for each in fields_of(message):
+        if each.kind == "never" or each.under:
+            del fields[each.name]
+        elif written := _written_as(each):
+            choices = [*written, *([] if each.required else [{"type": "null"}])]
+            fields[each.name] = choices[0] if len(choices) == 1 else {"anyOf": choices}
     for alias, field in ALIASES.items():
         if field in fields:
             fields[alias] = {"description": f"Another name for `{field}`.", **fields[field]}

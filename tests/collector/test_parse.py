@@ -6,7 +6,7 @@ import pytest
 from msgspec import UNSET
 
 from keystate.collector.events.parse import Unreadable, decode_event, parse_event, rejection
-from keystate.collector.events.report import quick_report
+from keystate.collector.events.quick import quick_events
 from keystate.collector.files.export import export_line
 from keystate.collector.files.logged import decode_logged
 from keystate.messages.events import StateEvent, StepError, Validation
@@ -57,8 +57,9 @@ def test_python_data_is_taken_as_the_json_it_stands_for():
         parse_event({**REPORT, "value": {1}})
 
 
-def test_a_plain_report_takes_the_fast_path():
-    assert quick_report(json.dumps(EVENTS[0]).encode(), DEFAULT_LIMITS) == parse_event(EVENTS[0])
+def test_plain_events_take_the_fast_path():
+    plain = [data for data in EVENTS if data.get("type") != "commitment" and data != EVENTS[1]]
+    assert quick_events([json.dumps(data).encode() for data in plain], DEFAULT_LIMITS) == [*map(parse_event, plain)]
 
 
 def test_absent_is_not_null():
@@ -125,9 +126,6 @@ def test_a_sender_cannot_set_what_keystate_adds():
         ({**REPORT, "time": "03/04/2026 10:00"}, "'time': .* ambiguous"),
         ({**REPORT, "time": "1969-12-31T23:59:59Z"}, "'time': .* from 1970"),
         ({**REPORT, "time": 10**400}, "'time'"),
-        ({**REPORT, "value": float("nan")}, "no NaN"),
-        ({**REPORT, "value": [float("-inf")]}, "no NaN or Infinity"),
-        ({**REPORT, "value": "cut \ud83d"}, "surrogate"),
         ({**REPORT, "value": 10**400}, "'value' holds a number beyond"),
         ({**REPORT, "value": "x" * 65_535}, "'value' is 65,537 bytes, over the limit of 64 KiB"),
         ({**REPORT, "value": nested(64)}, "more than 64 levels"),

@@ -1,12 +1,20 @@
 import json
+import re
 from pathlib import Path
+from typing import Annotated
 
 import jsonschema_rs
 import msgspec
 import pytest
 
 from keystate.analysis.rule_tests import run_beside
+from keystate.collector.events.parse import parse_event
+from keystate.collector.events.wire import TYPES
+from keystate.collector.files.export import wire_form
+from keystate.messages.events import BaseEvent
+from keystate.messages.fields import Duration, Instant, Sent
 from scripts.message_schemas import FOLDER, schemas
+from scripts.protobuf_code import PROTO, completed
 from tests.support.readers import EVENTS
 
 
@@ -42,3 +50,30 @@ def test_the_record_schema_takes_what_the_engine_writes():
     for record in records:
         schema.validate(json.loads(msgspec.json.encode(record)))
     assert not schema.is_valid({"kind": "stage", "stage": "a", "status": "done"})
+
+
+class Parent(msgspec.Struct):
+    run: Annotated[str, Sent("id", "its id")]
+    patience: Duration | None = None
+
+
+class WaitEvent(BaseEvent, tag="wait", kw_only=True):
+    """Waits."""
+
+    until: Instant | None = None
+    parent: Parent | None = None
+
+
+def test_a_new_type_of_event_needs_only_its_definition(monkeypatch):
+    published = PROTO.read_text(encoding="utf-8")
+    assert completed(published) == published, "Run: make schemas"
+
+    monkeypatch.setitem(TYPES, "wait", WaitEvent)
+    own = {"until": "2026-03-01T10:00:00.000Z", "parent": {"run": "7", "patience": "1m30s"}}
+    event = parse_event({"scope": "s", "run": "r", "type": "wait", **own})
+    assert event.parent == Parent("7", 90_000)
+    assert wire_form(event).items() >= own.items()
+    proto = completed(published)
+    assert set(published.splitlines()) < set(proto.splitlines())
+    assert "// Waits.\nmessage Wait {\n  google.protobuf.Timestamp until = 1;\n  Parent parent = 2;\n}" in proto
+    assert re.search(r"\n    Wait wait = \d\d;\n  }", proto)

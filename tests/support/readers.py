@@ -4,17 +4,16 @@ import gzip
 import json
 from contextlib import suppress
 
-import msgspec
-
 from keystate.collector.errors import Unreadable, UnreadableFile
 from keystate.collector.events.body import split_body
 from keystate.collector.events.parse import decode_event, parse_event, rejection
-from keystate.collector.events.report import quick_reports
+from keystate.collector.events.quick import quick_events
 from keystate.collector.files.export import export_line
 from keystate.collector.files.logged import decode_logged
 from keystate.collector.files.merge import read_entries
 from keystate.collector.transcripts.chat import ChatOptions
 from keystate.collector.transcripts.files import import_chats
+from keystate.messages.encoding import HALF_EMOJI
 from keystate.messages.limits import DEFAULT_LIMITS
 from keystate.messages.log import decode_entry, encode_entry
 
@@ -94,8 +93,8 @@ def _check_event(raw):
         encode_entry(rejection(raw, str(error)))
         return
     assert decode_entry(encode_entry(event)) == event
-    _same(event, lambda: parse_event(msgspec.json.decode(raw)))
-    if logged := quick_reports([raw], DEFAULT_LIMITS, logged=True)[0]:
+    _same(event, lambda: parse_event(json.loads(raw.decode(errors=HALF_EMOJI))))
+    if logged := quick_events([raw], DEFAULT_LIMITS, logged=True)[0]:
         _same(logged, lambda: decode_logged(raw, DEFAULT_LIMITS))
 
 

@@ -12,12 +12,13 @@ from keystate.collector.events.fields import Fields
 from keystate.collector.events.translation import Json, Translation, decode_foreign, given, identity
 from keystate.collector.events.values import encode_json
 from keystate.collector.events.wire import ALIASES
+from keystate.messages.encoding import HALF_EMOJI
 from keystate.messages.limits import Limits
 
 _TYPE_PREFIX = "keystate."
 # What curl sends when it is told no type.
 _UNTYPED = ("", "application/x-www-form-urlencoded")
-_PYTHON_WORDS = {"True": True, "False": False}
+_PYTHON_WORDS = {"True": True, "False": False, **{word: float(word) for word in ("nan", "inf", "-inf")}}
 _HOW = (
     "Put a keystate event in 'data' as a JSON object, or name a state in the extension 'keystatestate' "
     "to report 'data' as its value"
@@ -121,7 +122,7 @@ def _payload(body: bytes, media: str, envelope: Json, limits: Limits) -> Any:
 
 def _text(body: bytes) -> str:
     try:
-        return as_utf8(body).decode()
+        return as_utf8(body).decode(errors=HALF_EMOJI)
     except UnicodeDecodeError:
         raise Unreadable("the data is not UTF-8. Encode it as UTF-8") from None
 

@@ -2,44 +2,49 @@
 
 Times are epoch milliseconds and durations are milliseconds. `UNSET` marks a field that the sender left out, where
 that differs from sending null.
+
+To add a field or a type of event, define it here and run `make schemas`. Every input format then takes it.
 """
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Struct
+
+from keystate.messages.fields import Duration, Id, Instant, KeptObject, Sent
 
 LARGEST_COST = 1e15
 """So that the sum of a run's costs stays finite."""
 
+Cost = Annotated[float, Sent("number", "a number from 0 to 1e15", most=LARGEST_COST)]
 ErrorKind = Literal["refusal", "tool_error", "timeout", "schema_violation", "policy_block"]
 Command = Literal["claim", "pause", "resume", "abort"]
 EffectClaim = Literal["planned", "sent", "confirmed", "not_committed", "unknown"]
 
 
 class BaseEvent(Struct, tag_field="type", kw_only=True, omit_defaults=True, gc=False):
-    scope: str
-    run: str
-    time: int | None = None
+    scope: Annotated[str, Sent("id", "the name of the scope whose rules judge this run")]
+    run: Annotated[str, Sent("id", "the id of the run that the event is about")]
+    time: Instant | None = None
     """When the sender observed it. The engine reads a missing one, or one after `received`, as `received`."""
-    received: int = 0
+    received: Annotated[int, Sent("never")] = 0
     """When it entered the log. Only a runtime sets it."""
-    id: str | None = None
-    agent: str | None = None
+    id: Id | None = None
+    agent: Id | None = None
 
 
 class StateEvent(BaseEvent, tag="state", kw_only=True):
     """A report of one key state."""
 
-    state: str
-    value: Any
-    confidence: float | None = None
+    state: Annotated[str, Sent("id", "the id of the state that is reported, or a 'type' for another kind of event")]
+    value: Annotated[Any, Sent("json", "the state's value, which may be any JSON", kept=True)]
+    confidence: Annotated[float, Sent("number", "a number from 0 to 1", most=1)] | None = None
 
 
 class StartEvent(BaseEvent, tag="start", kw_only=True):
     """Starts a run. The first one pins its invariants and labels."""
 
-    invariants: dict[str, Any] | None = None
-    labels: dict[str, Any] | None = None
+    invariants: KeptObject | None = None
+    labels: KeptObject | None = None
 
 
 class EndEvent(BaseEvent, tag="end", kw_only=True):
@@ -51,7 +56,7 @@ class EndEvent(BaseEvent, tag="end", kw_only=True):
 class StageEvent(BaseEvent, tag="stage", kw_only=True):
     """Says outright where a stage stands."""
 
-    stage: str
+    stage: Annotated[str, Sent("id", "the id of the stage")]
     status: Literal["started", "done", "skipped"]
 
 
@@ -59,8 +64,8 @@ class AckEvent(BaseEvent, tag="ack", kw_only=True):
     """An agent's answer to an action, named by its id or as the latest firing of a policy."""
 
     status: Literal["done", "failed"]
-    action: str | None = None
-    policy: str | None = None
+    action: Id | None = None
+    policy: Id | None = None
     note: str | None = None
 
 
@@ -76,35 +81,35 @@ class StepError(Struct, kw_only=True, omit_defaults=True, gc=False):
     message: str | None = None
     retryable: bool | None = None
     """When left out: false for a refusal or a policy block, else true."""
-    retry_after: int | None = None
+    retry_after: Duration | None = None
 
 
 class StepEvent(BaseEvent, tag="step", kw_only=True):
     """One call of a tool."""
 
-    name: str
+    name: Annotated[str, Sent("id", "the name of the tool that was called")]
     input: Any = UNSET
     output: Any = UNSET
-    caller: str | None = None
-    version: str | None = None
-    cost: float | None = None
+    caller: Id | None = None
+    version: Id | None = None
+    cost: Cost | None = None
     error: StepError | None = None
-    duration: int | None = None
+    duration: Duration | None = None
 
 
 class ModelEvent(BaseEvent, tag="model", kw_only=True):
     """One call of a model. It is not a step."""
 
-    model: str | None = None
-    provider: str | None = None
+    model: Id | None = None
+    provider: Id | None = None
     input_tokens: int | None = None
     """All of them, the cached ones included."""
     cached_tokens: int | None = None
     output_tokens: int | None = None
-    duration: int | None = None
-    finish_reason: str | None = None
+    duration: Duration | None = None
+    finish_reason: Id | None = None
     output: Any = UNSET
-    cost: float | None = None
+    cost: Cost | None = None
     """If the sender gives none, keystate prices the call before it is logged. None in the log means no known price."""
     error: StepError | None = None
 
@@ -112,11 +117,11 @@ class ModelEvent(BaseEvent, tag="model", kw_only=True):
 class CommitmentEvent(BaseEvent, tag="commitment", kw_only=True):
     """A promise of one agent to another. A `promised` one has `due` (an instant) or `due_in` (from its `time`)."""
 
-    commitment: str
+    commitment: Annotated[str, Sent("id", "the id of the commitment")]
     status: Literal["promised", "fulfilled", "partial"]
-    to: str | None = None
-    due: int | None = None
-    due_in: int | None = None
+    to: Id | None = None
+    due: Annotated[int, Sent("due")] | None = None
+    due_in: Annotated[int, Sent("duration", under="due")] | None = None
 
 
 class Validation(Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -129,23 +134,26 @@ class Validation(Struct, kw_only=True, omit_defaults=True, gc=False):
     """What it was told that the run's invariants are. Its verdict counts only if they really are."""
 
 
+Validations = Annotated[tuple[Validation, ...], Sent("never")]
+
+
 class HandoffEvent(BaseEvent, tag="handoff", kw_only=True):
     """Asks leave to pass work along an edge."""
 
-    edge: str
+    edge: Annotated[str, Sent("id", "the id of the edge that the work passes along")]
     payload: Any = None
     context: dict[str, Any] | None = None
-    invariants: dict[str, Any] | None = None
+    invariants: KeptObject | None = None
     contract_version: int | None = None
-    validations: tuple[Validation, ...] = ()
+    validations: Validations = ()
 
 
 class EffectEvent(BaseEvent, tag="effect", kw_only=True):
     """Plans an action on the outside world, asks leave to send it, or says what became of it."""
 
-    effect: str
+    effect: Annotated[str, Sent("id", "the id of this one effect, such as an order number")]
     status: EffectClaim
-    name: str | None = None
+    name: Id | None = None
     intent: Any = UNSET
     receipt: Any = None
     evidence: Any = None
@@ -155,18 +163,18 @@ class EffectEvent(BaseEvent, tag="effect", kw_only=True):
     note: str | None = None
     send: int | None = None
     """With `not_committed` or `unknown`: which sending of the effect it speaks of, from 1."""
-    validations: tuple[Validation, ...] = ()
+    validations: Validations = ()
 
 
 class ApprovalEvent(BaseEvent, tag="approval", kw_only=True):
     """A person's decision on a planned effect."""
 
-    effect: str
+    effect: Annotated[str, Sent("id", "the id of the effect that is decided")]
     decision: Literal["approve", "reject"]
     intent_hash: str | None = None
     evidence_hash: str | None = None
     note: str | None = None
-    validations: tuple[Validation, ...] = ()
+    validations: Validations = ()
 
 
 class VerdictEvent(BaseEvent, tag="verdict", kw_only=True):

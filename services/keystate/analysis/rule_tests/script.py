@@ -7,7 +7,7 @@ from typing import Any
 from keystate.analysis.rule_tests.expectations import check_expectation
 from keystate.collector.errors import Unreadable
 from keystate.collector.events.values import as_json, encode_json
-from keystate.collector.events.wire import ALIASES, READERS
+from keystate.collector.events.wire import ALIASES, TYPES
 from keystate.collector.files.logged import decode_logged
 from keystate.messages.events import BaseEvent, Event
 from keystate.messages.limits import DEFAULT_LIMITS
@@ -122,8 +122,8 @@ class _Reader:
         for key in ("time", "timestamp"):
             if key in data:
                 data[key] = format_time(start + self._parsed(fields[key], parse_duration, 0))
-        if data.get("type", "state") not in list(READERS):
-            self._error(fields["type"], f"no such type of event. {suggestion(str(data['type']), READERS)}")
+        if data.get("type", "state") not in list(TYPES):
+            self._error(fields["type"], f"no such type of event. {suggestion(str(data['type']), TYPES)}")
             return None
         try:
             raw = encode_json(as_json({**data, "scope": self.scope.name, "run": RUN}, DEFAULT_LIMITS))

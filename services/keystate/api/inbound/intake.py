@@ -7,7 +7,7 @@ from keystate.api.access.callers import ANYONE, Caller
 from keystate.api.answers import Receipt, RejectedEvent
 from keystate.api.ports import Backend, Batch
 from keystate.collector.events.parse import Unreadable, decode_event, rejection
-from keystate.collector.events.report import quick_reports
+from keystate.collector.events.quick import quick_events
 from keystate.messages.events import ApprovalEvent, EffectEvent, GateEvent, HandoffEvent, StateEvent
 from keystate.messages.limits import Limits
 from keystate.messages.log import Rejection
@@ -21,7 +21,7 @@ def read_batch(parts: Sequence[bytes], where: str, limits: Limits) -> Batch:
     """Takes each event as JSON. One that cannot be read becomes its rejection."""
     batch = Batch(where, originals=parts)
     add = batch.entries.append
-    for index, report in enumerate(quick_reports(parts, limits)):
+    for index, report in enumerate(quick_events(parts, limits)):
         try:
             add(report or decode_event(parts[index], limits))
         except Unreadable as error:

@@ -12,6 +12,7 @@ from fastavro import parse_schema, schemaless_reader, schemaless_writer
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 from keystate.collector.avro.schema import schema_of
+from keystate.messages.encoding import HALF_EMOJI
 
 MAGIC = b"\xc3\x01"
 HEADER_BYTES = 10
@@ -41,7 +42,7 @@ class Form:
         body = BytesIO(raw)
         body.seek(HEADER_BYTES)
         try:
-            data = schemaless_reader(body, self.parsed)
+            data = schemaless_reader(body, self.parsed, handle_unicode_errors=HALF_EMOJI)
         except (EOFError, LookupError, ValueError, OverflowError, MemoryError, StopIteration) as error:
             raise Damaged("it is cut short or garbled") from error
         if body.read(1):

@@ -1,27 +1,16 @@
 """An event in Avro → the event, by way of the checks that JSON goes through."""
 
 from functools import cache, partial
-from typing import Any
 
 from keystate.collector.avro.encoding import HEADER_BYTES, MAGIC, Damaged, Form, reading_forms
 from keystate.collector.avro.schema import Conversion, from_avro
 from keystate.collector.events.parse import Unreadable, parse_event
 from keystate.collector.events.values import check_event_size, decode_json
-from keystate.messages import events
-from keystate.messages.events import Event
+from keystate.collector.events.wire import TYPES, as_sent
+from keystate.messages.events import ControlEvent, Event, GateEvent
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
 
-SENDABLE = (
-    events.StateEvent,
-    events.StartEvent,
-    events.EndEvent,
-    events.StageEvent,
-    events.AckEvent,
-    events.StepEvent,
-    events.ModelEvent,
-    events.CommitmentEvent,
-    events.VerdictEvent,
-)
+SENDABLE = tuple(event for event in TYPES.values() if not issubclass(event, GateEvent | ControlEvent))
 """The others need a sender whom keystate has identified, so they never come through Kafka."""
 
 _CONTAINER = b"Obj\x01"
@@ -49,20 +38,9 @@ def decode_avro_event(raw: bytes, limits: Limits = DEFAULT_LIMITS) -> Event:
         raise Unreadable(f"this is not one Avro {form.message.__name__}: {error}") from None
     # In Avro, null is how a field is left out. Only a state's value is always there.
     given = {name: value for name, value in data.items() if value is not None or name == "value"}
-    sent = _as_senders_write(_unwrapping(form.message, limits)(given))
+    # Avro's durations are milliseconds, where a bare number in JSON would be seconds.
+    sent = as_sent(_unwrapping(form.message, limits)(given), form.message, int, "{}ms".format)
     return parse_event({**sent, "type": form.message.__struct_config__.tag}, limits)
-
-
-def _as_senders_write(data: dict[str, Any]) -> dict[str, Any]:
-    """Avro's durations are milliseconds, where a bare number in JSON would be seconds."""
-    if "due_in" in data:
-        data.setdefault("due", f"{data.pop('due_in')}ms")
-    if "duration" in data:
-        data["duration"] = f"{data['duration']}ms"
-    error = data.get("error")
-    if error and error["retry_after"] is not None:
-        error["retry_after"] = f"{error['retry_after']}ms"
-    return data
 
 
 @cache

@@ -8,6 +8,8 @@ import msgspec
 from msgspec import NODEFAULT, UNSET
 from msgspec import inspect as types
 
+from keystate.collector.events.wire import names_of
+
 NAMESPACE = "keystate"
 NOT_FOR_SENDERS = ("received",)
 
@@ -25,8 +27,8 @@ _JSON_TEXT = {
     "doc": "A JSON value that is not a plain Avro one, such as an object or an array.",
     "fields": [{"name": "json", "type": "string"}],
 }
-_INSTANTS = ("time", "due")
-_MILLISECONDS = ("due_in", "retry_after", "duration")
+_INSTANTS = names_of("time", "due")
+_MILLISECONDS = {name.rpartition(".")[2] for name in names_of("duration")}
 _LONGS = range(-(2**63), 2**63)
 
 Conversion = Callable[[Any], Any]
@@ -94,7 +96,7 @@ def from_avro(message: type, decode_json: Callable[[bytes], Any]) -> Conversion:
     """The way back. It also takes data of the message's earlier schemas."""
 
     def unwrap(value: Any) -> Any:
-        return decode_json(value["json"].encode()) if type(value) is dict else value
+        return decode_json(value["json"].encode(errors="surrogatepass")) if type(value) is dict else value
 
     return _at_each_any(types.type_info(message), unwrap) or _same
 

@@ -65,7 +65,7 @@ def spans_lines(start: bytes) -> bool:
 def as_utf8(body: bytes) -> bytes:
     if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         try:
-            return body.decode("utf-16").encode()
+            return body.decode("utf-16", "surrogatepass").encode(errors="surrogatepass")
         except UnicodeError:
             raise Unreadable("the body starts as UTF-16 but does not go on so. Encode it as UTF-8") from None
     return body.removeprefix(codecs.BOM_UTF8)

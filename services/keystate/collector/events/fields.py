@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from typing import Any, NoReturn
 
 from keystate.collector.errors import Unreadable, shown
-from keystate.collector.events.values import LARGEST_INTEGER, storable
+from keystate.collector.events.values import LARGEST_INTEGER
 from keystate.messages.limits import Limits
 from keystate.messages.times import parse_duration, parse_time
 
@@ -110,11 +110,6 @@ class Fields:
         if given is not None and not isinstance(given, dict):
             self.refuse(field, 'Write an object, such as {"name": "value"}')
         return given
-
-    def kept_object(self, field: str) -> dict[str, Any] | None:
-        """An object that the run will keep."""
-        given = self.object(field)
-        return None if given is None else dict(storable(given, field, self.limits))
 
 
 def _looks_numeric(given: object) -> bool:

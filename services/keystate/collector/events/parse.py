@@ -5,8 +5,8 @@ from typing import Any
 
 from keystate.collector.errors import Unreadable
 from keystate.collector.events.fields import LONGEST_ID, Fields
-from keystate.collector.events.report import quick_report
-from keystate.collector.events.values import as_json, check_event_size, decode_json, encode_json
+from keystate.collector.events.quick import quick_events
+from keystate.collector.events.values import as_event, check_event_size, decode_json, encode_json
 from keystate.collector.events.wire import as_object, read_event
 from keystate.messages.events import Event
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
@@ -17,18 +17,17 @@ __all__ = ["LONGEST_ID", "Unreadable", "decode_event", "parse_event", "rejection
 
 def parse_event(data: object, limits: Limits = DEFAULT_LIMITS) -> Event:
     """Reads a sender's JSON object. `received` and `validations` are dropped, and internal types refused."""
-    event = as_object(as_json(data, limits))
+    event = as_object(as_event(data, limits))
     check_event_size(len(encode_json(event)), limits)
     return read_event(Fields(event, limits))
 
 
 def decode_event(raw: bytes, limits: Limits = DEFAULT_LIMITS) -> Event:
     """`parse_event`, from the bytes of one event."""
-    report = quick_report(raw, limits)
-    if report is not None:
-        return report
+    if (event := quick_events((raw,), limits)[0]) is not None:
+        return event
     check_event_size(len(raw), limits)
-    return read_event(Fields(as_object(decode_json(raw, limits)), limits))
+    return read_event(Fields(as_object(decode_json(raw, limits, as_event)), limits))
 
 
 def rejection(

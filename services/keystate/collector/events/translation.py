@@ -3,19 +3,15 @@
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-import msgspec
-
 from keystate.collector.errors import Unreadable
 from keystate.collector.events.fields import LONGEST_ID
 from keystate.collector.events.parse import parse_event, rejection
-from keystate.collector.events.values import decode_json
+from keystate.collector.events.values import decode_json, encode_json
 from keystate.messages.events import Event
 from keystate.messages.limits import Limits
 from keystate.messages.log import Rejection
 
 Json = dict[str, Any]
-
-_encode = msgspec.json.Encoder().encode
 
 
 class TooMany(Unreadable):
@@ -35,7 +31,7 @@ class Translation(NamedTuple):
 
     @property
     def kept(self) -> bytes:
-        return _encode(self.event) if self.original is None else self.original
+        return encode_json(self.event) if self.original is None else self.original
 
     def entry(self, where: str, limits: Limits) -> Event | Rejection:
         problem = self.problem
@@ -44,16 +40,19 @@ class Translation(NamedTuple):
                 return parse_event(self.event, limits)
             except Unreadable as error:
                 problem = str(error)
-        names = _encode({field: self.event.get(field) for field in ("scope", "run", "run_id")})
+        names = encode_json({field: self.event.get(field) for field in ("scope", "run", "run_id")})
         refused = rejection(names, problem, where=where, limits=limits)
         refused.raw = self.kept[: limits.event_bytes].decode(errors="backslashreplace")
         return refused
 
 
 def decode_foreign(raw: bytes, limits: Limits) -> Any:
-    """`decode_json`, without its advice to write one of keystate's own events."""
+    """`decode_json`, without its advice to write one of keystate's own events.
+
+    Nothing is repaired yet, since it may turn out to be a gate event.
+    """
     try:
-        return decode_json(raw, limits)
+        return decode_json(raw, limits, lambda data, _: data)
     except Unreadable as error:
         raise Unreadable(str(error).partition(". Write an event like")[0]) from None
 
@@ -67,7 +66,7 @@ def identity(*parts: str) -> str:
     joined = " ".join(parts)
     if len(joined) <= LONGEST_ID and joined.count(" ") == len(parts) - 1 and joined.isprintable():
         return joined
-    return sha256(_encode(parts)).hexdigest()
+    return sha256(encode_json(parts)).hexdigest()
 
 
 def cut(text: str, length: int) -> str:

@@ -1,40 +1,60 @@
 """Makes sure that what a sender gave is plain JSON, within the limits."""
 
+import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import date
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
 from keystate.collector.errors import Unreadable, shown, size
-from keystate.messages.limits import Limits
+from keystate.messages.encoding import HALF_EMOJI
+from keystate.messages.events import GateEvent
+from keystate.messages.limits import DEFAULT_LIMITS, Limits
 
 SMALLEST_INTEGER = -(2**63)
 LARGEST_INTEGER = 2**63 - 1
 
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
-_BYTE = re.compile(r"\(byte (\d+)\)")
-_LONE_HALF = re.compile(rb"(?<!\\)\\ud[89ab][0-9a-f]{2}(?!\\ud[c-f])", re.IGNORECASE)
-_NOT_UTF8 = "the event is not UTF-8. Encode it as UTF-8"
-_NOT_FINITE = "JSON has no NaN or Infinity. Send a finite number, or null"
-_HALF_A_PAIR = "text holds half of a surrogate pair, as when a string is cut inside an emoji. Send whole characters"
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_GATES = tuple(event.__struct_config__.tag for event in get_args(GateEvent))
+_NO_REPAIR = "A gate repairs nothing"
 
 
-def decode_json(raw: bytes, limits: Limits) -> Any:
+def decode_json(raw: bytes, limits: Limits, repair: Callable[[Any, Limits], Any] | None = None) -> Any:
+    """What has NaN, an infinity or half an emoji in it goes through `repair`, which by default is `as_json`."""
     try:
         data = _decode(raw)
     except RecursionError:
         raise _too_deep(limits) from None
-    except UnicodeDecodeError:
-        raise Unreadable(_NOT_UTF8) from None
-    except msgspec.DecodeError as error:
-        raise Unreadable(_why_not_json(raw, str(error))) from None
-    # Counting brackets is far cheaper than a walk, and clears nearly every event.
-    if raw.count(b"{") + raw.count(b"[") > limits.nesting:
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return (repair or as_json)(_decode_leniently(raw, limits), limits)
+    if has_many_brackets(raw, limits):
         check_nesting(data, limits)
+    return data
+
+
+def has_many_brackets(raw: bytes, limits: Limits) -> bool:
+    """Counting them is far cheaper than a walk, and shows of nearly every event that it is not nested too deep."""
+    return raw.count(b"{") + raw.count(b"[") > limits.nesting
+
+
+def _decode_leniently(raw: bytes, limits: Limits) -> Any:
+    try:
+        text = raw.decode(errors=HALF_EMOJI)
+        data = json.loads(text)
+    except RecursionError:
+        raise _too_deep(limits) from None
+    except UnicodeDecodeError:
+        raise Unreadable("the event is not UTF-8. Encode it as UTF-8") from None
+    except json.JSONDecodeError as error:
+        raise Unreadable(_why_not_json(error)) from None
+    except ValueError:
+        raise Unreadable("a number is too large to read. Send it as text") from None
+    check_nesting(data, limits)
     return data
 
 
@@ -53,22 +73,35 @@ def check_nesting(data: Any, limits: Limits) -> None:
     raise _too_deep(limits)
 
 
-def as_json(data: object, limits: Limits, place: str = "", depth: int = 1) -> Any:
-    """A copy of Python data that has only JSON's types. `place` is the event's field that it stands in."""
-    if data is None or isinstance(data, str | int):
+def as_event(data: object, limits: Limits) -> Any:
+    """`as_json`, but a gate event must be just what its sender meant, so it is refused where it would be repaired."""
+    return as_json(data, limits, exact=isinstance(data, Mapping) and data.get("type") in _GATES)
+
+
+def as_json(data: object, limits: Limits, place: str = "", depth: int = 1, exact: bool = False) -> Any:
+    """A copy of Python data that has only JSON's types. NaN and infinities become null, and half an emoji U+FFFD.
+
+    `place` is the event's field that it stands in.
+    """
+    if isinstance(data, str):
+        return data if data.isascii() else _whole_characters(data, place, exact)
+    if data is None or isinstance(data, int):
         return data
     if isinstance(data, float):
-        if not math.isfinite(data):
-            raise Unreadable(f"'{place}' holds {data}, and {_NOT_FINITE}")
-        return float(data)
+        if exact and not math.isfinite(data):
+            raise Unreadable(f"{shown(place)} holds {data}. {_NO_REPAIR}: send a finite number, or null")
+        return float(data) if math.isfinite(data) else None
     if isinstance(data, date):
         return data.isoformat()
     if depth > limits.nesting:
         raise _too_deep(limits)
     if isinstance(data, Mapping):
-        return {_key(key, place): as_json(item, limits, place or str(key), depth + 1) for key, item in data.items()}
+        return {
+            _key(key, place, exact): as_json(item, limits, place or str(key), depth + 1, exact)
+            for key, item in data.items()
+        }
     if isinstance(data, list | tuple):
-        return [as_json(item, limits, place, depth + 1) for item in data]
+        return [as_json(item, limits, place, depth + 1, exact) for item in data]
     raise Unreadable(
         f"'{place}' holds a {type(data).__name__}, which is not JSON. Send text, numbers, lists or objects"
     )
@@ -78,7 +111,7 @@ def encode_json(data: Any) -> bytes:
     try:
         return _encode(data)
     except UnicodeEncodeError:
-        raise Unreadable(_HALF_A_PAIR) from None
+        return _encode(as_json(data, DEFAULT_LIMITS))
     except (ValueError, TypeError) as error:
         raise Unreadable(f"the event cannot be written as JSON ({error}). Send plain values") from None
 
@@ -115,9 +148,17 @@ def _narrowed(value: Any) -> Any:
     return value
 
 
-def _key(key: object, place: str) -> str:
+def _whole_characters(text: str, place: str, exact: bool) -> str:
+    if not _SURROGATE.search(text):
+        return text
+    if exact:
+        raise Unreadable(f"{shown(place)} holds half an emoji (a lone surrogate). {_NO_REPAIR}: send it whole")
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _key(key: object, place: str, exact: bool) -> str:
     if isinstance(key, str):
-        return key
+        return key if key.isascii() else _whole_characters(key, place or key, exact)
     if isinstance(key, int) and not isinstance(key, bool):
         return str(key)
     raise Unreadable(f"'{place or 'the event'}' has the key {shown(key)}. Keys must be text")
@@ -127,18 +168,8 @@ def _too_deep(limits: Limits) -> Unreadable:
     return Unreadable(f"the event is nested more than {limits.nesting} levels deep. Flatten it, or send a summary")
 
 
-def _why_not_json(raw: bytes, error: str) -> str:
-    at = int(found[1]) if (found := _BYTE.search(error)) else len(raw)
-    near = raw[max(at - 1, 0) : at + 9]
-    if b"NaN" in near or b"Infinity" in near:
-        return f"not JSON at byte {at}: {_NOT_FINITE}"
-    if "surrogate" in error or _LONE_HALF.search(raw):
-        return _HALF_A_PAIR
-    if "UTF-8" in error:
-        return _NOT_UTF8
-    if "out of range" in error:
-        return "a number is too large to read. Send it as text"
-    if "truncated" in error:
+def _why_not_json(error: json.JSONDecodeError) -> str:
+    if error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated"):
         return "not JSON: it ends too early. Close every quote and bracket, and write each event on one line"
-    what = _BYTE.sub("", error).removeprefix("JSON is malformed: ").strip()
+    at, what = len(error.doc[: error.pos].encode(errors="surrogatepass")), error.msg.removesuffix(" at").lower()
     return f'not JSON at byte {at}: {what}. Write an event like {{"scope": "s", "run": "r", "state": "x", "value": 1}}'

@@ -1,15 +1,15 @@
-"""The fields of each type of event, as senders write them."""
+"""Plain data, as senders write it, to an event and back. Both ways follow the definitions in `messages/events.py`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, get_args
 
-from msgspec import UNSET
+from msgspec import Struct
 
 from keystate.collector.errors import Unreadable
 from keystate.collector.events.fields import Fields
 from keystate.collector.events.values import storable
-from keystate.messages import events
-from keystate.messages.events import LARGEST_COST, Event, StepError
+from keystate.messages.events import AckEvent, CommitmentEvent, Event, StepError
+from keystate.messages.fields import Kind, Sent, fields_of
 from keystate.messages.times import parse_duration, parse_time
 
 ALIASES = {"state_id": "state", "run_id": "run", "timestamp": "time", "producer": "agent"}
@@ -18,183 +18,12 @@ ALIASES = {"state_id": "state", "run_id": "run", "timestamp": "time", "producer"
 EARLIEST_DUE = 10**9
 """A `due` below this is a number of seconds. As an epoch time it would be before September 2001."""
 
-Common = dict[str, Any]
+TYPES: Mapping[str, type[Event]] = {event.__struct_config__.tag: event for event in get_args(Event)}
+
+Json = dict[str, Any]
 
 
-def _state(fields: Fields, common: Common) -> Event:
-    state = fields.name("state", "the id of the state that is reported, or a 'type' for another kind of event")
-    if "value" not in fields.data:
-        fields.refuse("value", "Give the state's value, which may be any JSON")
-    return events.StateEvent(
-        **common,
-        state=state,
-        value=storable(fields.data["value"], "value", fields.limits),
-        confidence=fields.number("confidence", 1, "Write a number from 0 to 1"),
-    )
-
-
-def _start(fields: Fields, common: Common) -> Event:
-    return events.StartEvent(**common, invariants=fields.kept_object("invariants"), labels=fields.kept_object("labels"))
-
-
-def _end(fields: Fields, common: Common) -> Event:
-    return events.EndEvent(**common, outcome=fields.choice("outcome", ("success", "failure")))
-
-
-def _stage(fields: Fields, common: Common) -> Event:
-    return events.StageEvent(
-        **common,
-        stage=fields.name("stage", "the id of the stage"),
-        status=fields.choice("status", ("started", "done", "skipped")),
-    )
-
-
-def _ack(fields: Fields, common: Common) -> Event:
-    action, policy = fields.optional_name("action"), fields.optional_name("policy")
-    if action is None and policy is None:
-        fields.refuse("action", "Give the id of the action that is answered, or its 'policy'")
-    status = fields.choice("status", ("done", "failed"))
-    return events.AckEvent(**common, status=status, action=action, policy=policy, note=fields.text("note"))
-
-
-def _control(fields: Fields, common: Common) -> Event:
-    command = fields.choice("command", get_args(events.Command))
-    return events.ControlEvent(**common, command=command, note=fields.text("note"))
-
-
-def _step(fields: Fields, common: Common) -> Event:
-    return events.StepEvent(
-        **common,
-        name=fields.name("name", "the name of the tool that was called"),
-        input=fields.data.get("input", UNSET),
-        output=fields.data.get("output", UNSET),
-        caller=fields.optional_name("caller"),
-        version=fields.optional_name("version"),
-        cost=fields.number("cost", LARGEST_COST, "Write a number from 0 to 1e15"),
-        error=_error(fields),
-        duration=fields.duration("duration"),
-    )
-
-
-def _model(fields: Fields, common: Common) -> Event:
-    return events.ModelEvent(
-        **common,
-        model=fields.optional_name("model"),
-        provider=fields.optional_name("provider"),
-        input_tokens=fields.count("input_tokens"),
-        cached_tokens=fields.count("cached_tokens"),
-        output_tokens=fields.count("output_tokens"),
-        duration=fields.duration("duration"),
-        finish_reason=fields.optional_name("finish_reason"),
-        output=fields.data.get("output", UNSET),
-        cost=fields.number("cost", LARGEST_COST, "Write a number from 0 to 1e15"),
-        error=_error(fields),
-    )
-
-
-def _error(step: Fields) -> StepError | None:
-    given = step.data.get("error")
-    if given is None or given is False or given == "":
-        return None
-    if given is True or isinstance(given, str):
-        return StepError(message=None if given is True else given)
-    if not isinstance(given, dict):
-        step.refuse("error", 'Write the message as text, or an object such as {"kind": "timeout", "message": "…"}')
-    fields = Fields(given, step.limits, "error.")
-    return StepError(
-        kind=fields.choice("kind", get_args(events.ErrorKind), "tool_error"),
-        message=fields.text("message"),
-        retryable=fields.flag("retryable"),
-        retry_after=fields.duration("retry_after"),
-    )
-
-
-def _commitment(fields: Fields, common: Common) -> Event:
-    commitment = fields.name("commitment", "the id of the commitment")
-    status = fields.choice("status", ("promised", "fulfilled", "partial"))
-    due, due_in = _due(fields) if status == "promised" or fields.data.get("due") is not None else (None, None)
-    return events.CommitmentEvent(
-        **common, commitment=commitment, status=status, to=fields.optional_name("to"), due=due, due_in=due_in
-    )
-
-
-def _due(fields: Fields) -> tuple[int | None, int | None]:
-    given = fields.data.get("due")
-    try:
-        length = parse_duration(given)
-        if length < EARLIEST_DUE * 1000 or str(given).strip()[-1].isalpha():
-            return None, length
-    except (ValueError, OverflowError):
-        pass
-    try:
-        return parse_time(given), None
-    except (ValueError, OverflowError):
-        fields.refuse("due", "A promise needs a time such as 2026-03-01T10:04:00Z, or a duration such as 10m")
-
-
-def _handoff(fields: Fields, common: Common) -> Event:
-    return events.HandoffEvent(
-        **common,
-        edge=fields.name("edge", "the id of the edge that the work passes along"),
-        payload=fields.data.get("payload"),
-        context=fields.object("context"),
-        invariants=fields.kept_object("invariants"),
-        contract_version=fields.count("contract_version"),
-    )
-
-
-def _effect(fields: Fields, common: Common) -> Event:
-    return events.EffectEvent(
-        **common,
-        effect=fields.name("effect", "the id of this one effect, such as an order number"),
-        status=fields.choice("status", get_args(events.EffectClaim)),
-        name=fields.optional_name("name"),
-        intent=fields.data.get("intent", UNSET),
-        receipt=fields.data.get("receipt"),
-        evidence=fields.data.get("evidence"),
-        recommendation=fields.data.get("recommendation"),
-        note=fields.text("note"),
-        send=fields.count("send"),
-    )
-
-
-def _approval(fields: Fields, common: Common) -> Event:
-    return events.ApprovalEvent(
-        **common,
-        effect=fields.name("effect", "the id of the effect that is decided"),
-        decision=fields.choice("decision", ("approve", "reject")),
-        intent_hash=fields.text("intent_hash"),
-        evidence_hash=fields.text("evidence_hash"),
-        note=fields.text("note"),
-    )
-
-
-def _verdict(fields: Fields, common: Common) -> Event:
-    judge = fields.choice("judge", ("machine", "human"))
-    passed = fields.flag("passed")
-    if passed is None:
-        fields.refuse("passed", "Write true or false")
-    return events.VerdictEvent(**common, judge=judge, passed=passed, note=fields.text("note"))
-
-
-READERS: Mapping[str, Callable[[Fields, Common], Event]] = {
-    "state": _state,
-    "start": _start,
-    "end": _end,
-    "stage": _stage,
-    "ack": _ack,
-    "control": _control,
-    "step": _step,
-    "model": _model,
-    "commitment": _commitment,
-    "handoff": _handoff,
-    "effect": _effect,
-    "approval": _approval,
-    "verdict": _verdict,
-}
-
-
-def as_object(data: Any) -> dict[str, Any]:
+def as_object(data: Any) -> Json:
     if not isinstance(data, dict):
         raise Unreadable('an event must be a JSON object, like {"scope": "s", "run": "r", "state": "x", "value": 1}')
     return data
@@ -203,15 +32,113 @@ def as_object(data: Any) -> dict[str, Any]:
 def read_event(fields: Fields) -> Event:
     """Takes the fields that any sender may set. It moves aliases to their own names, in place."""
     data = fields.data
-    for alias, field in ALIASES.items():
-        if alias in data and data.get(field) is None:
-            data[field] = data[alias]
-    reader = READERS[fields.choice("type", READERS, "state")]
-    common = {
-        "scope": fields.name("scope", "the name of the scope whose rules judge this run"),
-        "run": fields.name("run", "the id of the run that the event is about"),
-        "time": fields.time("time"),
-        "id": fields.optional_name("id"),
-        "agent": fields.optional_name("agent"),
+    for alias, name in ALIASES.items():
+        if alias in data and data.get(name) is None:
+            data[name] = data[alias]
+    message = TYPES[fields.choice("type", TYPES, "state")]
+    values = _read(fields, message)
+    if message in FURTHER_CHECKS:
+        FURTHER_CHECKS[message](fields, values)
+    return message(**values)
+
+
+def _read(fields: Fields, message: type[Struct]) -> Json:
+    return {
+        field.name: READ[field.kind](fields, field)
+        for field in fields_of(message)
+        if (field.name in fields.data or field.required) and field.kind in READ and not field.under
     }
-    return reader(fields, common)
+
+
+def _flag(fields: Fields, field: Sent) -> bool | None:
+    if field.required and fields.data.get(field.name) is None:
+        fields.refuse(field.name, "Write true or false")
+    return fields.flag(field.name)
+
+
+def _json(fields: Fields, field: Sent) -> Any:
+    if field.name not in fields.data:
+        fields.refuse(field.name, f"Give {field.hint}")
+    value = fields.object(field.name) if field.kind == "object" else fields.data[field.name]
+    return storable(value, field.name, fields.limits) if field.kept else value
+
+
+def _struct(fields: Fields, field: Sent) -> Any:
+    given = fields.data[field.name]
+    if field.type is StepError and not isinstance(given, dict | None):
+        if not isinstance(given, str | bool):
+            fields.refuse(
+                "error", 'Write the message as text, or an object such as {"kind": "timeout", "message": "…"}'
+            )
+        return StepError(message=None if given is True else given) if given else None
+    parts = fields.object(field.name)
+    return None if parts is None else field.type(**_read(Fields(parts, fields.limits, f"{field.name}."), field.type))
+
+
+READ: Mapping[Kind, Callable[[Fields, Sent], Any]] = {
+    "id": lambda fields, it: fields.name(it.name, it.hint) if it.required else fields.optional_name(it.name),
+    "text": lambda fields, it: fields.text(it.name),
+    "choice": lambda fields, it: fields.choice(it.name, it.type.__args__, None if it.required else it.default),
+    "flag": _flag,
+    "count": lambda fields, it: fields.count(it.name),
+    "number": lambda fields, it: fields.number(it.name, it.most, f"Write {it.hint}"),
+    "time": lambda fields, it: fields.time(it.name),
+    "duration": lambda fields, it: fields.duration(it.name),
+    "json": _json,
+    "object": _json,
+    "struct": _struct,
+}
+
+
+def _ack(fields: Fields, values: Json) -> None:
+    if values.get("action") is None and values.get("policy") is None:
+        fields.refuse("action", "Give the id of the action that is answered, or its 'policy'")
+
+
+def _commitment(fields: Fields, values: Json) -> None:
+    given = fields.data.get("due")
+    if given is None and values["status"] != "promised":
+        return
+    try:
+        length = parse_duration(given)
+        if length < EARLIEST_DUE * 1000 or str(given).strip()[-1].isalpha():
+            values["due_in"] = length
+            return
+    except (ValueError, OverflowError):
+        pass
+    try:
+        values["due"] = parse_time(given)
+    except (ValueError, OverflowError):
+        fields.refuse("due", "A promise needs a time such as 2026-03-01T10:04:00Z, or a duration such as 10m")
+
+
+FURTHER_CHECKS: Mapping[type, Callable[[Fields, Json], None]] = {AckEvent: _ack, CommitmentEvent: _commitment}
+"""For the events whose fields depend on each other."""
+
+
+def as_sent(data: Json, message: type[Struct], time: Callable[[Any], Any], duration: Callable[[Any], Any]) -> Json:
+    """From the fields as an event holds them to those that a sender writes. It changes `data`."""
+    for field in fields_of(message):
+        if (value := data.get(field.name)) is None:
+            continue
+        if field.kind == "struct":
+            as_sent(value, field.type, time, duration)
+        elif field.kind in ("time", "due"):
+            data[field.name] = time(value)
+        elif field.kind == "duration" and field.under:
+            data.setdefault(field.under, duration(data.pop(field.name)))
+        elif field.kind == "duration":
+            data[field.name] = duration(value)
+    return data
+
+
+def names_of(*kinds: Kind) -> frozenset[str]:
+    """The fields of these kinds in any event. A nested one is named as in `error.kind`."""
+    return frozenset(name for event in TYPES.values() for name, field in _paths(event) if field.kind in kinds)
+
+
+def _paths(message: type[Struct]) -> Iterator[tuple[str, Sent]]:
+    for field in fields_of(message):
+        yield field.name, field
+        if field.kind == "struct":
+            yield from ((f"{field.name}.{name}", inner) for name, inner in _paths(field.type))

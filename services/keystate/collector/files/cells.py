@@ -1,21 +1,24 @@
 """The text of a CSV row → the JSON data of an event."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
 from keystate.collector.errors import Unreadable, shown
-from keystate.collector.events.values import decode_json
+from keystate.collector.events.translation import decode_foreign
+from keystate.collector.events.wire import names_of
 from keystate.collector.files.dates import plain_time
 from keystate.messages.limits import Limits
 
-WORDS = frozenset({"type", "status", "outcome", "command", "decision", "judge", "error.kind"})
-TIMES = frozenset({"time", "timestamp", "received", "due", "duration", "error.retry_after"})
-FLAGS = frozenset({"passed", "error.retryable"})
-VALUES = frozenset({"value", "confidence", "cost", "contract_version", "input", "output", "error", "receipt"})
-OBJECTS = frozenset({"labels", "invariants", "intent", "payload", "context", "evidence", "recommendation"})
-NESTING = OBJECTS | {"value", "input", "output", "error", "receipt"}
+WORDS = names_of("choice") | {"type"}
+TIMES = names_of("time", "due", "duration") | {"timestamp", "received"}
+FLAGS = names_of("flag")
+TEXTS = names_of("id", "text")
+NUMBERS = names_of("number", "count")
+STRUCTS = names_of("struct")
+NESTING = names_of("json", "object") | STRUCTS
 """The fields whose parts may be columns of their own, such as `labels.team`."""
 
 _CONSTANTS = {
@@ -24,9 +27,8 @@ _CONSTANTS = {
     "null": None,
 }
 _ANSWERS = {**_CONSTANTS, "yes": True, "y": True, "1": True, "no": False, "n": False, "0": False}
-_NOT_NUMBERS = frozenset(
-    {"nan", "inf", "-inf", "infinity", "-infinity", "#n/a", "#div/0!", "#value!", "#ref!", "#num!"}
-)
+_NOT_FINITE = re.compile(r"[+-]?(?:nan|inf|infinity)")
+_SPREADSHEET_ERRORS = frozenset({"#n/a", "#div/0!", "#value!", "#ref!", "#num!"})
 _SPACES = " \u00a0\u202f\u2009'’"
 _PLAIN_FIGURES = str.maketrans("０１２３４５６７８９．，＋－％−", "0123456789.,+-%-")
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
@@ -45,7 +47,7 @@ def column_name(cell: str) -> str:
     field, dot, keys = cell.strip().partition(".")
     field = re.sub(r"[\s-]+", "_", field.lstrip("#\ufeff ").lower())
     field = {"runid": "run_id", "stateid": "state_id"}.get(field, field)
-    return field + dot + (keys.lower() if field == "error" else keys)
+    return field + dot + (keys.lower() if field in STRUCTS else keys)
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
@@ -90,24 +92,26 @@ class Columns:
             return plain_time(name, text, self.day_first)
         if name in FLAGS:
             return _ANSWERS.get(text.lower(), text)
-        if name != "error.message" and (name in VALUES or name.partition(".")[0] in NESTING):
+        if name not in TEXTS and (name in NUMBERS or name.partition(".")[0] in NESTING):
             return self._value(name, text)
         return text
 
     def _value(self, name: str, text: str) -> Any:
         if (word := text.lower()) in _CONSTANTS:
             return _CONSTANTS[word]
-        if word in _NOT_NUMBERS:
+        if _NOT_FINITE.fullmatch(word):
+            return float(word)
+        if word in _SPREADSHEET_ERRORS:
             raise Unreadable(f"'{name}' is {shown(text)}, which is not a number. Write one, or null")
         if text[0] in '{["':
             with suppress(Unreadable):
-                return decode_json(text.encode(), self.limits)
+                return decode_foreign(text.encode(errors="surrogatepass"), self.limits)
         figures = text.translate(_PLAIN_FIGURES)
         number = self._number(name, figures.removesuffix("%").rstrip())
         if number is None:
             return text
         # Dividing by 100 would not give the float that the same number written as a fraction does.
-        return float(f"{number:.15f}e-2") if figures.endswith("%") else number
+        return float(f"{number:.15f}e-2") if figures.endswith("%") and math.isfinite(number) else number
 
     def _number(self, name: str, text: str) -> float | None:
         if len(text) > 100:
@@ -124,10 +128,7 @@ class Columns:
                 )
             mark = self.mark or self.usual_mark
         plain = "".join("." if sign == mark else sign for sign in text if sign == mark or sign not in f".,{_SPACES}")
-        number = int(plain) if plain.lstrip("+-").isdigit() else float(plain)
-        if abs(number) > 1e308:
-            raise Unreadable(f"'{name}' is {shown(text)}, which is too large. Write a number below 1e308")
-        return number
+        return int(plain) if plain.lstrip("+-").isdigit() else float(plain)
 
 
 def _put(data: dict[str, Any], name: str, value: Any) -> None:

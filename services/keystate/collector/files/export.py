@@ -4,7 +4,9 @@ from typing import Any
 
 import msgspec
 
-from keystate.messages.log import Entry
+from keystate.collector.events.wire import as_sent
+from keystate.messages.events import BaseEvent
+from keystate.messages.log import Entry, Gap
 from keystate.messages.times import format_duration, format_time
 
 _encode = msgspec.json.Encoder().encode
@@ -18,15 +20,7 @@ def export_line(entry: Entry) -> bytes:
 def wire_form(entry: Entry) -> dict[str, Any]:
     """The entry as JSON data, with times and durations as text."""
     data: dict[str, Any] = msgspec.to_builtins(entry)
-    data["received"] = entry.received
-    for field in ("time", "received", "since", "due"):
-        if field in data:
-            data[field] = format_time(data[field])
-    if "due_in" in data:
-        data["due"] = format_duration(data.pop("due_in"))
-    for field in ("grace", "duration"):
-        if field in data:
-            data[field] = format_duration(data[field])
-    if "retry_after" in data.get("error", ()):
-        data["error"]["retry_after"] = format_duration(data["error"]["retry_after"])
-    return data
+    data["received"] = format_time(entry.received)
+    if isinstance(entry, Gap):
+        return data | {"since": format_time(entry.since), "grace": format_duration(entry.grace)}
+    return as_sent(data, type(entry), format_time, format_duration) if isinstance(entry, BaseEvent) else data

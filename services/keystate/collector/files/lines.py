@@ -10,7 +10,7 @@ from keystate.collector.errors import Unreadable, UnreadableFile, size
 from keystate.collector.events.body import spans_lines
 from keystate.collector.events.fields import Fields
 from keystate.collector.events.parse import rejection, salvage
-from keystate.collector.events.report import NOT_RECEIVED, quick_reports
+from keystate.collector.events.quick import NOT_RECEIVED, quick_events
 from keystate.collector.files.logged import decode_logged
 from keystate.collector.files.scan import COMMENTS, after_comments, split_values
 from keystate.collector.files.source import Source, as_utf8, blocks
@@ -107,7 +107,7 @@ class FileReader:
         name, first = self.name, self.line + 1
         batch: list[Line] = []
         raws = block.split(b"\n")
-        for number, raw, report in zip(count(first), raws, quick_reports(raws, self.limits, True)):
+        for number, raw, report in zip(count(first), raws, quick_events(raws, self.limits, True)):
             if report is not None:
                 batch.append((report.received, report, raw, name, number))
             elif raw := raw.strip(_BLANK):

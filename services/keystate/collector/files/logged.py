@@ -7,8 +7,8 @@ import msgspec
 
 from keystate.collector.errors import Unreadable
 from keystate.collector.events.fields import Fields
-from keystate.collector.events.report import NOT_RECEIVED
-from keystate.collector.events.values import check_event_size, decode_json, encode_json
+from keystate.collector.events.quick import NOT_RECEIVED
+from keystate.collector.events.values import as_event, check_event_size, decode_json, encode_json
 from keystate.collector.events.wire import as_object, read_event
 from keystate.messages.events import GateEvent, Validation
 from keystate.messages.limits import Limits
@@ -21,7 +21,7 @@ def decode_logged(raw: bytes, limits: Limits) -> Entry:
     """A missing `received` is `time`; with neither it is `NOT_RECEIVED`."""
     if len(raw) > limits.request_bytes:
         check_event_size(len(raw), limits)
-    data = as_object(decode_json(raw, limits))
+    data = as_object(decode_json(raw, limits, as_event))
     fields = Fields(data, limits)
     kind = data.get("type")
     if isinstance(kind, str) and kind in _INTERNAL:

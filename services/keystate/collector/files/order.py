@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from keystate.collector.errors import Unreadable, UnreadableFile
-from keystate.collector.events.report import NOT_RECEIVED
+from keystate.collector.events.quick import NOT_RECEIVED
 from keystate.collector.files.lines import FileReader, Line, by_received, is_json_lines
 from keystate.collector.files.source import Source, blocks
 from keystate.messages.limits import KIB, MIB, Limits

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from keystate.collector.errors import Unreadable, UnreadableFile, size
+from keystate.messages.encoding import HALF_EMOJI
 from keystate.messages.limits import KIB, MIB
 
 Progress = Callable[[str, int, int | None], None]
@@ -152,7 +153,7 @@ def as_utf8(raw: bytes) -> bytes:
         return raw
     raw = raw.removeprefix(codecs.BOM_UTF8)
     try:
-        raw.decode()
+        raw.decode(errors=HALF_EMOJI)
     except UnicodeDecodeError:
         if raw.decode(errors="ignore").isascii():
             with suppress(UnicodeDecodeError):

@@ -8,17 +8,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from keystate.collector.errors import Unreadable, UnreadableFile
-from keystate.collector.events.values import check_event_size, encode_json
+from keystate.collector.events.values import as_event, check_event_size, encode_json
 from keystate.collector.events.wire import ALIASES
-from keystate.collector.files.cells import NESTING, TIMES, VALUES, Columns, column_name, decimal_mark
+from keystate.collector.files.cells import NESTING, NUMBERS, TEXTS, TIMES, Columns, column_name, decimal_mark
 from keystate.collector.files.dates import day_comes_first, is_date
 from keystate.collector.files.source import CHUNK, as_utf8
+from keystate.messages.encoding import HALF_EMOJI
 from keystate.messages.limits import Limits
 
 _DELIMITERS = (",", ";", "\t", "|")
 _KNOWN = frozenset({"scope", "run", "state", "value", "time", "received", "type", "agent"})
 _HEADER_WITHIN = 100
-_IDS = frozenset({"scope", "run", "id", "commitment", "effect", "name", "version", "note"})
 _MEANS_TIME = re.compile(r"(?:date|ts|(?:date_?|event_?)?time(?:_?stamp)?)(?:_?\(?utc\)?)?")
 _DAY_COUNT = re.compile(r"[45]\d{4}(?:[.,]\d+)?", re.ASCII)  # From 2009 to 2064.
 
@@ -102,13 +102,13 @@ class Table:
         if b"scope" in row.lower() and [column_name(cell) for cell in cells] == self.header.names:
             return b""
         data = self.columns.data(cells)
-        return encode_json(data) if data else b""
+        return encode_json(as_event(data, self.limits)) if data else b""
 
     def _clock_column(self, name: str, head: bytes) -> str:
         """Were its times skipped like any unknown column, the whole file would happen in one instant."""
         if self.header.fields & {"time", "received"}:
             return "time"
-        known = _IDS | NESTING | TIMES | VALUES
+        known = TEXTS | NESTING | TIMES | NUMBERS
         others = [other for other in self.header.names if ALIASES.get(other, other.partition(".")[0]) not in known]
         suspects = list(filter(_MEANS_TIME.fullmatch, others))
         if len(suspects) == 1:
@@ -147,7 +147,7 @@ def _check(name: str, header: Header) -> None:
 
 def _cells(row: bytes, delimiter: str, strict: bool = False) -> list[str]:
     try:
-        text = as_utf8(row).decode().rstrip("\r\x1a")
+        text = as_utf8(row).decode(errors=HALF_EMOJI).rstrip("\r\x1a")
         if '"' not in text:
             return text.split(delimiter)
         if len(text) > csv.field_size_limit():

@@ -10,11 +10,11 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from keystate.collector.errors import Unreadable
 from keystate.collector.events.translation import Json, TooMany, Translation, decode_foreign
+from keystate.collector.events.wire import TYPES, as_sent
 from keystate.collector.protobuf import keystate_pb2 as pb
 from keystate.messages.limits import Limits
 
 _BYTES_AN_EVENT = 256
-_TYPES = ", ".join(field.name for field in pb.Event.DESCRIPTOR.oneofs_by_name["type"].fields)
 
 
 def translate_events(events: Sequence[pb.Event], limits: Limits) -> list[Translation]:
@@ -31,11 +31,9 @@ def _translate(place: int, event: pb.Event, limits: Limits) -> Translation:
     try:
         kind = event.WhichOneof("type")
         if kind is None:
-            raise Unreadable(f"the event has no type that this server knows. Set one of: {_TYPES}")
+            raise Unreadable(f"the event has no type that this server knows. Set one of: {', '.join(TYPES)}")
         fields = _fields(event, limits)
-        own = fields.pop(kind)
-        if "due_in" in own:
-            own["due"] = own.pop("due_in")
+        own = as_sent(fields.pop(kind), TYPES[kind], str, str)
         return Translation(place, {"type": kind, **fields, **own})
     except Unreadable as error:
         return Translation(place, {"scope": event.scope, "run": event.run}, str(error), _as_text(event))

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from types import MappingProxyType
+from typing import get_args
 
 from keystate.collector.avro.events import decode_avro_event, is_avro
 from keystate.collector.events.body import split_body
 from keystate.collector.events.parse import Unreadable, decode_event, rejection
-from keystate.collector.events.report import quick_reports
+from keystate.collector.events.quick import quick_events
 from keystate.collector.prepare import prepare
 from keystate.messages.events import ControlEvent, Event, GateEvent, ModelEvent, VerdictEvent
 from keystate.messages.log import Entry, Rejection
@@ -22,6 +23,8 @@ from keystate.runtime.cluster.topics.log import place_in
 
 FIRST_SENT = "keystate-first-sent"
 """The header of a message that is sent again. Without it, an old report with no `time` would look fresh."""
+_SOMETIMES_SIGNED = frozenset(get_args(GateEvent | ControlEvent | VerdictEvent))
+"""The types of event that `check_anonymous` may refuse."""
 
 
 class Sorting:
@@ -43,11 +46,11 @@ class Sorting:
     def add(self, messages: Sequence[Message]) -> None:
         # A token that was reported by mistake must reach no record.
         raws = [masked(message.value or b"") for message in messages]
-        for message, raw, report in zip(messages, raws, quick_reports(raws, self._limits), strict=True):
+        for message, raw, report in zip(messages, raws, quick_events(raws, self._limits), strict=True):
             # A time that the sender chose, from before the topic was set up rightly, proves nothing about repeats.
             appended = message.timestamp if message.timestamp_type == APPEND_TIME else 0
             sent = _first_sent(message) if message.headers else message.timestamp
-            if report is not None:
+            if report is not None and type(report) not in _SOMETIMES_SIGNED:
                 self._add_event(report, sent, Origin(message.offset, 0, appended, raw))
             else:
                 self._add_message(raw, message.offset, appended, sent)

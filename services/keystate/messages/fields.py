@@ -55,6 +55,7 @@ def fields_of(message: type[Struct]) -> tuple[Sent, ...]:
 def _field(name: str, hint: Any, default: Any) -> Sent:
     if get_origin(hint) in (Union, UnionType):
         (hint,) = set(get_args(hint)) - {NoneType}
+    sent: Sent
     if get_origin(hint) is Annotated:
         hint, sent = get_args(hint)
     else:

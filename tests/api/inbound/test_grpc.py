@@ -112,7 +112,6 @@ def test_bad_events_are_kept_and_the_good_ones_beside_them_count(server, channel
         "no type": {},
         "'value' is missing": {"state": {"state": "anything"}},
         "nothing set": {"state": {"state": "anything", "value": {}}},
-        "NaN": {"state": {"state": "anything", "value": {"double_value": float("nan")}}},
         "'input': not JSON": {"step": {"name": "n", "input": {"json": "{x"}}},
         "Timestamp": {"start": {}, "time": {"seconds": 1_770_000_000_000}},
         "'passed' is missing": {"verdict": {"judge": "machine"}},

@@ -119,7 +119,6 @@ def changed(**fields):
         (b"\x00\x00\x00\x00\x07rest", "schema registry"),
         (b"Obj\x01", "container file"),
         (changed(confidence=7.0), "confidence"),
-        (changed(value=float("nan")), "NaN|finite|nan"),
         (changed(value=[1])[:-5] + b"\x06[1,\x00", "JSON"),
         (changed(run=""), "run"),
     ],

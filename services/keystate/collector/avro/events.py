@@ -5,7 +5,7 @@ from functools import cache, partial
 from keystate.collector.avro.encoding import HEADER_BYTES, MAGIC, Damaged, Form, reading_forms
 from keystate.collector.avro.schema import Conversion, from_avro
 from keystate.collector.events.parse import Unreadable, parse_event
-from keystate.collector.events.values import check_event_size, decode_json
+from keystate.collector.events.values import as_json, check_event_size, decode_json
 from keystate.collector.events.wire import TYPES, as_sent
 from keystate.messages.events import ControlEvent, Event, GateEvent
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
@@ -50,4 +50,4 @@ def _forms() -> dict[bytes, Form]:
 
 @cache
 def _unwrapping(message: type, limits: Limits) -> Conversion:
-    return from_avro(message, partial(decode_json, limits=limits))
+    return from_avro(message, partial(decode_json, limits=limits, repair=as_json))

@@ -31,7 +31,11 @@ def decode_json(raw: bytes, limits: Limits, repair: Callable[[Any, Limits], Any]
     except RecursionError:
         raise _too_deep(limits) from None
     except (msgspec.DecodeError, UnicodeDecodeError):
-        return (repair or as_json)(_decode_leniently(raw, limits), limits)
+        data = _decode_leniently(raw, limits)
+        if repair is None and isinstance(data, float):
+            # A tool's answer `Infinity` is a text. As null it would count as an empty result.
+            raise Unreadable("not JSON: it is a number that is not finite. Send an object") from None
+        return (repair or as_json)(data, limits)
     if has_many_brackets(raw, limits):
         check_nesting(data, limits)
     return data

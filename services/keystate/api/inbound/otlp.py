@@ -49,7 +49,7 @@ async def export(access: Access, signal: Signal, where: str, body: bytes, scope:
         reading = Reading(
             limits=backend.limits, scope=scope or None, root_ends_run=backend.root_span_ends_run, may_name=may_name
         )
-        return translate_spans(read(body, backend.limits), reading)
+        return translate_spans(read(body, backend.limits), reading).events
 
     rejected = (await take_translated(access, await translated(access, where, body, translate))).rejected
     if not rejected:

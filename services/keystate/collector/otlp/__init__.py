@@ -1,1 +1,1 @@
-"""OpenTelemetry's traces and logs → steps, reports and the ends of runs."""
+"""OpenTelemetry's traces and logs → steps, model calls, reports and the ends of runs."""

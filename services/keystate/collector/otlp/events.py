@@ -1,16 +1,19 @@
 """Which spans become which events, and for which run."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from hashlib import sha256
+from typing import Any, NamedTuple
 
 from keystate.collector.errors import shown
 from keystate.collector.events.fields import LONGEST_ID
-from keystate.collector.events.translation import Json, Translation, given
+from keystate.collector.events.translation import Json, Translation, cut, given
 from keystate.collector.otlp import conventions as c
 from keystate.collector.otlp.spans import Attributes, Broken, Span, SpanEvent
-from keystate.collector.otlp.steps import agent_of, has_failed, is_tool_call, step_of
+from keystate.collector.otlp import calls
+from keystate.collector.otlp.calls import Node
 from keystate.messages.limits import Limits
 
 _TRACE_ID = re.compile(r"(?!0+$)[0-9a-f]{32}")
@@ -31,27 +34,69 @@ class Reading:
     """Whether the sender may speak for an agent. If not, a framework's name for it is dropped, and the step is not."""
 
 
-def translate_spans(spans: Sequence[Span | Broken], reading: Reading) -> list[Translation]:
+class Translated(NamedTuple):
+    events: list[Translation]
     """In order of time, and the ends of runs last: an exporter groups spans by library, and a child can outlast all."""
-    found = [each for place, span in enumerate(spans) for each in _translate(place, span, reading)]
-    return sorted(found, key=lambda each: (each.event.get("type") == "end", each.event.get("time", 0)))
+    counts: Counter[tuple[str, str, str | None]]
+    """How many spans there were of each scope and kind, and for each reason to skip them. None says they were read."""
 
 
-def _translate(place: int, span: Span | Broken, reading: Reading) -> Iterator[Translation]:
-    if isinstance(span, Broken):
-        yield Translation(place, given(scope=reading.scope), span.problem, span.original)
-        return
-    own_id, time = f"{span.trace_id}-{span.span_id}", span.end or None
+def translate_spans(spans: Iterable[Span | Broken], reading: Reading) -> Translated:
+    nodes = [span if isinstance(span, Broken) else _read(span, reading) for span in spans]
+    calls.join(node for node in nodes if isinstance(node, Node))
+    found = Translated([], Counter())
+    for place, node in enumerate(nodes):
+        if isinstance(node, Broken):
+            found.events.append(Translation(place, given(scope=reading.scope), node.problem, node.original))
+            scope, kind, skipped = reading.scope, "unreadable", "rejected"
+        else:
+            events = [*_translate(place, node, reading)]
+            found.events.extend(events)
+            scope, kind = _name_in((node.span.attributes, node.span.resource), c.SCOPE) or reading.scope, node.kind
+            skipped = "rejected" if any(each.problem for each in events) else None if events else node.skipped
+            if node.span.parent_id is None:
+                continue
+        if isinstance(scope, str):
+            found.counts[scope, kind, skipped] += 1
+    found.events.sort(key=lambda each: (each.event.get("type") == "end", each.event.get("time", 0)))
+    return found
+
+
+def _read(span: Span, reading: Reading) -> Node:
+    mcp_steps = any(_flag(said, c.MCP_STEPS) for said in (span.attributes, span.resource))
+    node = calls.read_span(span, reading.limits, mcp_steps=mcp_steps)
+    calls.forget_content(node)
+    return node
+
+
+def _translate(place: int, node: Node, reading: Reading) -> Iterator[Translation]:
+    span, time = node.span, node.span.end or None
     for event in span.events:
-        if event.name == c.EVALUATION_EVENT:
-            yield _evaluation(place, span, event, reading)
-    if is_tool_call(span):
-        agent = agent_of(span)
-        step = given(id=own_id, time=time, agent=agent if agent and reading.may_name(agent) else None)
-        yield _addressed(place, span, step | step_of(span, reading.limits), {}, reading, _bad_id(span))
+        yield _evaluation(place, span, event, reading)
+    own = [node.call | given(id=node.id, time=time)] if node.call and not node.skipped else []
+    for call in (*node.others, *own):
+        agent = _agent_of(span)
+        named = given(agent=agent if agent and reading.may_name(agent) else None)
+        found = _addressed(place, span, call | named, {}, reading, _bad_id(span))
+        # Applications call models outside their agents too, and a Collector may send all their spans.
+        if call["type"] == "step" or "scope" in found.event:
+            yield found
     if _ends_run(span, reading):
-        end = given(type="end", id=f"{own_id}-end", time=time, outcome="failure" if has_failed(span) else "success")
+        outcome = "failure" if node.failed else "success"
+        end = given(type="end", id=f"{span.trace_id}-{span.span_id}-end", time=time, outcome=outcome)
         yield _addressed(place, span, end, {}, reading, _bad_id(span))
+
+
+def _agent_of(span: Span) -> str | None:
+    """Never from a parent span, which may come in any request."""
+    names = (*map(span.attributes.get, c.AGENT_NAMES), *map(span.resource.get, (*c.AGENT_NAMES, c.SERVICE)))
+    name = next((name for name in names if isinstance(name, str) and name), None)
+    return cut(name, LONGEST_ID) if name and not name.startswith("unknown_service") else None
+
+
+def _name_in(places: Iterable[Attributes], key: str) -> Any:
+    values = (each.get(spelt) for each in places for spelt in c.ADDRESS[key])
+    return next((value for value in values if value not in (None, "")), None)
 
 
 def _evaluation(place: int, span: Span, event: SpanEvent, reading: Reading) -> Translation:
@@ -77,8 +122,8 @@ def _addressed(
 ) -> Translation:
     names = {"scope": reading.scope, "run": span.trace_id if _TRACE_ID.fullmatch(span.trace_id) else None}
     for field, key in (("scope", c.SCOPE), ("run", c.RUN), ("agent", c.AGENT)):
-        values = (each.get(spelt) for each in (nearest, span.attributes, span.resource) for spelt in c.ADDRESS[key])
-        name = next((value for value in values if value not in (None, "")), names.get(field))
+        if (name := _name_in((nearest, span.attributes, span.resource), key)) is None:
+            name = names.get(field)
         # Checked here, or one huge attribute of a resource would be copied into the rejection of each of its spans.
         if isinstance(name, list | dict) or (isinstance(name, str) and len(name) > LONGEST_ID):
             problem = problem or f"the {field} is {shown(name)}. Set '{key}' to text of up to {LONGEST_ID} characters"
@@ -93,20 +138,20 @@ def _addressed(
 
 
 def _ends_run(span: Span, reading: Reading) -> bool:
-    if (said := _flag(span.attributes)) is not None:
+    if (said := _flag(span.attributes, c.END)) is not None:
         return said
-    if not span.is_root:
+    if span.parent_id != "":
         return False
-    if (said := _flag(span.resource)) is not None:
+    if (said := _flag(span.resource, c.END)) is not None:
         return said
     # The setting is the whole server's, which also hears traces that were never meant as runs.
     scoped = (key in span.attributes or key in span.resource for key in c.ADDRESS[c.SCOPE])
     return reading.root_ends_run and bool(reading.scope or any(scoped))
 
 
-def _flag(attributes: Attributes) -> bool | None:
+def _flag(attributes: Attributes, key: str) -> bool | None:
     """Attributes from OTEL_RESOURCE_ATTRIBUTES are always text."""
-    said = attributes.get(c.END)
+    said = attributes.get(key)
     return _FLAGS.get(str(said)[:6].lower()) if isinstance(said, str | int) else None
 
 

@@ -11,8 +11,8 @@ from msgspec import Meta, Raw, Struct
 
 from keystate.collector.errors import Unreadable
 from keystate.collector.events.body import split_body
-from keystate.collector.otlp.conventions import READ
-from keystate.collector.otlp.spans import ERROR, OK, Attributes, Broken, Span, SpanEvent, check_count, log_record
+from keystate.collector.otlp.conventions import is_read
+from keystate.collector.otlp.spans import ERROR, OK, SERVER, Attributes, Broken, Span, SpanEvent, check_count, log_record
 from keystate.messages.limits import Limits
 
 Form = TypeVar("Form")
@@ -69,6 +69,8 @@ class _Span(_Described):
     span_id: str | None = None
     parent_span_id: str | None = None
     name: str | None = None
+    kind: int | str | None = None
+    start_time_unix_nano: Nanoseconds | None = None
     end_time_unix_nano: Nanoseconds | None = None
     status: _Status | None = None
     events: list[_Event] | None = None
@@ -82,7 +84,12 @@ class _Log(_Described):
     observed_time_unix_nano: Nanoseconds | None = None
 
 
+class _Named(_Part):
+    name: str | None = None
+
+
 class _Library(_Part):
+    scope: _Named | None = None
     spans: list[Raw] | None = None
     log_records: list[Raw] | None = None
 
@@ -96,7 +103,7 @@ class _Group(_Part):
 def read_traces(body: bytes, limits: Limits) -> list[Span | Broken]:
     """Raises `Unreadable`."""
     found = [
-        (raw, resource)
+        (raw, resource, (library.scope and library.scope.name) or "")
         for group, resource in _groups(body, "resourceSpans", limits)
         for library in group.scope_spans or ()
         for raw in library.spans or ()
@@ -107,7 +114,7 @@ def read_traces(body: bytes, limits: Limits) -> list[Span | Broken]:
 def read_logs(body: bytes, limits: Limits) -> list[Span | Broken]:
     """Raises `Unreadable`."""
     found = [
-        (raw, resource)
+        (raw, resource, "")
         for group, resource in _groups(body, "resourceLogs", limits)
         for library in group.scope_logs or ()
         for raw in library.log_records or ()
@@ -131,25 +138,28 @@ def _groups(body: bytes, key: str, limits: Limits) -> Iterable[tuple[_Group, Att
 
 
 def _read_each(
-    found: list[tuple[Raw, Attributes]], read: Callable[[Raw, Attributes], Span], limits: Limits
+    found: list[tuple[Raw, Attributes, str]], read: Callable[[Raw, Attributes, str], Span], limits: Limits
 ) -> list[Span | Broken]:
     check_count(len(found), limits)
     spans: list[Span | Broken] = []
-    for raw, resource in found:
+    for raw, resource, library in found:
         try:
-            spans.append(read(raw, resource))
+            spans.append(read(raw, resource, library))
         except Unreadable as error:
             spans.append(Broken(bytes(raw), str(error)))
     return spans
 
 
-def _span(raw: Raw, resource: Attributes) -> Span:
+def _span(raw: Raw, resource: Attributes, library: str) -> Span:
     span = _decode(raw, _Span, "the span")
     status = span.status or _Status()
     return Span(
         trace_id=_hex(span.trace_id),
         span_id=_hex(span.span_id),
-        is_root=not _hex(span.parent_span_id).strip("0"),
+        parent_id=_hex(span.parent_span_id),
+        library=library,
+        is_server=span.kind in (SERVER, "SPAN_KIND_SERVER"),
+        start=span.start_time_unix_nano or 0,
         name=span.name or "",
         end=span.end_time_unix_nano or 0,
         status=_STATUS_NAMES[status.code] if isinstance(status.code, str) else status.code or 0,
@@ -163,7 +173,7 @@ def _span(raw: Raw, resource: Attributes) -> Span:
     )
 
 
-def _log(raw: Raw, resource: Attributes) -> Span:
+def _log(raw: Raw, resource: Attributes, _: str) -> Span:
     record = _decode(raw, _Log, "the log record")
     time = record.time_unix_nano or record.observed_time_unix_nano or 0
     event = SpanEvent(name=record.event_name or "", time=time, attributes=_attributes(record))
@@ -194,7 +204,7 @@ def _hex(written: str | None) -> str:
 
 def _attributes(part: _Described) -> Attributes:
     try:
-        return {pair.key: _plain(pair.value) for pair in part.attributes or () if pair.key in READ}
+        return {pair.key: _plain(pair.value) for pair in part.attributes or () if is_read(pair.key)}
     except RecursionError:
         raise Unreadable("an attribute is nested too deeply. Flatten it") from None
 

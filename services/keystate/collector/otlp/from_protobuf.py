@@ -10,8 +10,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
-from keystate.collector.otlp.conventions import READ
-from keystate.collector.otlp.spans import Attributes, Broken, Span, SpanEvent, check_count, log_record
+from keystate.collector.otlp.conventions import is_read
+from keystate.collector.otlp.spans import SERVER, Attributes, Broken, Span, SpanEvent, check_count, log_record
 from keystate.collector.protobuf.parse import parse_message
 from keystate.messages.limits import Limits
 
@@ -29,7 +29,10 @@ def read_traces(body: bytes, limits: Limits) -> list[Span | Broken]:
             Span(
                 trace_id=span.trace_id.hex(),
                 span_id=span.span_id.hex(),
-                is_root=not any(span.parent_span_id),
+                parent_id=span.parent_span_id.hex(),
+                library=library.scope.name,
+                is_server=span.kind == SERVER,
+                start=span.start_time_unix_nano,
                 name=span.name,
                 end=span.end_time_unix_nano,
                 status=span.status.code,
@@ -71,7 +74,7 @@ def _event_name(record: LogRecord) -> str:
 
 
 def _attributes(pairs: Iterable[KeyValue]) -> Attributes:
-    return {pair.key: _plain(pair.value) for pair in pairs if pair.key in READ}
+    return {pair.key: _plain(pair.value) for pair in pairs if is_read(pair.key)}
 
 
 def _plain(value: AnyValue) -> Any:

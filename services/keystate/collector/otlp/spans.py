@@ -10,6 +10,7 @@ from keystate.messages.limits import Limits
 Attributes = dict[str, Any]
 
 OK, ERROR = 1, 2
+SERVER = 2
 _BYTES_A_SPAN = 128
 
 
@@ -24,8 +25,13 @@ class Span(Struct, kw_only=True):
 
     trace_id: str
     span_id: str
-    is_root: bool = False
+    parent_id: str | None = None
+    """Empty for a root. A log record has none."""
+    library: str = ""
+    """The instrumentation that made it."""
     name: str = ""
+    is_server: bool = False
+    start: int = 0
     end: int = 0
     status: int = 0
     message: str = ""
@@ -36,6 +42,12 @@ class Span(Struct, kw_only=True):
     def __post_init__(self) -> None:
         # An overlong id stays invalid, and is not copied whole into each of the span's evaluations.
         self.trace_id, self.span_id = self.trace_id[:40], self.span_id[:40]
+        if self.parent_id:
+            self.parent_id = self.parent_id[:40] if self.parent_id.strip("0") else ""
+
+    def event(self, name: str) -> Attributes:
+        """The attributes of its last event of that name."""
+        return next((event.attributes for event in reversed(self.events) if event.name == name), {})
 
 
 class Broken(NamedTuple):

@@ -14,7 +14,7 @@ from keystate.collector.prepare import prepare
 from keystate.history.view import View
 from keystate.messages.events import Event, GateEvent, ModelEvent
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
-from keystate.messages.log import Rejection
+from keystate.messages.log import Rejection, SpanCounts
 from keystate.messages.records import Record
 from keystate.rules.model import Scope
 from keystate.slo import ObjectiveReport
@@ -41,6 +41,7 @@ class Batch:
     entries: list[Event | Rejection] = field(default_factory=list)
     originals: Sequence[bytes] = ()
     """Each entry as its sender wrote it."""
+    span_counts: Sequence[SpanCounts] = ()
 
     def prepare(self, scopes: Mapping[str, Scope], now: int) -> None:
         """Prices and redacts. The sink calls it, since only that knows the rules under which the batch is logged."""

@@ -46,7 +46,7 @@ SECTIONS = {
         "backtest": "See what new rules would have done.",
         "simulate": "Try rules on made-up agents that react to actions.",
         "tune": "Propose thresholds and hysteresis from outcomes.",
-        "import": "Turn transcripts into events.",
+        "import": "Turn transcripts and traces into events.",
     },
 }
 COMMANDS = {name: (section, text) for section, commands in SECTIONS.items() for name, text in commands.items()}

@@ -9,10 +9,12 @@ from keystate.engine.explain.status import describe
 from keystate.engine.gates.effects import intent_hash
 from keystate.engine.partition import Partition, rules_entry
 from keystate.engine.storage.journal import caught_up
-from keystate.engine.storage.snapshot import RUN, Key, SnapshotError, describes, read_clock, read_rules
+from keystate.engine.storage.snapshot import RUN, SPANS, Key, SnapshotError, describes, read_clock, read_rules
+from keystate.engine.storage.span_counts import read_span_counts
 
 __all__ = [
     "RUN",
+    "SPANS",
     "Key",
     "Partition",
     "Refused",
@@ -25,5 +27,6 @@ __all__ = [
     "objection",
     "read_clock",
     "read_rules",
+    "read_span_counts",
     "rules_entry",
 ]

@@ -18,7 +18,7 @@ from keystate.engine.timers import next_timer
 from keystate.engine.turn import Turn
 from keystate.messages.events import BaseEvent, Event, GateEvent, StateEvent
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
-from keystate.messages.log import Entry, Gap, Rejection, RulesEntry
+from keystate.messages.log import Entry, Gap, Rejection, RulesEntry, SpanCounts
 from keystate.messages.records import Record, RejectedRecord
 from keystate.messages.times import format_time
 from keystate.rules.model import Facts, Scope
@@ -157,6 +157,9 @@ class Partition:
         return run.phase != "unstarted" and (run.unsettled > 0 or event.received <= (run.forget_at or NEVER))
 
     def _apply_own(self, entry: Entry) -> list[Record]:
+        if isinstance(entry, SpanCounts):
+            self._roster.count_spans(entry)
+            return []
         book = self._books.get(entry.scope) if isinstance(entry, RulesEntry) else None
         plan = None
         if isinstance(entry, RulesEntry) and entry.text is not None:

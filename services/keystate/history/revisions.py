@@ -5,12 +5,14 @@ from functools import lru_cache
 
 from msgspec import json, structs
 
+from keystate import engine
 from keystate.history.lists import Scopes
 from keystate.history.rows import RefusedEdit, Revision, ScopeDetail, ScopePage, ScopeRow
 from keystate.rules import RulesError, compile_scope
 from keystate.rules.model import Scope
 
 _LAST_RULES = "FROM revisions WHERE scope = ? AND text IS NOT NULL ORDER BY id DESC LIMIT 1"
+_SPAN_COUNTS = "SELECT value FROM state WHERE scope = ? AND run = '' AND part = ?"
 _HISTORY_SHOWN = 50
 
 
@@ -49,6 +51,7 @@ def _row(db: sqlite3.Connection, scope: str) -> ScopeRow | None:
     if last is None:
         return None
     rules = last_rules(db, scope)
+    spans = db.execute(_SPAN_COUNTS, (scope, engine.SPANS)).fetchone()
     return ScopeRow(
         scope=scope,
         revision=last[2],
@@ -58,6 +61,7 @@ def _row(db: sqlite3.Connection, scope: str) -> ScopeRow | None:
         owner=rules.owner if rules else None,
         runbook=rules.runbook if rules else None,
         dry_run=bool(rules and rules.dry_run),
+        spans=engine.read_span_counts(spans[0]) if spans else [],
     )
 
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from msgspec import UNSET, Struct
 
 from keystate.messages.events import ErrorKind
+from keystate.messages.log import SpanCount
 from keystate.messages.records import EffectStatus, Outcome, Risk
 from keystate.messages.standing import EffectStanding
 
@@ -154,6 +155,8 @@ class ScopeRow(Struct, kw_only=True):
     owner: str | None
     runbook: str | None
     dry_run: bool
+    spans: list[SpanCount]
+    """The OpenTelemetry spans that it has been sent, by kind: first those that were read, then the skipped."""
 
 
 class ScopeDetail(ScopeRow, kw_only=True):

@@ -47,7 +47,22 @@ class Rejection(BaseEntry, tag="rejected", kw_only=True):
     run: str | None = None
 
 
-Entry = Event | RulesEntry | Tick | Mark | Gap | Rejection
+class SpanCount(Struct, kw_only=True, gc=False):
+    kind: str
+    """A convention and its word for the span, such as `OpenInference TOOL`, or else the library that made it."""
+    skipped: str | None
+    """Why they gave no event. Null for spans that were read."""
+    count: int
+
+
+class SpanCounts(BaseEntry, tag="spans", kw_only=True):
+    """What became of a scope's spans in one OTLP request. It causes no record, so exports may leave it out."""
+
+    scope: str
+    counts: list[SpanCount]
+
+
+Entry = Event | RulesEntry | Tick | Mark | Gap | Rejection | SpanCounts
 
 encode_entry = msgspec.json.Encoder().encode
 """The stored form of an entry. It is not the form that senders write, which the collector reads."""

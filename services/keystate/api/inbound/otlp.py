@@ -1,5 +1,6 @@
 """An OTLP export, whichever transport it came by."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
@@ -16,10 +17,12 @@ from keystate.collector.otlp.events import Reading, translate_spans
 from keystate.collector.otlp.spans import Broken, Span
 from keystate.messages.events import StepEvent
 from keystate.messages.limits import Limits
+from keystate.messages.log import SpanCount, SpanCounts
 
 Read = Callable[[bytes, Limits], list[Span | Broken]]
 
 _REASONS_TOLD = 3
+_MOST_KINDS = 1000
 
 
 class Signal(NamedTuple):
@@ -49,9 +52,19 @@ async def export(access: Access, signal: Signal, where: str, body: bytes, scope:
         reading = Reading(
             limits=backend.limits, scope=scope or None, root_ends_run=backend.root_span_ends_run, may_name=may_name
         )
-        return translate_spans(read(body, backend.limits), reading).events
+        found = translate_spans(read(body, backend.limits), reading)
+        for (name, kind, skipped), count in found.counts.most_common(_MOST_KINDS):
+            counts[name].append(SpanCount(kind=kind, skipped=skipped, count=count))
+        return found.events
 
-    rejected = (await take_translated(access, await translated(access, where, body, translate))).rejected
+    counts: dict[str, list[SpanCount]] = defaultdict(list)
+    request = await translated(access, where, body, translate)
+    request.batch.span_counts = [
+        SpanCounts(scope=name, counts=counts[name])
+        for name in counts.keys() & backend.sink.scopes.keys()
+        if caller.scopes is None or name in caller.scopes
+    ]
+    rejected = (await take_translated(access, request)).rejected
     if not rejected:
         return signal.response()
     reasons = list(dict.fromkeys(each.reason for each in rejected))[:_REASONS_TOLD]

@@ -52,7 +52,7 @@ async def translated(
 
 async def take_translated(access: Access, request: Translated, *, wait: bool = False) -> Receipt:
     """`take`, but `rejected` has each place of the request once, with its first reason."""
-    if not request.places:
+    if not request.places and not request.batch.span_counts:
         return Receipt(accepted=0, rejected=[], records=[] if wait else None)
     receipt = await take(access.backend, access.caller, request.batch, wait=wait)
     reasons = {request.places[each.index]: each.reason for each in reversed(receipt.rejected)}

@@ -78,7 +78,7 @@ router = APIRouter(tags=["Other ways in"], route_class=_OtlpRoute)
 
 @router.post("/v1/traces", **_described("resourceSpans", "rejectedSpans", [{"scopeSpans": [{"spans": [_SPAN]}]}]))
 async def export_traces(request: Request, access: MaySend, scope: ScopeParameter = None) -> Response:
-    """OTLP. Tool spans become steps and evaluation results become reports. Other spans are passed over."""
+    """OTLP. Tool spans become steps, model spans model calls, and evaluation results reports. Others are counted."""
     return await _export(request, access, "traces", scope)
 
 

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from keystate.cli.commands.import_otlp import otlp
 from keystate.cli.errors import CannotRun
 from keystate.cli.output.progress import reading
 from keystate.cli.output.terminal import printable
@@ -29,6 +30,9 @@ class Outcome(StrEnum):
 @app.callback()
 def _group() -> None:
     """Turn what other tools wrote into events, as JSON Lines on standard output."""
+
+
+app.command()(otlp)
 
 
 @app.command()

@@ -34,7 +34,7 @@ def of_server(found: Json) -> str:
         if (counts := status["scopes"].get(row["scope"]))
     ]
     table = _table(["scope", "rules", "owner", *_COUNTS], rows)
-    return _page(head, table, _refused(rules["refused"]), _needs(found["needs"]))
+    return _page(head, table, _spans(rules["scopes"]), _refused(rules["refused"]), _needs(found["needs"]))
 
 
 def of_scope(found: Json) -> str:
@@ -56,7 +56,7 @@ def of_scope(found: Json) -> str:
     ]
     table = _table(["run", "status", "risk", "score", "cost", "tokens", "started", "causes"], rows) or ["No runs yet."]
     refused = _refused(edit for edit in rules["refused"] if edit["standing"])
-    return _page(head, refused, _needs(found["needs"]), table + _more(len(rows), runs["total"]))
+    return _page(head, refused, _needs(found["needs"]), table + _more(len(rows), runs["total"]), _spans([rules]))
 
 
 def of_run(run: Json) -> str:
@@ -100,6 +100,15 @@ def _needs(page: Json) -> list[str]:
     ]
     table = _table(["what", "scope", "run", "effect", "since", "owner", "why"], rows)
     return [_line("Waiting for a person", "bold"), *table, *_more(len(rows), page["total"])] if rows else []
+
+
+def _spans(scopes: Sequence[Json]) -> list[str]:
+    rows = [
+        [scope["scope"], row["kind"], f"{row['count']:,}", f"skipped: {row['skipped']}" if row["skipped"] else "read"]
+        for scope in scopes
+        for row in scope.get("spans", ())
+    ]
+    return [_line("OpenTelemetry spans", "bold"), *_table(["scope", "kind", "spans", "result"], rows)] if rows else []
 
 
 def _refused(edits: Iterable[Json]) -> list[str]:

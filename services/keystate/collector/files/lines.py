@@ -15,6 +15,7 @@ from keystate.collector.files.logged import decode_logged
 from keystate.collector.files.scan import COMMENTS, after_comments, split_values
 from keystate.collector.files.source import Source, as_utf8, blocks
 from keystate.collector.files.table import Table, find_header
+from keystate.collector.otlp.spans import is_protobuf
 from keystate.messages.limits import Limits
 from keystate.messages.log import Entry, Rejection
 
@@ -24,6 +25,7 @@ Line = tuple[int, Entry, bytes, str, int]
 by_received = itemgetter(0)
 
 _ARRAY = re.compile(rb"\s*\[\s*(?:[{\]]|$)")
+_OTLP = re.compile(rb'[\s\[]*\{\s*"resource(?:Spans|Logs|Metrics)"')
 _BLANK = b" \t\r\n\x0b\x0c\x00\x1a"
 _CONTROLS = bytes(code for code in range(32) if code not in _BLANK)
 _SHORTEST_EVENT = 16
@@ -68,7 +70,12 @@ class FileReader:
         yield waiting
 
     def _batches(self, doing: str) -> Iterator[list[Line]]:
-        head, chunks = self.source.open(doing)
+        head, chunks = self.source.open(doing, is_protobuf)
+        if is_protobuf(head) or _OTLP.match(after_comments(head)):
+            raise UnreadableFile(
+                f"{self.name}: these are OpenTelemetry traces, not events. "
+                "Convert them first: keystate import otlp FILE --scope NAME | keystate replay - --rules PATH"
+            )
         try:
             if is_json_values(head):
                 yield from self._one_by_one(split_values(chunks, self.limits.request_bytes), None)

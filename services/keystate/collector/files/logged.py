@@ -12,7 +12,7 @@ from keystate.collector.events.values import as_event, check_event_size, decode_
 from keystate.collector.events.wire import as_object, read_event
 from keystate.messages.events import GateEvent, Validation
 from keystate.messages.limits import Limits
-from keystate.messages.log import Entry, Gap, Mark, Rejection, RulesEntry, Tick
+from keystate.messages.log import Entry, Gap, Mark, Rejection, RulesEntry, SpanCount, SpanCounts, Tick
 
 _ADDED_BY_THE_LOG = ("type", "time", "received", "validations", "agent")
 
@@ -79,10 +79,16 @@ def _rejected(fields: Fields) -> Entry:
     )
 
 
+def _spans(fields: Fields) -> Entry:
+    counts = _converted(fields.data, "counts", list[SpanCount])
+    return SpanCounts(scope=fields.name("scope", "the scope's name"), counts=counts)
+
+
 _INTERNAL: Mapping[str, Callable[[Fields], Entry]] = {
     "rules": _rules,
     "tick": lambda fields: Tick(),
     "mark": _mark,
     "gap": _gap,
     "rejected": _rejected,
+    "spans": _spans,
 }

@@ -51,12 +51,16 @@ class Source:
     def rereadable(self) -> bool:
         return str(self.path) != "-" and os.path.isfile(self.path)  # noqa: PTH113 - it never raises.
 
-    def open(self, doing: str = "Reading") -> tuple[bytes, Iterator[bytes]]:
+    def open(
+        self, doing: str = "Reading", is_binary: Callable[[bytes], bool] | None = None
+    ) -> tuple[bytes, Iterator[bytes]]:
         """The start of the text, to tell its format by, and the whole of it.
 
         UTF-16 and UTF-32 become UTF-8. The chunks end in `Unreadable` where a compressed file is cut short.
         """
         head, chunks = _peek(self._stored(doing))
+        if is_binary and is_binary(head):
+            return head, chunks
         for mark, what in _NOT_TEXT.items():
             if head.startswith(mark):
                 raise UnreadableFile(f"{self.name}: this is {what}")

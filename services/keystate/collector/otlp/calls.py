@@ -10,10 +10,11 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from itertools import pairwise
 
-from keystate.collector.events.translation import Json, given
+from keystate.calls import is_interrupt
+from keystate.collector.events.translation import Json, cut, given
 from keystate.collector.otlp import conventions as c
 from keystate.collector.otlp import spanless
-from keystate.collector.otlp.content import has_failed
+from keystate.collector.otlp.content import error_texts, has_failed
 from keystate.collector.otlp.models import model_call_of, response_id
 from keystate.collector.otlp.spans import Span
 from keystate.collector.otlp.tools import step_of
@@ -21,12 +22,13 @@ from keystate.messages.limits import Limits
 
 NO_CALL = "not a tool call or a model call"
 SAME_CALL = "another span has the same call"
-INTERRUPTED = "interrupted: the call counts when it is resumed"
+INTERRUPTED = "the call was interrupted, and counts when it is resumed"
 LEFT_TO_CALLER = f"left to the tool span of the agent that called. If it sends none, set {c.MCP_STEPS}=true"
 
 _WITHOUT_CONTENT = ("mcp-python-sdk", "fastmcp")
 """These record no arguments or results, and put a span of their own between the agent's and the server's."""
 _MOST_BETWEEN = 6
+_LONGEST_KIND = 80
 _MILLISECOND = 1_000_000
 _KEPT = frozenset({*(key for keys in c.ADDRESS.values() for key in keys), c.END, *c.AGENT_NAMES})
 
@@ -55,10 +57,12 @@ class Node:
 def read_span(span: Span, limits: Limits, *, mcp_steps: bool) -> Node:
     kind, role = c.classify(span)
     said = span.attributes
-    node = Node(span, kind, role, f"{span.trace_id}-{span.span_id}", skipped=None if role else NO_CALL)
+    node = Node(
+        span, cut(kind, _LONGEST_KIND), role, f"{span.trace_id}-{span.span_id}", skipped=None if role else NO_CALL
+    )
     node.is_mcp = said.get(c.MCP_METHOD) == "tools/call" or span.library.endswith("instrumentation.mcp")
     node.is_server = (span.is_server and node.is_mcp) or said.get(c.TRACELOOP_KIND) == "server"
-    node.failed = has_failed(span)
+    node.failed = has_failed(span) and not any(map(is_interrupt, error_texts(span)))
     if role == "tool":
         node.call = step_of(span, limits)
         node.skipped = None if node.call else INTERRUPTED
@@ -156,7 +160,7 @@ def _join_models(models: list[Node], trace: dict[str, Node]) -> None:
             inner[outer].append(node)
     call_of: dict[Node, Node] = {}
     for outer in models:
-        if len(found := inner.get(outer, ())) == 1:
+        if len(found := inner[outer]) == 1:
             call_of[outer] = call_of.get(found[0], found[0])
             _absorb(call_of[outer], outer)
         elif found:

@@ -188,6 +188,8 @@ LOGFIRE = Convention(
 """For the OpenAI Agents SDK. Its names are so common that they count only on its own spans."""
 
 _MIXED = (GEN_AI, VERCEL, OPENINFERENCE, OPENLLMETRY, LANGFUSE)
+NAMES = tuple(f"{each.name} " for each in (MCP, *_MIXED, LOGFIRE))
+"""The kind of a span that follows a convention starts with one of these."""
 _KEYS: dict[Field, tuple[str, ...]] = {
     field: tuple(key for each in _MIXED for key in each.fields.get(field, ()))
     for convention in _MIXED

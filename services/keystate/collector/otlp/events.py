@@ -10,16 +10,17 @@ from typing import Any, NamedTuple
 from keystate.collector.errors import shown
 from keystate.collector.events.fields import LONGEST_ID
 from keystate.collector.events.translation import Json, Translation, cut, given
-from keystate.collector.otlp import conventions as c
-from keystate.collector.otlp.spans import Attributes, Broken, Span, SpanEvent
 from keystate.collector.otlp import calls
+from keystate.collector.otlp import conventions as c
 from keystate.collector.otlp.calls import Node
+from keystate.collector.otlp.spans import Attributes, Broken, Span, SpanEvent
 from keystate.messages.limits import Limits
 
 _TRACE_ID = re.compile(r"(?!0+$)[0-9a-f]{32}")
 _SPAN_ID = re.compile(r"(?!0+$)[0-9a-f]{16}")
 _FLAGS = {"true": True, "1": True, "false": False, "0": False}
 _GIVE_A_SCOPE = f"Set the attribute '{c.SCOPE}' on it or its resource, or give 'scope' with the request"
+_GIVE_THE_OPTION = "Give --scope NAME"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,6 +30,10 @@ class Reading:
     limits: Limits
     scope: str | None = None
     """For spans that name none."""
+    replaces_scope: bool = False
+    """Whether `scope` is also for spans that name another."""
+    has_all_spans: bool = False
+    """Whether a parent that is not among them will never come."""
     root_ends_run: bool = False
     may_name: Callable[[str], bool] = lambda _: True
     """Whether the sender may speak for an agent. If not, a framework's name for it is dropped, and the step is not."""
@@ -39,12 +44,14 @@ class Translated(NamedTuple):
     """In order of time, and the ends of runs last: an exporter groups spans by library, and a child can outlast all."""
     counts: Counter[tuple[str, str, str | None]]
     """How many spans there were of each scope and kind, and for each reason to skip them. None says they were read."""
+    nodes: list[Node]
 
 
 def translate_spans(spans: Iterable[Span | Broken], reading: Reading) -> Translated:
     nodes = [span if isinstance(span, Broken) else _read(span, reading) for span in spans]
-    calls.join(node for node in nodes if isinstance(node, Node))
-    found = Translated([], Counter())
+    found = Translated([], Counter(), [node for node in nodes if isinstance(node, Node)])
+    calls.join(found.nodes)
+    skipped: str | None
     for place, node in enumerate(nodes):
         if isinstance(node, Broken):
             found.events.append(Translation(place, given(scope=reading.scope), node.problem, node.original))
@@ -52,7 +59,7 @@ def translate_spans(spans: Iterable[Span | Broken], reading: Reading) -> Transla
         else:
             events = [*_translate(place, node, reading)]
             found.events.extend(events)
-            scope, kind = _name_in((node.span.attributes, node.span.resource), c.SCOPE) or reading.scope, node.kind
+            scope, kind = _scope_of((node.span.attributes, node.span.resource), reading), node.kind
             skipped = "rejected" if any(each.problem for each in events) else None if events else node.skipped
             if node.span.parent_id is None:
                 continue
@@ -62,8 +69,14 @@ def translate_spans(spans: Iterable[Span | Broken], reading: Reading) -> Transla
     return found
 
 
+def address_of(span: Span, reading: Reading) -> Json | None:
+    """Its scope and its run, if it has both."""
+    found = _addressed(0, span, {}, {}, reading, None)
+    return None if found.problem else {name: found.event[name] for name in ("scope", "run")}
+
+
 def _read(span: Span, reading: Reading) -> Node:
-    mcp_steps = any(_flag(said, c.MCP_STEPS) for said in (span.attributes, span.resource))
+    mcp_steps = reading.has_all_spans or any(_flag(said, c.MCP_STEPS) for said in (span.attributes, span.resource))
     node = calls.read_span(span, reading.limits, mcp_steps=mcp_steps)
     calls.forget_content(node)
     return node
@@ -79,7 +92,7 @@ def _translate(place: int, node: Node, reading: Reading) -> Iterator[Translation
         named = given(agent=agent if agent and reading.may_name(agent) else None)
         found = _addressed(place, span, call | named, {}, reading, _bad_id(span))
         # Applications call models outside their agents too, and a Collector may send all their spans.
-        if call["type"] == "step" or "scope" in found.event:
+        if call["type"] == "step" or "scope" in found.event or reading.has_all_spans:
             yield found
     if _ends_run(span, reading):
         outcome = "failure" if node.failed else "success"
@@ -92,6 +105,11 @@ def _agent_of(span: Span) -> str | None:
     names = (*map(span.attributes.get, c.AGENT_NAMES), *map(span.resource.get, (*c.AGENT_NAMES, c.SERVICE)))
     name = next((name for name in names if isinstance(name, str) and name), None)
     return cut(name, LONGEST_ID) if name and not name.startswith("unknown_service") else None
+
+
+def _scope_of(places: Iterable[Attributes], reading: Reading) -> Any:
+    named = None if reading.replaces_scope else _name_in(places, c.SCOPE)
+    return reading.scope if named is None else named
 
 
 def _name_in(places: Iterable[Attributes], key: str) -> Any:
@@ -120,18 +138,19 @@ def _evaluation(place: int, span: Span, event: SpanEvent, reading: Reading) -> T
 def _addressed(
     place: int, span: Span, event: Json, nearest: Attributes, reading: Reading, problem: str | None
 ) -> Translation:
-    names = {"scope": reading.scope, "run": span.trace_id if _TRACE_ID.fullmatch(span.trace_id) else None}
+    places = (nearest, span.attributes, span.resource)
+    names = {"scope": _scope_of(places, reading), "run": _name_in(places, c.RUN), "agent": _name_in(places, c.AGENT)}
+    if names["run"] is None and _TRACE_ID.fullmatch(span.trace_id):
+        names["run"] = span.trace_id
     for field, key in (("scope", c.SCOPE), ("run", c.RUN), ("agent", c.AGENT)):
-        if (name := _name_in((nearest, span.attributes, span.resource), key)) is None:
-            name = names.get(field)
+        name = names[field]
         # Checked here, or one huge attribute of a resource would be copied into the rejection of each of its spans.
         if isinstance(name, list | dict) or (isinstance(name, str) and len(name) > LONGEST_ID):
             problem = problem or f"the {field} is {shown(name)}. Set '{key}' to text of up to {LONGEST_ID} characters"
-            name = None
-        names[field] = name
+            names[field] = None
     what = f"the span {shown(span.name)}" if span.name else "the span or log record"
     if names["scope"] is None:
-        problem = problem or f"{what} names no scope. {_GIVE_A_SCOPE}"
+        problem = problem or f"{what} names no scope. {_GIVE_THE_OPTION if reading.has_all_spans else _GIVE_A_SCOPE}"
     if names["run"] is None:
         problem = problem or f"{what} names no run, and is in no trace. Set the attribute '{c.RUN}'"
     return Translation(place, event | given(**names), problem)

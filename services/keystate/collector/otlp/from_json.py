@@ -12,7 +12,17 @@ from msgspec import Meta, Raw, Struct
 from keystate.collector.errors import Unreadable
 from keystate.collector.events.body import split_body
 from keystate.collector.otlp.conventions import is_read
-from keystate.collector.otlp.spans import ERROR, OK, SERVER, Attributes, Broken, Span, SpanEvent, check_count, log_record
+from keystate.collector.otlp.spans import (
+    ERROR,
+    OK,
+    SERVER,
+    Attributes,
+    Broken,
+    Span,
+    SpanEvent,
+    check_count,
+    log_record,
+)
 from keystate.messages.limits import Limits
 
 Form = TypeVar("Form")

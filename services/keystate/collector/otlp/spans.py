@@ -66,3 +66,8 @@ def log_record(trace_id: str, span_id: str, event: SpanEvent, resource: Attribut
 def check_count(count: int, limits: Limits) -> None:
     if count > (most := max(limits.request_bytes // _BYTES_A_SPAN, 1000)):
         raise TooMany(f"the request has over {most:,} spans or log records. Send smaller batches")
+
+
+def is_protobuf(head: bytes) -> bool:
+    """It starts with a field's tag or, in a Collector's file, a length. It has the tags of a span and of its id."""
+    return (head[:1] == b"\n" or (head[:1] < b"\x08" and head[4:5] == b"\n")) and b"\x12" in head and b"\n\x10" in head

@@ -8,13 +8,13 @@ from keystate.engine.admission import Refused
 from keystate.engine.clock import Sight
 from keystate.engine.plan import Plan
 from keystate.engine.run import Run
-from keystate.engine.storage import snapshot
+from keystate.engine.storage import snapshot, span_counts
 from keystate.engine.storage.ended_runs import Ended, Remembered
 from keystate.engine.storage.journal import Journal, Report
 from keystate.engine.storage.slots import NEVER, Book, Slot
-from keystate.engine.storage.snapshot import CLOCK, DELETED, ENDED, JOURNAL, RULES, RUN, Key, SnapshotError
+from keystate.engine.storage.snapshot import CLOCK, DELETED, ENDED, JOURNAL, RULES, RUN, SPANS, Key, SnapshotError
 from keystate.messages.limits import Limits
-from keystate.messages.log import RulesEntry
+from keystate.messages.log import RulesEntry, SpanCount, SpanCounts
 from keystate.rules import RulesError, compile_scope
 from keystate.rules.model import Scope
 
@@ -28,6 +28,7 @@ class Roster:
         self.books: dict[str, Book] = {}
         self.remembered = Remembered()
         self.unsaved: dict[tuple[str, str, str], None] | None = {} if keep_changes else None
+        self._span_counts: dict[str, list[SpanCount]] = {}
         self._numbers = count()
         self._journal = Journal()
         self._journalling = journal
@@ -70,6 +71,11 @@ class Roster:
     def sweep(self, now: int) -> None:
         for scope, name in self.remembered.sweep(now):
             self.touch(scope, name, [ENDED])
+
+    def count_spans(self, entry: SpanCounts) -> None:
+        if entry.scope in self.books:
+            self._span_counts[entry.scope] = span_counts.added(self._span_counts.get(entry.scope, []), entry)
+            self.touch(entry.scope, "", [SPANS])
 
     def touch(self, scope: str, run: str, parts: Iterable[str]) -> None:
         if self.unsaved is not None:
@@ -122,6 +128,8 @@ class Roster:
             return None if ended is None else snapshot.dump(ended)
         if part == RULES:
             return snapshot.dump(book.entry)
+        if part == SPANS:
+            return snapshot.dump(self._span_counts[scope])
         if part == DELETED:
             return snapshot.dump(True) if book.deleted else None
         return snapshot.dump_part(slot.ledger, part) if slot and slot.ledger else None
@@ -140,6 +148,8 @@ class Roster:
                 self.sight = snapshot.load(value, Sight)
             elif part == RULES:
                 self.books[scope] = self._restore_book(snapshot.read_rules(value))
+            elif part == SPANS:
+                self._span_counts[scope] = span_counts.read_span_counts(value)
             elif part == DELETED:
                 deleted.append(scope)
             elif part.startswith(JOURNAL):

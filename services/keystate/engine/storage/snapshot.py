@@ -17,6 +17,7 @@ VERSION = 1
 
 # The parts of the partition itself, whose keys have no run.
 CLOCK, RULES, DELETED, JOURNAL = "clock", "rules", "deleted", "journal/"
+SPANS = "spans"
 # The parts of a run, beside those of its ledger.
 RUN, ENDED = "run", "ended"
 

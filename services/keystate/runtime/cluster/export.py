@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from operator import attrgetter
 
-from keystate.messages.log import Entry, Gap, Mark, RulesEntry, Tick
+from keystate.messages.log import Entry, Gap, Mark, RulesEntry, SpanCounts, Tick
 from keystate.messages.records import BlindRecord, ClearedRecord, Record
 from keystate.messages.times import parse_time
 from keystate.runtime.cluster.client.connection import PASSING, PATIENCE, Kafka, Place, connect
@@ -121,7 +121,7 @@ def _as_one_log(
                 first.received, rules[first.scope] = entry.received, (first.text, first.patterns)
                 yield first
         clock = entry.received
-        if isinstance(entry, Tick | Mark):
+        if isinstance(entry, Tick | Mark | SpanCounts):
             continue
         yield from _gaps_before(clock, outages, grace)
         if isinstance(entry, RulesEntry):

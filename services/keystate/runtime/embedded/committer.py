@@ -141,6 +141,8 @@ class Committer:
                 rejection = batch.entries[index] = batch.rejection(index, str(refusal), entry)
                 rejection.received = received
                 caused += apply(rejection)
+        for counts in batch.span_counts:
+            apply(counts)
         commit.entries += batch.entries
         commit.records += caused
         return caused

@@ -65,6 +65,9 @@ class KafkaSink:
                 answer = expected.enter_context(self._feed.answers.expect())
                 parcel.receipt = answer.id
                 answers.append((parcel, answer))
+            for counts in batch.span_counts:
+                if self._feed.rules.opened[number := partition_of(counts.scope, "", self._partitions)]:
+                    parcels.setdefault(number, []).append(Parcel(partitions=self._partitions, entries=[counts]))
             await self._append(parcels)
             return await self._records(answers) if wait else ()
 

@@ -1,13 +1,15 @@
-// One scope's rules: the text of each revision, what it changed, and the edits that were refused.
+// One scope's rules: the text of each revision, what it changed, and the edits that were refused. And its spans.
 
 import { diffArrays } from "../../vendor/jsdiff/diff/array.js";
 import { get, scopePath } from "../core/api.js";
+import { capital, number } from "../core/format.js";
 import { html, useMemo } from "../core/html.js";
 import { usePoll } from "../core/poll.js";
 import { linkWith } from "../core/routes.js";
-import { Card, Empty, Freshness, Notice, Pending, useTitle } from "../parts/layout.js";
+import { Card, Empty, Freshness, Notice, Pending, Table, useTitle } from "../parts/layout.js";
+import { Status } from "../parts/status.js";
 import { Moment } from "../parts/time.js";
-import { Runbook } from "../parts/value.js";
+import { Id, Runbook } from "../parts/value.js";
 import { RefusedEdit, RulesStatus } from "./rules.js";
 
 const CONTEXT = 3;
@@ -30,7 +32,7 @@ export function ScopePage({ scope, query }) {
   `;
 }
 
-function Revisions({ rules: { history, refused, patterns, deleted }, query }) {
+function Revisions({ rules: { history, refused, patterns, deleted, spans }, query }) {
   // A revert gives a revision its old name again, so the history links by time.
   const found = history.findIndex(({ time, revision }) => (query.at ? time === query.at : revision === query.revision));
   const index = Math.max(0, found);
@@ -73,6 +75,7 @@ function Revisions({ rules: { history, refused, patterns, deleted }, query }) {
         `,
           )
         }
+        ${spans.length > 0 && html`<${Spans} spans=${spans} />`}
         ${edits(false)}
       </div>
       <${Card} title="History">
@@ -89,6 +92,26 @@ function Revisions({ rules: { history, refused, patterns, deleted }, query }) {
         </ol>
       <//>
     </div>
+  `;
+}
+
+function Spans({ spans }) {
+  const total = (rows) => number(rows.reduce((sum, { count }) => sum + count, 0));
+  const [read, others] = [spans.filter(({ skipped }) => !skipped), spans.filter(({ skipped }) => skipped)];
+  const row = ({ kind, skipped, count }) => html`
+    <tr key="${kind} ${skipped}">
+      <th scope="row"><${Id} of=${kind} /></th>
+      <td data-name="Spans">${number(count)}</td>
+      <td>
+        <${Status} of=${skipped ? "skipped" : "done"} label=${skipped ? "skipped" : "read"} />
+        ${skipped && html`<small>${capital(skipped)}</small>`}
+      </td>
+    </tr>
+  `;
+  return html`
+    <${Card} title="OpenTelemetry spans" aside="${total(read)} read, ${total(others)} skipped">
+      <${Table} columns=${["kind", "spans", "result"]}>${spans.map(row)}<//>
+    <//>
   `;
 }
 

@@ -10,7 +10,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from keystate.collector.otlp import from_json, from_protobuf
 from keystate.collector.otlp.events import Reading, translate_spans
-from keystate.messages.events import EndEvent, StepError, StepEvent
+from keystate.messages.events import EndEvent, ModelEvent, StepError, StepEvent
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
 from tests.api.inbound.senders import TOOL, attributes, shared, span, traces
 
@@ -19,7 +19,9 @@ ARGUMENTS, RESULT = "gen_ai.tool.call.arguments", "gen_ai.tool.call.result"
 
 def read(body, reader=from_json, limits=DEFAULT_LIMITS, scope="desk", **reading):
     spans = reader.read_traces(body, limits)
-    return [each.entry("", limits) for each in translate_spans(spans, Reading(limits=limits, scope=scope, **reading))]
+    return [
+        each.entry("", limits) for each in translate_spans(spans, Reading(limits=limits, scope=scope, **reading)).events
+    ]
 
 
 def events(*spans, resource=None, **reading):
@@ -67,29 +69,33 @@ def test_each_convention_gives_the_same_step(said):
 
 
 @pytest.mark.parametrize(
-    ("dump", "steps"),
+    ("dump", "tokens", "steps"),
     [
         (
             "otel_genai_convention",
+            [80, 120],
             [
                 ("get_weather", {"location": "Paris"}, "rainy, 57°F", None),
                 ("get_weather", {"location": "London"}, UNSET, StepError(kind="timeout", message="TimeoutError")),
             ],
         ),
-        ("pydantic_ai_live", [("get_weather", {"city": "Seattle"}, "62°F, cloudy with light rain", None)]),
-        ("adk_live", [("calculator", {"expression": "15 * 37"}, {"result": "555"}, None)]),
+        ("pydantic_ai_live", [588, 663], [("get_weather", {"city": "Seattle"}, "62°F, cloudy with light rain", None)]),
+        ("adk_live", [157, 222], [("calculator", {"expression": "15 * 37"}, 555, None)]),
     ],
 )
-def test_spans_of_real_frameworks(dump, steps):
+def test_spans_of_real_frameworks(dump, tokens, steps):
     spans = [
         span(flat["attributes"], flat["trace_id"], name=flat["name"], endTimeUnixNano=flat["end_time"])
+        | {"spanId": flat["span_id"], "parentSpanId": flat["parent_span_id"] or ""}
         | {"status": {"code": f"STATUS_CODE_{flat['status']['code']}"}}
         for flat in json.loads(shared(f"otlp/{dump}_spans.json").read_bytes())
     ]
-    assert [(step.name, step.input, step.output, step.error) for step in events(*spans)] == steps
+    found = events(*spans)
+    assert [(each.name, each.input, each.output, each.error) for each in found if type(each) is StepEvent] == steps
+    assert [each.input_tokens for each in found if type(each) is ModelEvent] == tokens
 
 
-def test_other_spans_give_nothing():
+def test_spans_of_no_tool_and_no_scope_give_nothing():
     chat = span({"gen_ai.operation.name": "chat", "gen_ai.tool.name": "search"})
     merged = span(TOOL | {"gen_ai.tool.name": "(merged tools)"})
     assert events(chat, merged, span({}, parentSpanId=""), span({"openinference.span.kind": "LLM"}), scope=None) == []
@@ -133,7 +139,7 @@ def test_content_that_an_event_cannot_hold_stays_text():
         span(TOOL | {ARGUMENTS: deep, RESULT: cut_short}),
         span() | {"attributes": [*attributes(TOOL), {"key": RESULT, "value": {"doubleValue": "Infinity"}}]},
     )
-    assert (first.input, first.output, second.output) == (deep, cut_short, "Infinity")
+    assert (first.input, first.output, second.output) == (deep, cut_short, None)
 
 
 def test_half_an_emoji_does_not_cost_the_span():

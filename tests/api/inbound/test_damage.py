@@ -57,7 +57,7 @@ def outcomes(bodies, translate):
 @pytest.mark.parametrize(
     ("good", "translate"),
     [
-        (OTLP, lambda body: translate_spans(from_json.read_traces(body, LIMITS), Reading(limits=LIMITS))),
+        (OTLP, lambda body: translate_spans(from_json.read_traces(body, LIMITS), Reading(limits=LIMITS)).events),
         (ENVELOPE | {"data": {"labels": {}}}, lambda body: translate_structured(body, LIMITS)),
         (
             ENVELOPE | {"keystatestate": "x", "data_base64": "MQ==", "datacontenttype": "text/plain"},

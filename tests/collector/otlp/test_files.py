@@ -92,5 +92,5 @@ def test_a_reader_of_events_points_to_the_import(tmp_path, content):
 
 def test_real_requests_of_crewai():
     found = import_spans([shared("otlp/crewai-requests.jsonl.gz")], "desk", "success", None)
-    assert (found.problems, sum(type(each) is StepEvent for each in found.events)) == ([], 229)
-    assert sum(type(each) is EndEvent and each.outcome == "failure" for each in found.events) == 10
+    assert (found.problems, sum(type(each) is StepEvent for each in found.events)) == ([], 41)
+    assert sum(type(each) is EndEvent and each.outcome == "failure" for each in found.events) == 1

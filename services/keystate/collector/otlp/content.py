@@ -1,5 +1,6 @@
 """What the spans of tools and of models have in common: their errors, and content that may be withheld or too large."""
 
+import json
 from hashlib import sha256
 from typing import Any
 
@@ -59,7 +60,8 @@ def fitted(value: Any, limits: Limits) -> Any:
     try:
         value = as_json(value, limits, depth=2)
     except Unreadable:
-        value = _canonical(value).decode()  # Too deep for an event. As text it can still be compared.
+        # Too deep for an event. As text it can still be compared.
+        value = json.dumps(value, ensure_ascii=False, sort_keys=True)
     text = _canonical(value)
     if len(text) <= min(limits.value_bytes, limits.event_bytes // 4):
         return value

@@ -4,8 +4,7 @@ import math
 import re
 from typing import Any
 
-from keystate.calls import read_usage
-from keystate.calls.text import from_json
+from keystate.calls import from_json, read_usage
 from keystate.collector.events.fields import LONGEST_ID
 from keystate.collector.events.translation import Json, cut, given
 from keystate.collector.otlp import conventions as c

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 from msgspec import UNSET
 
-from keystate.calls import read_input, read_result
-from keystate.calls.text import from_json
+from keystate.calls import from_json, read_input, read_result
 from keystate.collector.events.fields import LONGEST_ID
 from keystate.collector.events.translation import Json, cut
 from keystate.collector.otlp import conventions as c

@@ -4,8 +4,7 @@ from typing import Any
 
 from msgspec import UNSET
 
-from keystate.calls import Result, is_interrupt, read_function_response, read_input, read_result
-from keystate.calls.text import from_json
+from keystate.calls import Result, from_json, is_interrupt, read_function_response, read_input, read_result
 from keystate.collector.events.fields import LONGEST_ID
 from keystate.collector.events.translation import Json, cut, given
 from keystate.collector.otlp import conventions as c
@@ -23,11 +22,12 @@ def step_of(span: Span, limits: Limits) -> Json | None:
     arguments, returned = _content(span)
     failed = has_failed(span) or has_raised(span, has_result=returned is not UNSET)
     result = _result(span, returned, failed=False)
-    step = given(type="step", name=cut(_name(span), LONGEST_ID) or None)
+    name = _name(span)
+    step = given(type="step", name=cut(name, LONGEST_ID) or None)
     if arguments is not UNSET:
-        step["input"] = fitted(read_input(arguments), limits)
+        step["input"] = fitted(read_input(arguments, tool=name), limits)
     if interrupt := _interrupt(span):
-        return step if any(name in interrupt for name in _NEVER_RESUMED) else None
+        return step if any(each in interrupt for each in _NEVER_RESUMED) else None
     if result.interrupted or _is_paused_by_strands(span, failed):
         return None
     if failed:

@@ -27,12 +27,12 @@ policies:
 def test_the_visible_patterns_are_the_built_in_ones():
     visible = (ROOT / "rules/patterns").glob("*.yaml")
     assert {path.stem: path.read_text() for path in visible} == built_in_patterns()
-    assert len(built_in_patterns()) == 5
+    assert len(built_in_patterns()) == 6
 
 
 @pytest.mark.parametrize("name", built_in_patterns())
 def test_a_built_in_pattern_loads_without_warnings(name):
-    arguments = "{voters: [a, b, c]}" if name == "consensus" else "{}"
+    arguments = {"consensus": "{voters: [a, b, c]}", "spend_limit": "{cost: 2}"}.get(name, "{}")
     assert problems(f"deadline: 1h\nuse: [{{pattern: {name}, with: {arguments}}}]") == []
 
 
@@ -64,6 +64,7 @@ def test_a_scope_carries_its_patterns_with_it(tmp_path):
     ("use", "pattern", "expected"),
     [
         ("[mien]", MINE, "1:7: no pattern named 'mien', built in or under patterns/. Did you mean 'mine'?"),
+        ("[spend_limit]", MINE, "1:7: the pattern needs one of cost, tokens, model_calls"),
         ("[mine]", MINE, "1:7: the pattern needs 'state' (The state to add)"),
         ("[{pattern: mine, with: {state: a, lest: 1}}]", MINE, "1:40: the pattern has no parameter 'lest'"),
         ("[{pattern: mine, with: {state: a, agents: {b: 1}}}]", MINE, "1:48: a text is needed here"),
@@ -93,8 +94,27 @@ def test_a_pattern_cannot_blow_up_a_scope():
 
 TIMELINES = {
     "loop_detection": """
-      - {at: 0s, type: step, name: search, input: q, repeat: 2, every: 1s}
-      - {at: 2m, expect: {actions: [loop_retry, loop_retry, loop_escalate], run: paused}}
+      - {at: 0s, type: step, name: search, input: q, repeat: 6, every: 1s}
+      - {at: 2m, expect: {actions: [loop_retry, loop_escalate], run: paused}}
+    """,
+    "{pattern: empty_results, with: {tools: search, limit: 2}}": """
+      - {at: 0s, type: step, name: shell, output: '', repeat: 3, every: 1s}
+      - {at: 5s, type: step, name: search, output: []}
+      - {at: 6s, expect: {actions: [empty_retry]}}
+      - {at: 7s, type: step, name: search, output: []}
+      - {at: 8s, expect: {actions: [empty_escalate]}}
+    """,
+    "{pattern: spend_limit, with: {cost: 1, model_calls: 50}}": """
+      - {at: 0s, type: model, cost: 0.1, repeat: 7, every: 1s}
+      - {at: 10s, expect: {actions: []}}
+      - {at: 11s, type: step, name: search, cost: 0.1}
+      - {at: 12s, expect: {actions: [spend_downgrade], run: live}}
+      - {at: 13s, type: model, cost: 0.2}
+      - {at: 14s, expect: {actions: [spend_escalate], run: paused}}
+    """,
+    "{pattern: spend_limit, with: {tokens: 1000, escalate: alert}}": """
+      - {at: 0s, type: model, model: home-made, input_tokens: 900, output_tokens: 100}
+      - {at: 1s, expect: {actions: [spend_downgrade, spend_escalate], run: live}}
     """,
     "empty_results": """
       - {at: 0s, type: step, name: search, output: []}

@@ -1,7 +1,7 @@
 """One turn of a run: an event, its timers or new rules, and then the evaluation that follows each."""
 
 from keystate.engine import lifecycle
-from keystate.engine.calls import steps
+from keystate.engine.calls import loops, models, steps
 from keystate.engine.gates import answers, commitments, effects
 from keystate.engine.policies import firing, triggers
 from keystate.engine.states import aggregator, evaluator, stages
@@ -89,8 +89,12 @@ def _hear_report(turn: Turn, event: e.StateEvent) -> None:
         _weigh(turn, size)
     elif evaluator.reporter(spec, event) != data.agent or event.state in turn.plan.observed:
         _note_growth(turn)
-    if evaluator.report(turn, spec, data, event, time):
-        if not turn.records:  # Or else the run has only just started.
+    was_stuck = run.loop is not None and run.loop.stuck
+    if run.loop is not None:
+        loops.note_work(turn, [event.state, event.value])
+    ended_loop = was_stuck and run.loop is not None and not run.loop.stuck
+    if evaluator.report(turn, spec, data, event, time) or ended_loop:
+        if not turn.records and not ended_loop:  # Or else the run has only just started.
             turn.only_report = event.state
         evaluate(turn)
 
@@ -99,6 +103,8 @@ def _dispatch(turn: Turn, event: e.Event) -> None:
     match event:
         case e.StepEvent():
             steps.count(turn, event)
+        case e.ModelEvent():
+            models.count(turn, event)
         case e.StartEvent():
             lifecycle.pin(turn, event)
         case e.StageEvent():

@@ -7,13 +7,30 @@ from typing import Any
 
 from msgspec import Struct
 
+from keystate.engine.explain.calls import stuck_reason
 from keystate.engine.run import LEVELS, UNHEALTHY, StateData
 from keystate.engine.storage.ledger import VOID
 from keystate.engine.turn import Turn
 from keystate.messages.records import Risk, Status
 from keystate.rules.model import Scope, Stage
 
-COUNTERS = ("steps", "cost", "errors", "repeats", "empties", "overdue", "partial", "denials", "unsettled")
+COUNTERS = (
+    "steps",
+    "cost",
+    "errors",
+    "repeats",
+    "empties",
+    "overdue",
+    "partial",
+    "denials",
+    "unsettled",
+    "model_calls",
+    "model_errors",
+    "input_tokens",
+    "output_tokens",
+    "tokens",
+    "unpriced",
+)
 _FEWEST_FOR_A_TREND = 3
 
 
@@ -38,6 +55,8 @@ class RunFacts(Struct, gc=False):
         if member == "score":
             return self.state_score(state)
         if member == "blocked":
+            if self.turn.run.states[state].blocked_until is not None and self.status(state) in UNHEALTHY:
+                return True
             return any(self.status(above) in UNHEALTHY for above in self.turn.plan.scope.states[state].upstream)
         status = self.status(state)
         if member == "status":
@@ -70,6 +89,16 @@ class RunFacts(Struct, gc=False):
                 return turn.run.slack(turn.now, turn.plan.scope.deadline)
             case "overdue" | "partial":
                 return sum(commitment.status == member for commitment in turn.run.commitments.values())
+            case "tokens":
+                return turn.run.input_tokens + turn.run.output_tokens
+            case "stuck":
+                return turn.run.loop is not None and turn.run.loop.stuck
+            case "stuck_calls":
+                return turn.run.loop.repeats if turn.run.loop and turn.run.loop.stuck else 0
+            case "stuck_reason":
+                return stuck_reason(turn.run)
+            case "empties_by_tool":
+                return turn.run.empties_by_tool or {}
             case "effects":
                 return [
                     {"name": effect.name, "status": effect.status, "intent": effect.intent}
@@ -80,7 +109,21 @@ class RunFacts(Struct, gc=False):
 
     def step(self, member: str) -> Any:
         step = self.turn.run.step
-        return None if step is None else step[member]
+        return None if step is None else step.get(member)
+
+    def model(self, member: str) -> Any:
+        model = self.turn.run.model
+        return None if model is None else model[member]
+
+    def read(self, name: str, member: str) -> Any:
+        """One of an expression's `reads`."""
+        scope = self.turn.plan.scope
+        if name in ("invariants", "labels"):
+            whole = self.invariants() if name == "invariants" else self.labels()
+            return whole.get(member) if member else whole
+        if name in scope.states or name in scope.stages:
+            return self.state(name, member) if name in scope.states else self.stage(name, member)
+        return {"run": self.run, "step": self.step, "model": self.model}[name](member)
 
     def invariants(self) -> Mapping[str, Any]:
         return self.turn.run.invariants

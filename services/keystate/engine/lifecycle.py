@@ -126,6 +126,8 @@ def _resume(turn: Turn, event: ControlEvent) -> None:
     run = turn.run
     run.paused_for += turn.now - (run.paused_at or 0)
     run.paused_at = run.claimed_by = None
+    if run.loop and run.loop.stuck:
+        run.loop.resumed_at = run.loop.repeats
     turn.records.append(RunRecord(status="resumed", agent=event.agent, note=event.note))
     _tell_agents(turn, event)
     actions.clear(turn, "still_paused", "", "resumed")
@@ -152,6 +154,6 @@ def _close_all(turn: Turn) -> None:
 def _drop_judgement(run: Run) -> None:
     """Only effects outlive a run's judgement, so the rest need not be kept."""
     run.states, run.stages, run.policies, run.agents, run.commitments = {}, {}, {}, {}, {}
-    run.causes, run.recent, run.tried = [], (), ()
-    run.shown = run.step = run.paused_at = None
+    run.causes, run.recent, run.tried, run.calls = [], (), (), ()
+    run.shown = run.step = run.model = run.loop = run.empties_by_tool = run.paused_at = None
     run.deferred = False

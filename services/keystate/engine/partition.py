@@ -9,11 +9,12 @@ from keystate.engine.clock import Watch
 from keystate.engine.facts import RunFacts
 from keystate.engine.gates import answers
 from keystate.engine.plan import Plan
+from keystate.engine.policies.actions import unpriced_alert
 from keystate.engine.storage.journal import Report
 from keystate.engine.storage.ledger import id_hash
 from keystate.engine.storage.run_table import Roster
 from keystate.engine.storage.slots import NEVER, Book, Slot
-from keystate.engine.storage.snapshot import DELETED, RULES, Key, dump
+from keystate.engine.storage.snapshot import DELETED, RULES, UNPRICED, Key, dump
 from keystate.engine.timers import next_timer
 from keystate.engine.turn import Turn
 from keystate.messages.events import BaseEvent, Event, GateEvent, StateEvent
@@ -22,6 +23,8 @@ from keystate.messages.log import Entry, Gap, Rejection, RulesEntry, SpanCounts
 from keystate.messages.records import Record, RejectedRecord
 from keystate.messages.times import format_time
 from keystate.rules.model import Facts, Scope
+
+_MOST_UNPRICED = 100
 
 
 def rules_entry(scope: Scope, received: int) -> RulesEntry:
@@ -132,7 +135,7 @@ class Partition:
         if book is None or not sight.clock <= now <= (self._alarm if self._watch is None else self._seeing_until):
             return False
         spec, slot = book.plan.steady.get(event.state), book.slots.get(event.run)
-        if spec is None or slot is None or slot.wake_at < now or (run := slot.run).phase != "live":
+        if spec is None or slot is None or slot.wake_at < now or (run := slot.run).phase != "live" or run.loop:
             return False
         if event.time is None or event.time > now:
             event.time = now
@@ -256,7 +259,18 @@ class Partition:
             turn.seal()
         except Exception as error:  # noqa: BLE001
             _quarantine(turn, error, unanswered=event)
-        return self._finish(book, slot, turn)
+        records = self._finish(book, slot, turn)
+        model = turn.unpriced
+        if (
+            model is not None
+            and book.plan.reads_cost
+            and model not in book.unpriced
+            and len(book.unpriced) < _MOST_UNPRICED
+        ):
+            book.unpriced.append(model)
+            self._roster.touch(event.scope, "", [UNPRICED])
+            records.append(unpriced_alert(book.plan.scope, model, turn.now))
+        return records
 
     def _fire(self, book: Book, slot: Slot, due: int) -> list[Record]:
         turn = Turn(book.plan, slot.name, slot.run, slot.ledger, due, due)

@@ -7,6 +7,7 @@ from keystate.messages.limits import Limits
 from keystate.rules.model import Expression, Policy, Scope, Stage, State
 
 _READING_MEMBERS = ("value", "confidence", "forecast")
+_LOOP_READS = frozenset(("run", member) for member in ("stuck", "stuck_calls", "stuck_reason"))
 
 
 class Plan:
@@ -16,6 +17,11 @@ class Plan:
         states, policies = scope.states.values(), scope.policies.values()
         reads = {read for expression in _expressions(scope) for read in expression.reads}
 
+        gate_reads = {read for gate in _gate_expressions(scope) for read in gate.reads}
+        every_read = reads | gate_reads | {read for placeholder in scope.placeholders for read in placeholder.reads}
+        self.reads_output = ("step", "output") in every_read
+        self.reads_cost = ("run", "cost") in every_read
+        self.detects_loops = not _LOOP_READS.isdisjoint(every_read)
         self.slack_read = frozenset(name for name, member in reads if member == "slack")
         """`run`, and the stages, whose slack some rule reads."""
         watched = {name for name, member in reads if member in _READING_MEMBERS}
@@ -49,6 +55,17 @@ class Plan:
         ladder = TopologicalSorter({policy.id: policy.parents for policy in policies})
         self.parents_first: tuple[Policy, ...] = tuple(scope.policies[name] for name in ladder.static_order())
         self.by_precedence = tuple(sorted(policies, key=lambda policy: (-policy.tier, -policy.priority)))
+        paced: set[str] = set()
+        for policy in self.parents_first:
+            if paced.intersection(policy.parents) or (policy.when and _LOOP_READS.intersection(policy.when.reads)):
+                paced.add(policy.id)
+        self.paced_by_calls = tuple(p for p in policies if p.id in paced and p.type in ("retry", "downgrade"))
+        """The retries and downgrades of a ladder that is about a loop. Time alone does not move them on."""
+        self.downstream = {
+            state.id: tuple(below for below in states if state.id in below.upstream and below.ttl is not None)
+            for state in states
+        }
+        """The states with a `ttl` that depend on each state."""
         self.takes_snapshots = any(policy.tier == 3 for policy in policies)
 
     def _moves_by_itself(self, node: State | Stage | None) -> bool:
@@ -61,6 +78,15 @@ def criteria(state: State) -> list[Expression]:
 
 def _is_observed(state: State) -> bool:
     return bool(state.window_count or state.window_time or state.combine or state.forecast is not None)
+
+
+def _gate_expressions(scope: Scope) -> Iterator[Expression]:
+    for edge in scope.edges.values():
+        yield from edge.checks
+    for effect in scope.effects.values():
+        yield from effect.checks
+        if effect.approval and effect.approval.when:
+            yield effect.approval.when
 
 
 def _expressions(scope: Scope) -> Iterator[Expression]:

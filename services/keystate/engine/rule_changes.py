@@ -1,6 +1,6 @@
 """Fits a live run to changed rules."""
 
-from keystate.engine.policies import actions, triggers
+from keystate.engine.policies import triggers
 from keystate.engine.run import PolicyData, StageData, StateData
 from keystate.engine.states import computed, levels
 from keystate.engine.turn import Turn
@@ -28,8 +28,7 @@ def adapt(turn: Turn, old: Scope) -> None:
     for before_policy in old.policies.values():
         policy, used = new.policies.get(before_policy.id), run.policies.get(before_policy.id)
         if used and (policy is None or (policy.type, policy.dry_run) != (before_policy.type, before_policy.dry_run)):
-            triggers.close(turn, before_policy, used, "recovered")
-            actions.clear(turn, "exhausted", before_policy.id, "recovered")
+            triggers.close(turn, before_policy, used, "rules_changed")
             # The count of firings stays, so that no later action of that name repeats an id.
             run.policies[before_policy.id] = PolicyData(firings=used.firings)
 

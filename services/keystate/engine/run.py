@@ -16,6 +16,8 @@ Level = Literal["healthy", "degraded", "failed"]
 Phase = Literal["unstarted", "live", "quarantined", "ended"]
 StageStatus = Literal["waiting", "started", "done", "skipped"]
 
+LoopKind = Literal["result", "error", "transfer", "cycle"]
+
 LEVELS = frozenset({"healthy", "degraded", "failed"})
 UNHEALTHY = frozenset({"degraded", "failed", "stale", "missing"})
 MAX_AGENTS = 1000
@@ -72,6 +74,8 @@ class StateData(Stored):
     """The `time` of each other agent's latest report."""
     reopened_at: int | None = None
     observation: Observation | None = None
+    blocked_until: int | None = None
+    """Something that it depends on has recovered, and it has until then to report that it has too."""
 
 
 class StageData(Stored):
@@ -99,6 +103,8 @@ class PolicyData(Stored):
     well_age: int | None = None
     told_exhausted: bool = False
     claimed: bool = False
+    awaits_call: bool = False
+    """It is about a loop, and no further call without progress has come since its wait."""
 
 
 class AgentData(Stored):
@@ -116,6 +122,42 @@ class CommitmentData(Stored):
     agent: str | None
     to: str | None
     due_at: int | None
+
+
+class RecentCall(Stored):
+    type: Literal["step", "model"]
+    name: str | None
+    input: str | None
+    time: int = 0
+    agent: str | None = None
+    output: str | None = None
+    error: str | None = None
+    duration: int | None = None
+    cost: float | None = None
+    tokens: int | None = None
+
+
+class Loop(Stored):
+    """What loop detection remembers. The bytes are rows of hashes."""
+
+    seen: bytes = b""
+    """The latest calls with their results, and the latest errors."""
+    succeeded: bytes = b""
+    """The tool of each of the latest calls that gave something new."""
+    wording: bytes = b""
+    """The latest error message, word for word."""
+    last_error: bytes = b""
+    misses: int = 0
+    stuck: bool = False
+    calls: int = 0
+    """How many calls in a row made no progress. The fields below describe those calls."""
+    repeats: int = 0
+    """The same, less the first pass through a cycle."""
+    cycle: bytes = b""
+    names: tuple[str, ...] = ()
+    kind: LoopKind | None = None
+    resumed_at: int = 0
+    """`repeats` when a person resumed the run."""
 
 
 class Shown(Stored):
@@ -181,6 +223,15 @@ class Run(Stored):
     forget_at: int | None = None
     unweighed: int = 0
     """How many events may have made it larger since its size was last checked."""
+    model_calls: int = 0
+    model_errors: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    unpriced: int = 0
+    model: dict[str, Any] | None = None
+    calls: tuple[RecentCall, ...] = ()
+    loop: Loop | None = None
+    empties_by_tool: dict[str, int] | None = None
 
     def age(self, instant: int) -> int:
         if self.paused_at is not None and instant > self.paused_at:

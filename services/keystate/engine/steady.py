@@ -17,6 +17,7 @@ def reading_of(spec: State, data: StateData, event: StateEvent, time: int) -> Re
     value, confidence = event.value, event.confidence
     if (
         data.status != data.level
+        or data.blocked_until is not None
         or (event.agent != data.agent and reporter(spec, event) != data.agent)
         or time < (data.observed_at or 0)
         or type(value) not in _SMALL

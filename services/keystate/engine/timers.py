@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 
 from keystate.engine.plan import Plan
-from keystate.engine.policies.triggers import INSTRUCTIONS, retry_target
+from keystate.engine.policies.triggers import INSTRUCTIONS, retry_targets
 from keystate.engine.run import Run
 from keystate.engine.states.evaluator import due_age
 from keystate.engine.storage.ledger import Ledger
@@ -43,6 +43,8 @@ def _of_states(plan: Plan, run: Run, instants: list[int], ages: list[int]) -> No
     states = plan.scope.states
     for name, data in run.states.items():
         spec = states[name]
+        if data.blocked_until is not None:
+            instants.append(data.blocked_until)
         if data.status == "skipped":
             continue
         if spec.ttl is not None and data.observed_at is not None and data.observed_at + spec.ttl > run.passed_at:
@@ -61,8 +63,7 @@ def _of_policies(plan: Plan, run: Run, instants: list[int], ages: list[int]) -> 
             ages.append(data.well_age + policy.reset_after)
         if not data.wanted:
             continue
-        if (target := retry_target(run, policy, data)) and target.retry_age is not None:
-            ages.append(target.retry_age)
+        ages += [target.retry_age for target in retry_targets(run, policy, data) if target.retry_age is not None]
         if data.wait_ends is None:
             continue
         delayed_alert = policy.type == "alert" and not data.open

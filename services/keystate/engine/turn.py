@@ -43,6 +43,9 @@ class Turn(Struct, gc=False):
     only_report: str | None = None
     """A report of this state is all that has happened since the last evaluation."""
 
+    unpriced: str | None = None
+    """The model of a call that has no price."""
+
     def open_ledger(self) -> Ledger:
         if self.ledger is None:
             self.ledger = Ledger()

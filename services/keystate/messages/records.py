@@ -9,6 +9,7 @@ Status = Literal["pending", "healthy", "degraded", "failed", "stale", "missing",
 Risk = Literal["low", "elevated", "critical"]
 Outcome = Literal["success", "failure", "abandoned", "aborted"]
 ActionType = Literal["alert", "retry", "downgrade", "takeover", "abort", "pause", "resume", "reconcile"]
+Resolution = Literal["recovered", "excused", "run_ended", "rules_changed"]
 EffectStatus = Literal[
     "planned",
     "authorized",
@@ -266,7 +267,7 @@ class ResolvedRecord(BaseRecord, tag="resolved", kw_only=True):
     """A policy that fired is no longer wanted."""
 
     policy: str
-    reason: Literal["recovered", "excused", "run_ended"]
+    reason: Resolution
     actions: list[str]
     """The ids of the actions that this closes."""
     dry_run: bool = False

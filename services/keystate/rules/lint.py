@@ -42,6 +42,7 @@ def lint(scope: Scope, draft: Draft) -> None:
 
 def _unread_states(scope: Scope, draft: Draft) -> list[str]:
     read = {name for at, expression in draft.expressions for name in expression.states if at[:2] != ("states", name)}
+    read.update(name for expression in draft.placeholders for name in expression.states)
     read.update(name for state in scope.states.values() for name in state.dependencies)
     reads = {read for _, expression in draft.expressions for read in expression.reads}
     if scope.score is None and reads & {("run", "score"), ("run", "risk")}:

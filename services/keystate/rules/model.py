@@ -19,8 +19,11 @@ RUN_MEMBERS = (
     *("score", "risk", "slack", "mode"),
     *("steps", "cost", "errors", "repeats", "empties", "overdue", "partial"),
     *("denials", "denied", "unsettled", "effects"),
+    *("model_calls", "model_errors", "input_tokens", "output_tokens", "tokens", "unpriced"),
+    *("stuck", "stuck_reason", "stuck_calls", "empties_by_tool"),
 )
-STEP_MEMBERS = ("name", "agent", "error", "failed", "repeated", "empty")
+STEP_MEMBERS = ("name", "agent", "error", "failed", "repeated", "empty", "duration", "cost", "output")
+MODEL_MEMBERS = ("name", "failed", "truncated", "duration")
 
 
 class Facts(Protocol):
@@ -30,6 +33,7 @@ class Facts(Protocol):
     def stage(self, stage: str, member: str) -> Any: ...
     def run(self, member: str) -> Any: ...
     def step(self, member: str) -> Any: ...
+    def model(self, member: str) -> Any: ...
     def invariants(self) -> Mapping[str, Any]: ...
     def labels(self) -> Mapping[str, Any]: ...
 
@@ -114,6 +118,7 @@ class Action:
     target: str | None
     command: str | None
     parameters: Mapping[str, Any]
+    """A value that is callable, at any depth, had placeholders. It takes the `Facts`."""
     mode: str | None
     skip: tuple[str, ...]
 
@@ -281,7 +286,10 @@ class Scope:
     elevated: float
     critical: float
     policies: Mapping[str, Policy]
+    placeholders: tuple[Expression, ...]
+    """Those in the parameters of its actions."""
     may_be_empty: frozenset[str]
+    may_repeat: frozenset[str]
     invariants: tuple[str, ...]
     edges: Mapping[str, Edge]
     effects: Mapping[str, Effect]

@@ -31,7 +31,12 @@ _RISKS = {"low": "dim", "elevated": "yellow", "critical": "red"}
 _TIERS = ("bold yellow", "bold cyan", "bold magenta", "bold red")
 _EFFECTS = {"confirmed": "green", "denied": "red", "expired": "red", "human_review": "red"}
 _EFFECTS |= dict.fromkeys(("unknown", "reconciling"), "yellow")
-_REASONS = {"recovered": "recovered", "excused": "excused", "run_ended": "the run ended"}
+_REASONS = {
+    "recovered": "recovered",
+    "excused": "excused",
+    "run_ended": "the run ended",
+    "rules_changed": "the rules changed",
+}
 
 
 def wording(record: Record) -> Wording:

@@ -1,30 +1,39 @@
-"""Counts steps, and keeps what retries need to know of their errors."""
+"""Counts steps, and keeps what rules, retries and takeovers need to know of them."""
+
+from typing import Any
 
 from msgspec import UNSET
 
-from keystate.engine.run import AgentData
+from keystate.engine.calls import loops
+from keystate.engine.run import AgentData, RecentCall, Run, forget_oldest
 from keystate.engine.storage.ledger import short_hash
 from keystate.engine.turn import Turn, shortened
 from keystate.engine.values import is_empty, signature
-from keystate.messages.events import StepEvent
+from keystate.messages.chain import sorted_json
+from keystate.messages.events import ModelEvent, StepEvent
 from keystate.messages.times import SECOND
 
+RECENT_CALLS = 5
 _FINAL_ERRORS = ("refusal", "policy_block")
 _MOST_CALLERS = 20
+_MOST_TOOLS = 100
 _HIGHEST_COST = 1e300
+_LONGEST_EXCERPT = 200
 
 
 def count(turn: Turn, event: StepEvent) -> None:
-    run, error = turn.run, event.error
+    run, plan, error = turn.run, turn.plan, event.error
     repeated = _is_repeat(turn, event)
-    empty = error is None and is_empty(event.output) and event.name not in turn.plan.scope.may_be_empty
+    empty = error is None and is_empty(event.output) and event.name not in plan.scope.may_be_empty
     run.steps += 1
     run.errors += error is not None
     run.repeats += repeated
-    run.empties += empty
+    if empty:
+        run.empties += 1
+        run.empties_by_tool = {**(by_tool := run.empties_by_tool or {}), event.name: by_tool.get(event.name, 0) + 1}
+        forget_oldest(run.empties_by_tool, _MOST_TOOLS)
     if event.cost:
-        # Three steps at 0.1 must not exceed a ceiling of 0.3.
-        run.cost = min(round(run.cost + event.cost, 12), _HIGHEST_COST)
+        add_cost(run, event.cost)
 
     agent = run.agent(event.agent)
     note_caller(agent, event.caller)
@@ -40,6 +49,7 @@ def count(turn: Turn, event: StepEvent) -> None:
             "retryable": agent.retryable,
             "retry_after": None if error.retry_after is None else error.retry_after / SECOND,
         }
+    given = _excerpt(event.input)
     run.step = {
         "name": event.name,
         "agent": event.agent,
@@ -47,12 +57,44 @@ def count(turn: Turn, event: StepEvent) -> None:
         "failed": error is not None,
         "repeated": repeated,
         "empty": empty,
+        "input": given,
     }
+    if event.duration is not None:
+        run.step["duration"] = event.duration / SECOND
+    if event.cost is not None:
+        run.step["cost"] = event.cost
+    if plan.reads_output and event.output is not UNSET:
+        run.step["output"] = event.output
+    if plan.takes_snapshots:
+        remember(run, RecentCall("step", event.name, given), event, turn.now)
+    if plan.detects_loops:
+        loops.note_step(turn, event)
+
+
+def add_cost(run: Run, cost: float) -> None:
+    # Three steps at 0.1 must not exceed a ceiling of 0.3.
+    run.cost = min(round(run.cost + cost, 12), _HIGHEST_COST)
+
+
+def remember(run: Run, call: RecentCall, event: StepEvent | ModelEvent, now: int, tokens: int | None = None) -> None:
+    call.time, call.agent, call.output = min(event.time or now, now), event.agent, _excerpt(event.output)
+    call.duration, call.cost, call.tokens = event.duration, event.cost, tokens
+    if error := event.error:
+        call.error = start_of(f"{error.kind}: {error.message}" if error.message else error.kind)
+    run.calls = (*run.calls[1 - RECENT_CALLS :], call)
 
 
 def note_caller(agent: AgentData, caller: str | None) -> None:
     if caller and caller not in agent.callers and len(agent.callers) < _MOST_CALLERS:
         agent.callers.append(caller)
+
+
+def start_of(text: str) -> str:
+    return shortened(text, _LONGEST_EXCERPT)
+
+
+def _excerpt(value: Any) -> str | None:
+    return None if value is UNSET else start_of(sorted_json(value).decode())
 
 
 def _is_repeat(turn: Turn, event: StepEvent) -> bool:

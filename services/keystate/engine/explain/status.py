@@ -6,7 +6,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from keystate.engine.explain.reasons import explain_exhaustion, explain_policy, explain_state, values_read
+from keystate.engine.explain.calls import stuck_reason
+from keystate.engine.explain.conditions import values_read
+from keystate.engine.explain.reasons import explain_exhaustion, explain_policy
+from keystate.engine.explain.states import explain_state
 from keystate.engine.facts import COUNTERS, RunFacts
 from keystate.engine.gates import approvals
 from keystate.engine.plan import Plan
@@ -92,6 +95,7 @@ def _of_run(turn: Turn) -> s.RunStanding:
         paused_at=_time(run.paused_at),
         claimed_by=run.claimed_by,
         refusal=run.refusal,
+        stuck_reason=stuck_reason(run),
     )
 
 
@@ -119,7 +123,7 @@ def _add_summary(scope: Scope, standing: s.RunStanding, ended: RunRecord, summar
     standing.mode, standing.labels = summary.mode, summary.labels
     standing.verdicts = {**summary.verdicts, **standing.verdicts}
     unsettled = standing.counters["unsettled"] if standing.effects else summary.unsettled
-    standing.counters = {name: getattr(summary, name) for name in COUNTERS} | {"unsettled": unsettled}
+    standing.counters = {name: getattr(summary, name) or 0 for name in COUNTERS} | {"unsettled": unsettled}
     for name, state in summary.states.items():
         cause = name in summary.causes
         blocked = state.status in UNHEALTHY and not cause
@@ -198,6 +202,8 @@ def _why(turn: Turn, policy: Policy, data: PolicyData) -> tuple[str, str]:
     if is_ready(turn.run, policy, data):
         held = why_held(turn, policy, data)
         return ("held", f"{held[1]}; wanted as {wanted}") if held else ("delayed", f"keystate is blind; {wanted}")
+    if data.awaits_call and (data.wait_ends or 0) <= turn.run.passed_age:
+        return "waiting", f"it goes on only if another call makes no progress; {wanted}"
     if policy.type in INSTRUCTIONS:
         left = max(0, (data.wait_ends or 0) - turn.run.age(turn.now)) // 1000 * 1000
         return "waiting", f"attempt {data.used} has another {format_duration(left)} to work; {wanted}"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from keystate.engine.explain.reasons import values_read
+from keystate.engine.explain.conditions import values_read
 from keystate.engine.facts import RunFacts
 from keystate.engine.states import aggregator, computed
 from keystate.engine.storage.snapshot import copy_of

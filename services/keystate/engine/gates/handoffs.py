@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from keystate.engine.calls import loops
 from keystate.engine.calls.steps import note_caller
 from keystate.engine.gates import checks
 from keystate.engine.turn import Turn
@@ -43,6 +44,8 @@ def conclude(turn: Turn, event: HandoffEvent, answer: GateRecord) -> None:
     sender = event.agent or (edge.sender if edge else None)
     if sender:
         run.agent(sender).refused = not answer.allowed
+    if turn.plan.detects_loops and answer.allowed:
+        loops.note_handoff(turn, event, sender)
     if not answer.allowed:
         run.refusal = Refusal(edge=event.edge, reasons=list(answer.reasons), owner=answer.owner, runbook=answer.runbook)
     elif edge is not None:

@@ -3,15 +3,19 @@
 from hashlib import sha256
 from typing import Any
 
-from keystate.engine.explain.reasons import explain_policy, explain_state
+from msgspec.structs import asdict
+
+from keystate.engine.explain.calls import stuck_reason
+from keystate.engine.explain.reasons import explain_policy
+from keystate.engine.explain.states import explain_state
 from keystate.engine.facts import RunFacts
-from keystate.engine.run import OpenAlert, PolicyData
+from keystate.engine.run import OpenAlert, PolicyData, RecentCall
 from keystate.engine.states.aggregator import as_shown
 from keystate.engine.turn import Turn
 from keystate.messages.chain import sorted_json
-from keystate.messages.records import ActionRecord, ActionType, Attempt, ClearedRecord, Snapshot, StateSummary
-from keystate.messages.times import format_time
-from keystate.rules.model import Action, Policy
+from keystate.messages.records import ActionRecord, ActionType, Attempt, Call, ClearedRecord, Snapshot, StateSummary
+from keystate.messages.times import SECOND, format_time
+from keystate.rules.model import Action, Policy, Scope
 
 REMEMBERED_ATTEMPTS = 20
 _OPEN_IDS = 100
@@ -33,7 +37,7 @@ def of_policy(turn: Turn, policy: Policy, data: PolicyData, action: Action, atte
         attempt=attempt,
         target=action.target,
         command=action.command,
-        parameters=dict(action.parameters),
+        parameters=_filled(action.parameters, RunFacts(turn)),
         reason=explain_policy(turn, policy),
         rules=scope.revision,
         owner=(refusal and refusal.owner) or scope.owner,
@@ -119,6 +123,48 @@ def snapshot(turn: Turn) -> Snapshot:
         counters={name: float(count) for name, count in RunFacts(turn).counters().items()},
         invariants=run.invariants,
         labels=run.labels,
+        calls=tuple(map(_call, run.calls)),
+        stuck_reason=stuck_reason(run),
+    )
+
+
+def _call(call: RecentCall) -> Call:
+    seconds = None if call.duration is None else call.duration / SECOND
+    fields: dict[str, Any] = asdict(call) | {"time": format_time(call.time), "duration": seconds}
+    return Call(**fields)
+
+
+def _filled(value: Any, facts: RunFacts) -> Any:
+    if isinstance(value, dict):
+        return {key: _filled(item, facts) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_filled(item, facts) for item in value]
+    return value(facts) if callable(value) else value
+
+
+def unpriced_alert(scope: Scope, model: str, now: int) -> ActionRecord:
+    """It is about a scope and a model, so it belongs to no run, and every partition gives it the same id."""
+    which = f"the model {model}" if model else "model calls that name no model"
+    return ActionRecord(
+        time=format_time(now),
+        scope=scope.name,
+        id=action_id(scope.name, "unpriced", model),
+        policy=None,
+        type="alert",
+        tier=0,
+        attempt=1,
+        target=None,
+        command="unpriced",
+        parameters={"model": model or None},
+        reason=(
+            f"keystate has no price for {which}, or got no token counts, so run.cost is too low and the rules that "
+            "read it can miss overspending. Add a price under `prices` in the scope, or send `cost` with each call."
+        ),
+        rules=scope.revision,
+        owner=scope.owner,
+        runbook=scope.runbook,
+        dry_run=scope.dry_run,
+        final=True,
     )
 
 

@@ -55,7 +55,7 @@ def acknowledge(turn: Turn, event: AckEvent) -> None:
     if event.status == "failed":
         # A late answer to an earlier attempt must not cut short the wait of this one.
         if policy.type in INSTRUCTIONS and action == data.latest:
-            data.wait_ends = None
+            data.wait_ends, data.awaits_call = None, False
     elif policy.type == "downgrade" and data.wanted:
         triggers.excuse(turn, policy, data)
 
@@ -64,6 +64,7 @@ def _fire(turn: Turn, policy: Policy, data: PolicyData) -> None:
     action = triggers.next_attempt(policy, data)
     if policy.type in INSTRUCTIONS:
         data.used += 1
+        data.awaits_call = any(policy is paced for paced in turn.plan.paced_by_calls)
         data.wait_ends = turn.run.age(turn.now) + policy.wait
     else:
         data.wait_ends = turn.now + policy.wait

@@ -1,13 +1,11 @@
 """Whether each policy is wanted, excused or exhausted, and when it has its attempts again."""
 
-from typing import Literal
-
 from keystate.engine.explain.reasons import explain_exhaustion
 from keystate.engine.facts import FactsIfFresh, RunFacts
 from keystate.engine.policies import actions
 from keystate.engine.run import AgentData, PolicyData, Run
 from keystate.engine.turn import Turn
-from keystate.messages.records import ResolvedRecord
+from keystate.messages.records import Resolution, ResolvedRecord
 from keystate.rules.model import Action, Policy
 
 INSTRUCTIONS = ("retry", "downgrade")
@@ -44,14 +42,14 @@ def recall(turn: Turn) -> None:
             data.wanted = data.excused_age is None
 
 
-def close(turn: Turn, policy: Policy, data: PolicyData, reason: Literal["recovered", "excused", "run_ended"]) -> None:
+def close(turn: Turn, policy: Policy, data: PolicyData, reason: Resolution) -> None:
     """Ends a stretch of being wanted."""
     if data.open:
         turn.records.append(ResolvedRecord(policy=policy.id, reason=reason, actions=data.open, dry_run=policy.dry_run))
     if reason != "recovered":
         # After a recovery the alert stays open until the attempts are back, as a relapse before then raises no other.
         actions.clear(turn, "exhausted", policy.id, reason)
-    data.wanted = data.exhausted = data.claimed = False
+    data.wanted = data.exhausted = data.claimed = data.awaits_call = False
     data.open, data.held = [], []
 
 
@@ -73,6 +71,8 @@ def end_excuses(turn: Turn) -> None:
 
 
 def is_waiting(run: Run, policy: Policy, data: PolicyData) -> bool:
+    if data.awaits_call and run.loop and run.loop.stuck:
+        return True
     passed = run.passed_age if policy.type in INSTRUCTIONS else run.passed_at
     return data.wait_ends is not None and data.wait_ends > passed
 
@@ -81,8 +81,16 @@ def next_attempt(policy: Policy, data: PolicyData) -> Action:
     return policy.attempts[min(data.used, len(policy.attempts) - 1)]
 
 
-def retry_target(run: Run, policy: Policy, data: PolicyData) -> AgentData | None:
-    return run.agents.get(next_attempt(policy, data).target or "") if policy.type == "retry" else None
+def retry_targets(run: Run, policy: Policy, data: PolicyData) -> list[AgentData]:
+    """The agents whose latest errors say whether, and when, a retry may go out."""
+    if policy.type != "retry":
+        return []
+    if (name := next_attempt(policy, data).target) is None:
+        # A retry without a target reaches every agent. One that is about a failed step would have each repeat its own.
+        if policy.when and not {("step", "failed"), ("step", "error")}.isdisjoint(policy.when.reads):
+            return list(run.agents.values())
+        name = run.step["agent"] if run.step else None
+    return [run.agents[name or ""]] if (name or "") in run.agents else []
 
 
 def sways(policy: Policy, other: Policy) -> bool:
@@ -111,9 +119,8 @@ def _has_reasons(turn: Turn, policy: Policy, data: PolicyData | None) -> bool:
 def _review_exhaustion(turn: Turn, policy: Policy, data: PolicyData) -> None:
     run, was_exhausted = turn.run, data.exhausted
     if policy.type in INSTRUCTIONS:
-        target = retry_target(run, policy, data)
         spent = data.used >= len(policy.attempts) and not is_waiting(run, policy, data)
-        data.exhausted = spent or (target is not None and not target.retryable)
+        data.exhausted = spent or not all(target.retryable for target in retry_targets(run, policy, data))
     else:
         unanswered = policy.type == "takeover" and bool(data.open) and not data.claimed
         data.exhausted = unanswered and not is_waiting(run, policy, data)

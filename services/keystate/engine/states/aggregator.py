@@ -32,6 +32,8 @@ def update(turn: Turn) -> None:
     run.causes = unhealthy = [state for state, data in run.states.items() if data.status in UNHEALTHY]
     if len(unhealthy) > 1:
         run.causes = [state for state in unhealthy if set(scope.states[state].upstream).isdisjoint(unhealthy)]
+    if unhealthy:
+        run.causes = [state for state in run.causes if run.states[state].blocked_until is None]
     _record_change(turn)
 
 

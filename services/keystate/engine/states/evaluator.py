@@ -2,9 +2,9 @@
 
 from functools import lru_cache
 
-from keystate.engine.explain.reasons import explain_state
+from keystate.engine.explain.states import explain_state
 from keystate.engine.facts import score_shown
-from keystate.engine.run import MAX_AGENTS, Run, StateData, forget_oldest
+from keystate.engine.run import MAX_AGENTS, UNHEALTHY, Run, StateData, forget_oldest
 from keystate.engine.states import computed, levels
 from keystate.engine.turn import Turn
 from keystate.messages.events import StateEvent
@@ -39,11 +39,12 @@ def report(turn: Turn, spec: State, data: StateData, event: StateEvent, time: in
         computed.observe(turn, spec, data, event.value, event.confidence, time)
         return True
     # Another producer's report can be older than the last. Its value must not borrow that one's freshness.
+    was_blocked = data.blocked_until is not None
     older = time < (data.observed_at or 0)
     data.observed_at = time
     fault = levels.schema_fault(spec, event.value) if spec.schema else None
     moved = levels.take(turn, spec, data, levels.judge(turn, spec, data, event.value, event.confidence, fault))
-    if moved or older or data.status != data.level or spec.id not in turn.plan.quiet:
+    if moved or older or was_blocked or data.status != data.level or spec.id not in turn.plan.quiet:
         turn.reported = (spec.id,)
         return True
     return False
@@ -58,7 +59,13 @@ def refresh(turn: Turn, spec: State) -> None:
     if spec.id in turn.plan.moving_scores:
         levels.rescore(turn, spec, data)
     data.score = score_shown(data)
+    if data.blocked_until is not None and data.blocked_until <= run.passed_at:
+        data.blocked_until = None
     if status != previous:
+        if previous in UNHEALTHY and status not in UNHEALTHY:
+            # What depends on it has not had the time to show that it works again.
+            for below in turn.plan.downstream[spec.id]:
+                run.states[below.id].blocked_until = turn.now + (below.ttl or 0)
         if status in ("stale", "missing"):
             turn.worse = True
         turn.records.append(

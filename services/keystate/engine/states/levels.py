@@ -55,6 +55,12 @@ def note(data: StateData, reading: Reading) -> None:
 def take(turn: Turn, spec: State, data: StateData, reading: Reading) -> bool:
     """Takes a reading through hysteresis. Tells whether the level or its score moved."""
     note(data, reading)
+    if data.blocked_until is not None:
+        # A good reading may be the first of several that it takes to recover. A bad one is the state's own fault.
+        on_the_mend = reading.level == "healthy" and data.level in ("degraded", "failed")
+        data.blocked_until = turn.now + (spec.ttl or 0) if on_the_mend else None
+        if _confirmed_level(spec, data) == "healthy":
+            data.blocked_until = None
     if reading.level == data.level:
         return spec.score is not None and rescore(turn, spec, data)
     level = _confirmed_level(spec, data)

@@ -14,13 +14,14 @@ UNSETTLED = frozenset({"sent", "unknown", "reconciling", "human_review"})
 UNSENT = frozenset({"planned", "authorized"})
 VOID = frozenset({"denied", "expired", "not_committed"})
 
-_HASH_BYTES = 8
-_CHUNK_BYTES = 64 * _HASH_BYTES
-_KEPT_BYTES = REMEMBERED_IDS * _HASH_BYTES
+HASH_BYTES = 8
+_CHUNK_BYTES = 64 * HASH_BYTES
+_INDEXED_FROM = 256 * HASH_BYTES
+_KEPT_BYTES = REMEMBERED_IDS * HASH_BYTES
 
 
 def short_hash(data: bytes) -> bytes:
-    return blake2b(data, digest_size=_HASH_BYTES).digest()
+    return blake2b(data, digest_size=HASH_BYTES).digest()
 
 
 def id_hash(event_id: str) -> bytes:
@@ -33,14 +34,26 @@ class Seen(Struct, gc=False):
     name: str
     hashes: bytearray = field(default_factory=bytearray)
     first_chunk: int = 0
+    index: list[bytearray] | None = None
+    """The same hashes by their first byte, once there are so many that searching them all would slow each event."""
 
     def __contains__(self, digest: bytes) -> bool:
-        return self.hashes.rfind(digest, max(0, len(self.hashes) - _KEPT_BYTES)) >= 0
+        if len(self.hashes) <= _INDEXED_FROM:
+            return digest in self.hashes
+        if self.index is None:
+            self.index = [bytearray() for _ in range(256)]
+            for at in range(max(0, len(self.hashes) - _KEPT_BYTES), len(self.hashes), HASH_BYTES):
+                self.index[self.hashes[at]] += self.hashes[at : at + HASH_BYTES]
+        return digest in self.index[digest[0]]
 
     def add(self, digest: bytes) -> list[str]:
         """Gives the parts that have to be stored again."""
         touched = [_part(self.name, self.first_chunk + len(self.hashes) // _CHUNK_BYTES)]
         self.hashes += digest
+        if self.index is not None:
+            self.index[digest[0]] += digest
+            if len(self.hashes) > _KEPT_BYTES:
+                del self.index[self.hashes[-_KEPT_BYTES - HASH_BYTES]][:HASH_BYTES]
         if len(self.hashes) >= _KEPT_BYTES + _CHUNK_BYTES:
             touched.append(_part(self.name, self.first_chunk))
             del self.hashes[:_CHUNK_BYTES]

@@ -12,7 +12,18 @@ from keystate.engine.storage import snapshot, span_counts
 from keystate.engine.storage.ended_runs import Ended, Remembered
 from keystate.engine.storage.journal import Journal, Report
 from keystate.engine.storage.slots import NEVER, Book, Slot
-from keystate.engine.storage.snapshot import CLOCK, DELETED, ENDED, JOURNAL, RULES, RUN, SPANS, Key, SnapshotError
+from keystate.engine.storage.snapshot import (
+    CLOCK,
+    DELETED,
+    ENDED,
+    JOURNAL,
+    RULES,
+    RUN,
+    SPANS,
+    UNPRICED,
+    Key,
+    SnapshotError,
+)
 from keystate.messages.limits import Limits
 from keystate.messages.log import RulesEntry, SpanCount, SpanCounts
 from keystate.rules import RulesError, compile_scope
@@ -130,6 +141,8 @@ class Roster:
             return snapshot.dump(book.entry)
         if part == SPANS:
             return snapshot.dump(self._span_counts[scope])
+        if part == UNPRICED:
+            return snapshot.dump(book.unpriced)
         if part == DELETED:
             return snapshot.dump(True) if book.deleted else None
         return snapshot.dump_part(slot.ledger, part) if slot and slot.ledger else None
@@ -138,7 +151,7 @@ class Roster:
         runs: dict[tuple[str, str], Run] = {}
         ledgers: dict[tuple[str, str], dict[str, bytes]] = {}
         pages: dict[str, bytes] = {}
-        deleted = []
+        deleted, unpriced = [], {}
         for (scope, name, part), value in stored:
             if part == RUN:
                 runs[scope, name] = snapshot.load(value, Run)
@@ -152,14 +165,18 @@ class Roster:
                 self._span_counts[scope] = span_counts.read_span_counts(value)
             elif part == DELETED:
                 deleted.append(scope)
+            elif part == UNPRICED:
+                unpriced[scope] = snapshot.load(value, list[str])
             elif part.startswith(JOURNAL):
                 pages[part] = value
             else:
                 ledgers.setdefault((scope, name), {})[part] = value
-        if lost := {*deleted, *(scope for scope, _ in runs)} - self.books.keys():
+        if lost := {*deleted, *unpriced, *(scope for scope, _ in runs)} - self.books.keys():
             raise SnapshotError(f"the stored state lacks the rules of {min(lost)}. Restore it from a backup")
         for scope in deleted:
             self.books[scope].deleted = True
+        for scope, models in unpriced.items():
+            self.books[scope].unpriced = models
         for (scope, name), run in runs.items():
             self.books[scope].slots[name] = Slot(
                 scope, name, next(self._numbers), run, snapshot.load_ledger(ledgers.get((scope, name), {}))

@@ -36,3 +36,5 @@ class Book(Struct):
     entry: RulesEntry
     deleted: bool = False
     slots: dict[str, Slot] = {}
+    unpriced: list[str] = []
+    """The models without a price that its owner has been told of."""

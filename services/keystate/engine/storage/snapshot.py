@@ -13,11 +13,12 @@ from keystate.engine.run import Run
 from keystate.engine.storage.ledger import Answer, EffectData, Ledger, Seen
 from keystate.messages.log import RulesEntry
 
-VERSION = 1
+VERSION = 2
+"""Version 2 adds fields at the ends of rows, so version 1 is read with their defaults."""
 
 # The parts of the partition itself, whose keys have no run.
 CLOCK, RULES, DELETED, JOURNAL = "clock", "rules", "deleted", "journal/"
-SPANS = "spans"
+SPANS, UNPRICED = "spans", "unpriced"
 # The parts of a run, beside those of its ledger.
 RUN, ENDED = "run", "ended"
 

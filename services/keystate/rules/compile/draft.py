@@ -16,6 +16,7 @@ class Draft:
         self.vocabulary = Vocabulary(file.states, file.stages, forecasts)
         self.expressions: list[tuple[Location, Expression]] = []
         """All that were compiled, for the warnings."""
+        self.placeholders: list[Expression] = []
 
     def expression(self, location: Location, text: str, parameters: tuple[str, ...] = ()) -> Expression:
         expression = compile_expression(

@@ -6,6 +6,7 @@ from typing import Any
 
 from keystate.rules.compile import graph
 from keystate.rules.compile.draft import Draft
+from keystate.rules.compile.placeholders import compile_parameters
 from keystate.rules.expressions.translate import compile_expression
 from keystate.rules.model import TIERS, Action, Expression, Policy
 from keystate.rules.problems import quoted, suggestion
@@ -100,22 +101,24 @@ def _when(draft: Draft, at: Location, when: str | list[sections.Comparison] | No
         if known and test.state_id.isidentifier():
             tests.append(f"{test.state_id}.value {_SIGNS[test.operator]} {json.dumps(test.value, ensure_ascii=False)}")
     text = " and ".join(tests) or "false"
-    expression = compile_expression(
-        text, draft.vocabulary, (), lambda _, message: draft.findings.error(at, message), objects=True
-    )
+    expression = compile_expression(text, draft.vocabulary, (), lambda _, message: draft.findings.error(at, message))
     draft.expressions.append((at, expression))
     return expression
 
 
 def _attempts(draft: Draft, at: Location, given: sections.Policy) -> tuple[Action, ...]:
     blank = Action(type=given.action.type, target=None, command=None, parameters={}, mode=None, skip=())
-    action = _changed(draft, (*at, "action"), blank, given.action)
+    interpolate = given.action.interpolate
+    action = _changed(draft, (*at, "action"), blank, given.action, interpolate=interpolate)
     if isinstance(given.attempts, int):
         return (action,) * given.attempts
-    return tuple(_changed(draft, (*at, "attempts", index), action, entry) for index, entry in enumerate(given.attempts))
+    return tuple(
+        _changed(draft, (*at, "attempts", index), action, entry, interpolate=interpolate)
+        for index, entry in enumerate(given.attempts)
+    )
 
 
-def _changed(draft: Draft, at: Location, action: Action, change: sections.Attempt) -> Action:
+def _changed(draft: Draft, at: Location, action: Action, change: sections.Attempt, *, interpolate: bool) -> Action:
     findings = draft.findings
     if change.type not in (None, action.type):
         findings.error((*at, "type"), "all attempts of a policy are of one type. Go on to another policy with `then`")
@@ -124,11 +127,14 @@ def _changed(draft: Draft, at: Location, action: Action, change: sections.Attemp
     for key, value in (("mode", change.mode), ("skip", skip)):
         if value and not downgrade:
             findings.warn_at(findings.key((*at, key)), f"only a downgrade heeds `{key}`. Remove it, or change the type")
+    parameters = change.parameters
+    if interpolate:
+        parameters = compile_parameters(draft, (*at, "parameters"), parameters)
     return Action(
         type=action.type,
         target=change.target or action.target,
         command=change.command or action.command,
-        parameters=_merged(action.parameters, change.parameters),
+        parameters=_merged(action.parameters, parameters),
         mode=(change.mode or action.mode) if downgrade else None,
         skip=skip if downgrade and change.skip is not None else action.skip,
     )

@@ -15,6 +15,7 @@ from keystate.rules.syntax.nodes import Node
 from keystate.rules.syntax.validation import validate
 
 MOST_USES = 100
+_CHOICES = {"any_given", "first_given"}
 _PLACEHOLDER = re.compile(r"\$\{([^{}$]*)\}")
 
 
@@ -85,6 +86,8 @@ class _Expansion:
                 self._findings.error_at(node.key or node, f"the pattern has no parameter {quoted(name)}. {fix}")
         for name, parameter in file.parameters.items():
             if name in arguments and arguments[name].value is not None:
+                if parameter.is_list and not isinstance(arguments[name].value, list):
+                    arguments[name] = replace(arguments[name], value=[arguments[name]])
                 continue
             if parameter.default is not None:
                 arguments[name] = self._filled(root.at(("parameters", name, "default")), {}, origin)
@@ -101,6 +104,8 @@ class _Expansion:
         value = node.value
         self._count(len(value) if isinstance(value, str) else 0, origin or node)
         key = node.key and self._filled(node.key, arguments, origin)
+        if isinstance(value, dict) and arguments is not None and len(value) == 1 and value.keys() <= _CHOICES:
+            return replace(self._chosen(node, arguments, origin), key=key)
         if isinstance(value, dict):
             children = [self._filled(child, arguments, origin) for child in value.values()]
             value = {_as_text(child.key or child): child for child in children}
@@ -113,6 +118,26 @@ class _Expansion:
             written = replace(node, origin=origin)
             value = _PLACEHOLDER.sub(lambda placeholder: self._text(placeholder, arguments, written), value)
         return replace(node, value=value, key=key, origin=origin)
+
+    def _chosen(self, node: Node, arguments: Mapping[str, Node], origin: Node | None) -> Node:
+        """A condition from those in a list whose parameters were all given: the first, or all joined by `or`."""
+        [(choice, listed)] = node.value.items()
+        conditions = listed.value if isinstance(listed.value, list) else [listed]
+        absent = [
+            [
+                name
+                for name in _PLACEHOLDER.findall(_as_text(part))
+                if name in arguments and arguments[name].value is None
+            ]
+            for part in conditions
+        ]
+        given = [part for part, names in zip(conditions, absent, strict=True) if not names]
+        if not given:
+            needed = ", ".join(dict.fromkeys(name for names in absent for name in names))
+            self._findings.error_at(origin or node, f"the pattern needs one of {needed}. Give it under `with`")
+            return replace(node, value="false", origin=origin, stand_in=True)
+        text = " or ".join(map(_as_text, given[:1] if choice == "first_given" else given))
+        return self._filled(replace(given[0], value=text), arguments, origin)
 
     def _text(self, placeholder: re.Match[str], arguments: Mapping[str, Node], node: Node) -> str:
         name = placeholder[1]

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from keystate.rules.expressions.syntax import CONSTANTS
-from keystate.rules.model import RUN_MEMBERS, STAGE_MEMBERS, STATE_MEMBERS, STEP_MEMBERS
+from keystate.rules.model import MODEL_MEMBERS, RUN_MEMBERS, STAGE_MEMBERS, STATE_MEMBERS, STEP_MEMBERS
 from keystate.rules.problems import closest, quoted, suggestion
 
 MAPS = ("invariants", "labels")
@@ -32,13 +32,16 @@ class Vocabulary:
     def members(self, name: str) -> tuple[str, ...] | None:
         if name in ("run", "step"):
             return RUN_MEMBERS if name == "run" else STEP_MEMBERS
-        return STATE_MEMBERS if name in self.states else STAGE_MEMBERS if name in self.stages else None
+        if name in self.states or name in self.stages:
+            return STATE_MEMBERS if name in self.states else STAGE_MEMBERS
+        # It is not reserved, since released scopes may have a state or a stage of this name.
+        return MODEL_MEMBERS if name == "model" else None
 
     def unknown(self, name: str, local: Collection[str], *, has_member: bool) -> str:
         """The error for a name that stands for nothing."""
         if name in _HOMES:
             return f"'{name}' is only known {_HOMES[name].format(name=name)}"
-        known = [*local, *self.states, *self.stages, *RESERVED]
+        known = [*local, *self.states, *self.stages, *RESERVED, "model"]
         if has_member:
             return f"no state or stage named {quoted(name)}. {suggestion(name, known)}"
         if closest(name, [*known, *CONSTANTS]):

@@ -10,7 +10,20 @@ from typing import Any
 from keystate.rules.expressions.syntax import parse
 from keystate.rules.model import Expression, Scope, State
 
-RISING = ("steps", "cost", "errors", "repeats", "empties", "denials")
+RISING = (
+    "steps",
+    "cost",
+    "errors",
+    "repeats",
+    "empties",
+    "denials",
+    "model_calls",
+    "model_errors",
+    "input_tokens",
+    "output_tokens",
+    "tokens",
+    "unpriced",
+)
 STATUSES = ("pending", "healthy", "degraded", "failed", "stale", "missing", "skipped")
 RISKS = ("low", "elevated", "critical")
 _BY_STATUS = ("status", "healthy", "unhealthy", "degraded", "failed", "stale", "missing")
@@ -20,7 +33,7 @@ Read = tuple[str, str]
 
 
 def tree(expression: Expression) -> ast.expr:
-    return parse(expression.text, objects=True).tree
+    return parse(expression.text).tree
 
 
 def read_of(node: ast.AST) -> Read | None:
@@ -151,6 +164,9 @@ class _Case:
 
     def step(self, member: str) -> Any:
         return self.values["step", member]
+
+    def model(self, member: str) -> Any:
+        return self.values["model", member]
 
     def invariants(self) -> Mapping[str, Any]:
         return {member: value for (name, member), value in self.values.items() if name == "invariants"}

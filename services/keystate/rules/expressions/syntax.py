@@ -28,8 +28,7 @@ _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", "\\": "\\", "
 _KEYWORDS = frozenset(("and", "or", "not", "in", "if", "else", "for"))
 CONSTANTS = {"true": True, "false": False, "null": None}
 _CONSTANTS = CONSTANTS | {"True": True, "False": False, "None": None, "TRUE": True, "FALSE": False}
-_SIGNS = frozenset(("+", "-", "*", "/", "%", "<", "<=", ">", ">=", "==", "!=", ".", ",", "(", ")", "[", "]"))
-_OBJECT_SIGNS = frozenset("{:}")
+_SIGNS = frozenset(("+", "-", "*", "/", "%", "<", "<=", ">", ">=", "==", "!=", ".", ",", "(", ")", "[", "]", *"{:}"))
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _INSTEAD = {
     **dict.fromkeys(("&&", "&", "AND"), "Write `and`"),
@@ -65,19 +64,21 @@ class Parsed:
     def last_offset(self, node: ast.expr) -> int:
         return self._token(node.end_lineno or node.lineno).start()
 
+    def end(self, node: ast.expr) -> int:
+        return self._token(node.end_lineno or node.lineno).end()
+
     def _token(self, line: int) -> re.Match[str]:
         return self.tokens[min(max(line - 2, 0), len(self.tokens) - 1)]
 
 
-def parse(text: str, *, objects: bool = False) -> Parsed:
-    """`objects` admits `{"a": 1}`, which only the list form of `when` can produce."""
+def parse(text: str) -> Parsed:
     if len(text) > MOST_CHARACTERS or len(tokens := list(_TOKEN.finditer(text))) > MOST_TOKENS:
         limit = f"{MOST_CHARACTERS:,} characters or {MOST_TOKENS:,} words and signs"
         raise Unparsable(0, f"the expression is longer than {limit}. Move parts of it into derived states")
     if not tokens:
         raise Unparsable(0, "the expression is empty. Write one, such as `value >= 0.7`")
     meanings: dict[int, Any] = {}
-    lines = [_stand_in(tokens, index, meanings, objects) for index in range(len(tokens))]
+    lines = [_stand_in(tokens, index, meanings) for index in range(len(tokens))]
     _check_brackets(tokens)
     try:
         tree = ast.parse("\n".join(["(", *lines, ")"]), mode="eval").body
@@ -99,7 +100,7 @@ def one_line(text: str) -> str:
     return "".join(parts)
 
 
-def _stand_in(tokens: list[re.Match[str]], index: int, meanings: dict[int, Any], objects: bool) -> str:
+def _stand_in(tokens: list[re.Match[str]], index: int, meanings: dict[int, Any]) -> str:
     token, line = tokens[index], index + 2
     word = token[0]
     before, after = tokens[index - 1][0] if index else "", tokens[index + 1][0] if index + 1 < len(tokens) else ""
@@ -107,7 +108,7 @@ def _stand_in(tokens: list[re.Match[str]], index: int, meanings: dict[int, Any],
     if token.lastgroup in ("text", "number"):
         meanings[line] = _text(token) if token.lastgroup == "text" else _number(token)
         return "None"
-    if word in _SIGNS or (objects and word in _OBJECT_SIGNS) or (word in _KEYWORDS and not beside_dot):
+    if word in _SIGNS or (word in _KEYWORDS and not beside_dot):
         return word
     if word in _CONSTANTS and not beside_dot:
         meanings[line] = _CONSTANTS[word]

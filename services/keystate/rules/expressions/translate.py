@@ -34,6 +34,7 @@ _COMPARISONS: dict[type, tuple[str | None, Callable[..., Any]]] = {
     ast.In: (None, operators.within),
     ast.NotIn: (None, operators.outside),
 }
+_SUBJECTS = ("run", "step", "model")
 _TEMPLATE = """
 def evaluate(facts, {parameters}):
     try:
@@ -44,12 +45,10 @@ def evaluate(facts, {parameters}):
 """
 
 
-def compile_expression(
-    text: str, vocabulary: Vocabulary, parameters: tuple[str, ...], report: Report, *, objects: bool = False
-) -> Expression:
+def compile_expression(text: str, vocabulary: Vocabulary, parameters: tuple[str, ...], report: Report) -> Expression:
     """Reports every fault. What is given back after one serves only to go on checking."""
     try:
-        translation = _Translation(parse(text, objects=objects), vocabulary, parameters, report)
+        translation = _Translation(parse(text), vocabulary, parameters, report)
         evaluate = translation.function()
     except Unparsable as error:
         report(error.offset, error.message)
@@ -152,8 +151,8 @@ class _Translation:
         if member == "forecast" and name not in self._vocabulary.forecasts:
             return self._fault(node, f"{quoted(name)} has no forecast. Give it one, as in `forecast: 5m`", at_end=True)
         self.reads[name, member] = None
-        if name in ("run", "step"):
-            return f"facts.{'run' if name == 'run' else 'step'}({self._give(member)})"
+        if name not in self._vocabulary.states and name not in self._vocabulary.stages:
+            return f"facts.{_SUBJECTS[_SUBJECTS.index(name)]}({self._give(member)})"
         kind = "state" if name in self._vocabulary.states else "stage"
         return f"facts.{kind}({self._give(name)}, {self._give(member)})"
 
@@ -162,6 +161,10 @@ class _Translation:
         return f"[{', '.join(map(self._code, node.elts))}]"
 
     def _object(self, node: ast.Dict) -> str:
+        for key in node.keys:
+            if isinstance(key, ast.Constant) and not isinstance(key.value, str):
+                return self._fault(key, "the keys of a map are texts. Put quotes around this one")
+        self._builds |= not all(isinstance(part, ast.Constant) for part in (*node.keys, *node.values))
         entries = zip(node.keys, node.values, strict=True)
         return f"{{{', '.join(f'{self._code(key)}: {self._code(value)}' for key, value in entries if key)}}}"
 

@@ -107,7 +107,7 @@ class Attempt(Section):
     command: Name | None = None
     """A word that the receiver understands."""
     parameters: dict[str, Any] = {}
-    """Passed on as they are."""
+    """Passed on as they are, unless the action has `interpolate`."""
     mode: Name | None = None
     """A downgrade sets `run.mode` to this."""
     skip: Names | None = None
@@ -116,6 +116,8 @@ class Attempt(Section):
 
 class Action(Attempt):
     type: PolicyType
+    interpolate: bool = False
+    """Fill in each `{expression}` in the parameters, those of the attempts too, when the policy fires."""
 
 
 class Comparison(Section):
@@ -159,6 +161,8 @@ class Policy(Section):
 class Steps(Section):
     may_be_empty: Names = []
     """Names of steps whose empty output is not counted in `run.empties`."""
+    may_repeat: Names = []
+    """Names of steps that are expected to wait, such as a poll. Repeating them does not make a run stuck."""
 
 
 class Validator(Section):
@@ -340,6 +344,7 @@ class Parameter(Section):
     description: Text | None = None
     default: Any = None
     optional: bool = False
+    is_list: bool = Field(False, alias="list")
 
 
 class PatternFile(Section):

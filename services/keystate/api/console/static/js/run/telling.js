@@ -4,7 +4,12 @@ import { score, words } from "../core/format.js";
 
 const by = (agent) => (agent ? ` by ${agent}` : "");
 const dry = (record) => (record.dry_run ? " (dry run)" : "");
-const RESOLUTIONS = { recovered: "it recovered", excused: "it is excused", run_ended: "the run ended" };
+const RESOLUTIONS = {
+  recovered: "it recovered",
+  excused: "it is excused",
+  run_ended: "the run ended",
+  rules_changed: "its policy was removed or changed",
+};
 
 const TELLINGS = {
   run: ({ status, outcome, verified, agent, reason, note }) => ({

@@ -2,11 +2,10 @@
 
 import pytest
 
-from keystate.engine import Partition, Refused, describe
-from keystate.messages.log import Tick
-from keystate.messages.records import encode_record, kind_of
-from tests.support.restoring import Store
-from tests.support.transcripts import RUN, SCOPE, ZERO, event, rules
+from keystate.engine import Partition, Refused
+from keystate.messages.records import encode_record
+from tests.support.story import Story
+from tests.support.transcripts import ZERO, event, rules
 
 LADDER = """
 owner: newsroom
@@ -38,30 +37,9 @@ slo: {target: 0.9, hops: {writer: {}, printer: {}}}
 """
 
 
-class Story:
-    def __init__(self, body=LADDER):
-        self.store = Store()
-        self.partition = self.store.open()
-        self.partition.apply(rules(body))
-        self.records = []
-
-    def send(self, seconds=0, **fields):
-        self.records += self.partition.apply(event(ZERO + seconds * 1000, fields))
-
-    def wait(self, seconds):
-        self.records += self.partition.apply(Tick(received=ZERO + seconds * 1000))
-
-    def of(self, kind):
-        return [record for record in self.records if kind_of(record) == kind]
-
-    def standing(self):
-        self.store.save(self.partition)
-        return describe(self.partition.scopes[SCOPE], RUN, self.store.parts(SCOPE, RUN), self.partition.clock)
-
-
 @pytest.fixture
 def failing():
-    story = Story()
+    story = Story(LADDER)
     story.send(state="tone", value="calm")
     story.send(state="outline", value=0.6)
     story.send(state="outline", value=0.65)
@@ -70,7 +48,8 @@ def failing():
 
 def test_a_reason_gives_the_value_the_need_and_the_streak(failing):
     sentence = "outline is 0.65, needs value >= 0.7 (2 readings in a row)"
-    assert failing.of("state")[-1].reason == failing.of("action")[0].reason == sentence
+    assert failing.of("state")[-1].reason == sentence
+    assert failing.of("action")[0].reason == f"{sentence}."
 
 
 def test_a_retry_says_what_was_tried_and_a_takeover_holds_everything(failing):
@@ -82,7 +61,7 @@ def test_a_retry_says_what_was_tried_and_a_takeover_holds_everything(failing):
         {"goal": 0.75, "model": "stronger"},
     )
     assert [(tried.id, tried.ack, tried.note) for tried in second.tried] == [(first.id, "failed", "no better")]
-    assert takeover.reason.startswith("mend did not help in 2 attempts: outline is 0.65")
+    assert takeover.reason.endswith("(2 readings in a row). mend did not help in 2 attempts.")
     snapshot = takeover.snapshot
     assert {name: state.value for name, state in snapshot.states.items()} == {"outline": 0.65, "tone": "calm"}
     assert snapshot.causes == ["outline"]
@@ -128,7 +107,7 @@ def test_a_standing_says_why_each_policy_did_or_did_not_fire(failing):
 
 
 def test_a_blind_review_shows_the_recommendation_only_after_the_decision():
-    story = Story()
+    story = Story(LADDER)
     story.send(type="effect", effect="p", name="pay", status="planned", intent=5, evidence="late", recommendation="PAY")
     waiting = story.standing().effects["p"]
     assert (waiting.recommendation, waiting.evidence["facts"]) == (None, "late")

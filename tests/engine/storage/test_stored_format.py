@@ -1,6 +1,6 @@
 """Every release must open the state that earlier ones stored, and go on from it as they would have.
 
-A sample is never changed. For a new format version, add one with `python -m tests.engine.test_stored_format`.
+A sample is never changed. For a new format version, add one with `python -m tests.engine.storage.test_stored_format`.
 """
 
 import gzip

@@ -1,0 +1,3 @@
+version: 1
+scope: loops
+use: [loop_detection]

@@ -1,0 +1,1 @@
+../../services/keystate/rules/patterns/spend_limit.yaml

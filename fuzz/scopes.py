@@ -11,9 +11,9 @@ from harness import ROOT, fuzz
 with atheris.instrument_imports(include=["keystate.rules"]):
     import keystate.rules.compile.compiler
     import keystate.rules.lint  # noqa: F401 - both are imported late, and must be instrumented now.
+    from keystate.messages.encoding import decode_text
     from keystate.rules import check_scope
     from keystate.rules.compatibility.contract import diff_scopes
-    from keystate.rules.syntax.encoding import decode_text
 
 SEEDS = [
     b"",

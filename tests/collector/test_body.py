@@ -90,3 +90,8 @@ def test_a_body_with_very_many_commas_or_lines_is_split_all_the_same():
     event = json.dumps({"value": [1] * 6000}).encode()
     assert split_body(b"[" + b" , ".join([event] * 100) + b"]") == [event] * 100
     assert split_body(event + b" \r\n" * 600_000 + event) == [event] * 2
+
+
+def test_a_nan_does_not_spoil_a_large_array():
+    event = json.dumps({"value": [1] * 6000, "cost": float("nan"), "note": "\ud83d"}).encode()
+    assert split_body(b"[" + b",".join([event] * 50) + b"]") == [event] * 50

@@ -272,3 +272,28 @@ def test_a_binary_file_is_refused_whole_but_a_damaged_line_alone(read):
     with pytest.raises(UnreadableFile, match="not text"):
         read(noise)
     assert values(read(noise + b"\n" + report(1).encode())) == ["events:1", 1]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        *(("cp1251", words) for words in ("да", "заказ №5", "отчёт-1", "Её имя", "Київ", "ошибка сети")),
+        *(("cp1252", words) for words in ("€5", "à", "väärä", "“Größe” – café", "ação", "£")),
+    ],
+)
+def test_a_windows_code_page_is_told_from_the_words(read, encoding, words):
+    line = report("?").replace("?", words)
+    late = report("x" * 1000) * 300 + line
+    for text in (f"scope;run;state;value\ns;r;x;{words}\n", line, late):
+        assert read(text.encode(encoding))[-1].value == words
+
+
+def test_a_character_may_straddle_two_chunks(read):
+    for shift in range(3):
+        assert set(values(read(" " * shift + report("?").replace("?", "€" * 20_000) * 6))) == {"€" * 20_000}
+
+
+def test_a_translated_boolean_stays_text_where_the_state_holds_text(read):
+    cells = [("fur", "faux"), ("cloth", "FAUX"), ("cloth", "SILK"), ("ok", "FAUX"), ("fit", "vrai"), ("fit", "faux")]
+    entries = read("scope,run,state,value\n" + "".join(f"s,r,{state},{cell}\n" for state, cell in cells))
+    assert values(entries) == ["faux", "FAUX", "SILK", False, True, False]

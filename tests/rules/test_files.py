@@ -110,7 +110,7 @@ def test_folders_skip_tests_patterns_and_hidden_files(tmp_path):
 
 
 def test_the_errors_of_all_files_come_together(tmp_path):
-    files = {"a": HEAD.encode(), "b": HEAD.encode(), "c": b"", "d": b"- 1", "e": "é\n".encode() + b"\xe9"}
+    files = {"a": HEAD.encode(), "b": HEAD.encode(), "c": b"", "d": b"- 1", "e": "\né".encode() + b"\xe9"}
     for name, content in files.items():
         (tmp_path / f"{name}.yaml").write_bytes(content)
     with pytest.raises(RulesError) as raised:
@@ -144,21 +144,10 @@ def test_a_yaml_error_that_names_no_problem_is_still_explained():
     assert problem.message.startswith("not valid YAML: more indented")
 
 
-@pytest.mark.parametrize(
-    ("body", "place"),
-    [
-        ("é😀: [" + "1," * 200_000 + "]", "3:99992"),
-        ("a:\n" + "- 1\n" * 100_000, "49997:3"),
-        ("a:\n" + "\t- 1\n" * 100_000, "49997:4"),
-    ],
-    ids=["flow", "block", "tabs"],
-)
-def test_too_many_values_are_refused_before_the_slow_parser_has_read_them(monkeypatch, body, place):
-    read = []
-    monkeypatch.setattr(document, "_scalar", lambda event: read.append(event) or event.value)
-    (problem,) = check_scope(HEAD + body).problems
-    assert str(problem).startswith(f"<rules>:{place}: the file has more than 50,000 values")
-    assert len(read) < 10
+def test_reading_stops_at_the_first_value_too_many(monkeypatch):
+    monkeypatch.setattr(document, "MOST_NODES", 100)
+    (problem,) = check_scope(HEAD + "a:\n" + "- 1\n" * 100_000).problems
+    assert str(problem).startswith("<rules>:97:3: with its aliases written out, the file has more than 100 values")
 
 
 def test_commas_in_texts_and_comments_are_no_values():

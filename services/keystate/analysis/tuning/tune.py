@@ -15,6 +15,7 @@ from keystate.analysis.tuning.knobs import Knob, knobs_of
 from keystate.analysis.tuning.patch import Edit, edited, edits_of, unified_diff
 from keystate.analysis.tuning.samples import Alarms, Samples
 from keystate.analysis.tuning.search import Setting, best_setting
+from keystate.messages.encoding import GZIP_MARK
 from keystate.registry.files import ScopeFile
 from keystate.registry.text import STDIN, is_named_gzip
 from keystate.rules import Scope, check_scope
@@ -206,7 +207,7 @@ def _write_diff(work: _Work, edits: list[Edit], tuning: Tuning) -> None:
     path, text = work.file.path, work.scope.text
     if path == STDIN or not path.is_file():
         path, tuning.note = Path(f"{work.scope.name}.yaml"), "The rules came from a pipe. Apply the diff to their file."
-    elif (raw := path.read_bytes()).startswith(b"\x1f\x8b"):
+    elif (raw := path.read_bytes()).startswith(GZIP_MARK):
         path = path.with_suffix("") if is_named_gzip(path) else path
         tuning.note = "The file is gzipped. Run gunzip on it for the diff to apply."
     elif b"\0" in raw:

@@ -6,6 +6,7 @@ from fastapi import Request
 
 from keystate.api.errors import ApiError
 from keystate.collector.errors import size
+from keystate.messages.encoding import GZIP_MARK
 from keystate.messages.secrets import masked
 
 _GZIP = 16 + zlib.MAX_WBITS
@@ -27,7 +28,7 @@ async def read_body(request: Request, limit: int) -> bytes:
         chunks.append(chunk)
     body = b"".join(chunks)
     # No JSON starts with gzip's two bytes, so `curl --data-binary @events.jsonl.gz` needs no header.
-    zipped = encoding.endswith("gzip") or body.startswith(b"\x1f\x8b")
+    zipped = encoding.endswith("gzip") or body.startswith(GZIP_MARK)
     return masked(_unzipped(body, limit) if zipped else body)
 
 

@@ -1,6 +1,5 @@
 """The body of a request or a message → the bytes of each event in it."""
 
-import codecs
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -10,10 +9,12 @@ import msgspec
 
 from keystate.collector.errors import Unreadable, size
 from keystate.collector.files.scan import split_values
+from keystate.messages import encoding
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
 
 _decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _decode_one = msgspec.json.Decoder(msgspec.Raw).decode
+_NOT_JSON = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
 _SHORTEST_EVENT = 32
 _MOST_BRACKETS_TO_SCAN = 200_000
 _MOST_PARTS_AT_ONCE = 500_000
@@ -43,11 +44,13 @@ def _parts(body: bytes, limits: Limits) -> Iterable[bytes]:
     is_array = body.startswith(b"[")
     if not is_array and b"\n" not in body:
         return [body]
-    with suppress(msgspec.DecodeError, RecursionError, UnicodeDecodeError):
-        if is_array and body.count(b",") < _MOST_PARTS_AT_ONCE:
+    if is_array and body.count(b",") < _MOST_PARTS_AT_ONCE:
+        with suppress(*_NOT_JSON):
             return map(bytes, _decode_array(body))
-        whole = bytes(_decode_one(body))
-        return (part for _, part in split_values([whole], limits.request_bytes)) if is_array else [whole]
+    with suppress(*_NOT_JSON):
+        # NaN and half an emoji are repaired event by event. They do not make the body any less one value.
+        _decode_one(body.replace(b"NaN", b"0").replace(b"Infinity", b"0").replace(b"\\ud", b"\\u0"))
+        return (part for _, part in split_values([body], limits.request_bytes)) if is_array else [body]
     if not is_array and not spans_lines(body):
         lines = body.split(b"\n") if body.count(b"\n") < _MOST_PARTS_AT_ONCE else (m[0] for m in _LINE.finditer(body))
         return filter(None, map(bytes.strip, lines))
@@ -63,9 +66,7 @@ def spans_lines(start: bytes) -> bool:
 
 
 def as_utf8(body: bytes) -> bytes:
-    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        try:
-            return body.decode("utf-16", "surrogatepass").encode(errors="surrogatepass")
-        except UnicodeError:
-            raise Unreadable("the body starts as UTF-16 but does not go on so. Encode it as UTF-8") from None
-    return body.removeprefix(codecs.BOM_UTF8)
+    try:
+        return b"".join(encoding.as_utf8([body], code_pages=False))
+    except UnicodeError:
+        raise Unreadable("the body starts as UTF-16 or UTF-32 but does not go on so. Encode it as UTF-8") from None

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -21,12 +22,12 @@ STRUCTS = names_of("struct")
 NESTING = names_of("json", "object") | STRUCTS
 """The fields whose parts may be columns of their own, such as `labels.team`."""
 
-_CONSTANTS = {
-    **dict.fromkeys(("true", "wahr", "vrai", "verdadero"), True),
-    **dict.fromkeys(("false", "falsch", "faux", "falso"), False),
-    "null": None,
+_CONSTANTS = {"true": True, "false": False, "null": None}
+_TRANSLATED = {
+    **dict.fromkeys(("wahr", "vrai", "verdadero"), True),
+    **dict.fromkeys(("falsch", "faux", "falso"), False),
 }
-_ANSWERS = {**_CONSTANTS, "yes": True, "y": True, "1": True, "no": False, "n": False, "0": False}
+_ANSWERS = {**_CONSTANTS, **_TRANSLATED, "yes": True, "y": True, "1": True, "no": False, "n": False, "0": False}
 _NOT_FINITE = re.compile(r"[+-]?(?:nan|inf|infinity)")
 _SPREADSHEET_ERRORS = frozenset({"#n/a", "#div/0!", "#value!", "#ref!", "#num!"})
 _SPACES = " \u00a0\u202f\u2009'’"
@@ -71,6 +72,24 @@ class Columns:
         self.day_first = day_first
         self.usual_mark = "," if delimiter == ";" else "."
         self.limits = limits
+        self._state_at = next((at for at, name in enumerate(names) if name in ("state", "state_id")), len(names))
+        self._words: dict[tuple[str, str], set[bool | None]] = defaultdict(set)
+        """For a column and a state: the translated booleans that its first cells have, and None for other text."""
+
+    def note_words(self, rows: Iterable[Sequence[str]]) -> None:
+        for cells in rows:
+            for name, cell in zip(self.names, cells, strict=False):
+                word = cell.strip().lower()
+                if word[:1].isalpha() and word not in _CONSTANTS and not _NOT_FINITE.fullmatch(word):
+                    self._words[name, self._state(cells)].add(_TRANSLATED.get(word))
+
+    def _state(self, cells: Sequence[str]) -> str:
+        return cells[self._state_at].strip() if self._state_at < len(cells) else ""
+
+    def _is_boolean(self, name: str, text: str, cells: Sequence[str]) -> bool:
+        """`faux` is a word too. It is false only where its state has no other text, and a spreadsheet wrote it."""
+        seen = self._words.get((name, self._state(cells)), set())
+        return None not in seen and (text.isupper() or len(seen) == 2)
 
     def data(self, cells: Sequence[str]) -> dict[str, Any]:
         """An empty cell is a field left out."""
@@ -82,10 +101,10 @@ class Columns:
         data: dict[str, Any] = {}
         for name, cell in zip(self.names, cells, strict=False):
             if name and (text := cell.strip()):
-                _put(data, name, self._typed(name, text))
+                _put(data, name, self._typed(name, text, cells))
         return data
 
-    def _typed(self, name: str, text: str) -> Any:
+    def _typed(self, name: str, text: str, cells: Sequence[str]) -> Any:
         if name in WORDS:
             return text.lower()
         if name in TIMES:
@@ -93,6 +112,8 @@ class Columns:
         if name in FLAGS:
             return _ANSWERS.get(text.lower(), text)
         if name not in TEXTS and (name in NUMBERS or name.partition(".")[0] in NESTING):
+            if text.lower() in _TRANSLATED and self._is_boolean(name, text, cells):
+                return _TRANSLATED[text.lower()]
             return self._value(name, text)
         return text
 

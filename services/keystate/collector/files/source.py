@@ -1,19 +1,19 @@
 """A file or standard input → chunks of its text, whatever the compression, encoding and line ends."""
 
 import codecs
-import gzip
+import io
 import os
 import stat
 import sys
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext, suppress
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from keystate.collector.errors import Unreadable, UnreadableFile, size
-from keystate.messages.encoding import HALF_EMOJI
+from keystate.messages import encoding
+from keystate.messages.encoding import GZIP_ERRORS, GZIP_MARK, unzipped
 from keystate.messages.limits import KIB, MIB
 
 Progress = Callable[[str, int, int | None], None]
@@ -22,12 +22,6 @@ Progress = Callable[[str, int, int | None], None]
 CHUNK = 256 * KIB
 # Events shrink by 10 to 100 times, and one line repeated for ever by about 300.
 _MOST_EXPANSION = 500
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
     b"\xd0\xcf\x11\xe0": "an Excel workbook. Save the sheet as CSV",
@@ -35,7 +29,7 @@ _NOT_TEXT = {
     b"\x28\xb5\x2f\xfd": "compressed with zstd. Pipe it in: zstd -dc FILE | keystate … -",
     b"\xfd7zXZ": "compressed with xz. Pipe it in: xz -dc FILE | keystate … -",
     b"BZh9": "compressed with bzip2. Pipe it in: bzip2 -dc FILE | keystate … -",
-    b"\x1f\x8b": "gzipped twice. Run gunzip on it once",
+    GZIP_MARK: "gzipped twice. Run gunzip on it once",
 }
 
 
@@ -56,7 +50,7 @@ class Source:
     ) -> tuple[bytes, Iterator[bytes]]:
         """The start of the text, to tell its format by, and the whole of it.
 
-        UTF-16 and UTF-32 become UTF-8. The chunks end in `Unreadable` where a compressed file is cut short.
+        The text is UTF-8, whatever it was. The chunks end in `Unreadable` where a compressed file is cut short.
         """
         head, chunks = _peek(self._stored(doing))
         if is_binary and is_binary(head):
@@ -64,12 +58,9 @@ class Source:
         for mark, what in _NOT_TEXT.items():
             if head.startswith(mark):
                 raise UnreadableFile(f"{self.name}: this is {what}")
-        if encoding := _wide_encoding(head):
-            head, chunks = _peek(_recoded(chunks, encoding))
+        head, chunks = _peek(_recoded(chunks))
         if head.count(0, 0, 256) > min(len(head), 256) // 8:
             raise UnreadableFile(f"{self.name}: this is not text. Give JSON Lines, a JSON array or CSV")
-        if head.startswith(codecs.BOM_UTF8):
-            head, chunks = _peek(chain([next(chunks).removeprefix(codecs.BOM_UTF8)], chunks))
         if b"\r" in head and b"\n" not in head[:-1]:
             head, chunks = _peek(chunk.replace(b"\r", b"\n") for chunk in chunks)
         return head, chunks
@@ -78,10 +69,17 @@ class Source:
         try:
             with nullcontext(sys.stdin.buffer) if str(self.path) == "-" else self.path.open("rb") as file:
                 counted = _Counted(file, lambda done, total: self._tell(doing, done, total))
-                if counted.ahead.startswith(b"\x1f\x8b"):
-                    yield from self._inflated(counted)
-                else:
-                    yield from iter(lambda: counted.read(CHUNK), b"")
+                content, length = unzipped(io.BufferedReader(counted)), 0
+                while chunk := content.read1(CHUNK):
+                    length += len(chunk)
+                    if length > max(8 * MIB, counted.done * _MOST_EXPANSION):
+                        raise UnreadableFile(
+                            f"{self.name}: it expands to over {_MOST_EXPANSION} times its size, which events do not. "
+                            "If you trust it, run gunzip on it first"
+                        )
+                    yield chunk
+        except GZIP_ERRORS:
+            raise Unreadable("the gzip data is damaged or cut short here. Copy the file again") from None
         except IsADirectoryError:
             raise UnreadableFile(f"{self.name}: this is a folder. Name the files in it") from None
         except FileNotFoundError:
@@ -93,23 +91,8 @@ class Source:
         if self.progress:
             self.progress(f"{doing} {self.name}", done, total)
 
-    def _inflated(self, counted: "_Counted") -> Iterator[bytes]:
-        inflated = 0
-        try:
-            with gzip.GzipFile(fileobj=counted, mode="rb") as file:
-                while chunk := file.read1(CHUNK):
-                    inflated += len(chunk)
-                    if inflated > max(8 * MIB, counted.done * _MOST_EXPANSION):
-                        raise UnreadableFile(
-                            f"{self.name}: it expands to over {_MOST_EXPANSION} times its size, which events do not. "
-                            "If you trust it, run gunzip on it first"
-                        )
-                    yield chunk
-        except (EOFError, zlib.error, gzip.BadGzipFile):
-            raise Unreadable("the gzip data is damaged or cut short here. Copy the file again") from None
 
-
-class _Counted:
+class _Counted(io.RawIOBase):
     """A file that tells how far it has been read."""
 
     def __init__(self, file: BinaryIO, tell: Callable[[int, int | None], None]) -> None:
@@ -119,17 +102,16 @@ class _Counted:
         with suppress(OSError, ValueError):
             found = os.fstat(file.fileno())
             self.total = found.st_size if stat.S_ISREG(found.st_mode) else None
-        self.ahead = file.read(2)
 
-    def read(self, count: int = CHUNK, /) -> bytes:
-        data, self.ahead = self.ahead[:count], self.ahead[count:]
-        data += self.file.read(count - len(data))
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any, /) -> int:
+        data = self.file.read(len(buffer))
+        buffer[: len(data)] = data
         self.done += len(data)
         self.tell(self.done, self.total)
-        return data
-
-    def seek(self, offset: int, /) -> object:
-        raise OSError("it can only be read forwards")
+        return len(data)
 
 
 def blocks(chunks: Iterable[bytes], longest: int) -> Iterator[bytes]:
@@ -151,18 +133,9 @@ def blocks(chunks: Iterable[bytes], longest: int) -> Iterator[bytes]:
         yield b"".join(open_line)
 
 
-def as_utf8(raw: bytes) -> bytes:
-    """A line that is not UTF-8 is Windows-1252, unless part of it is UTF-8, which shows that it is just damaged."""
-    if raw.isascii():
-        return raw
-    raw = raw.removeprefix(codecs.BOM_UTF8)
-    try:
-        raw.decode(errors=HALF_EMOJI)
-    except UnicodeDecodeError:
-        if raw.decode(errors="ignore").isascii():
-            with suppress(UnicodeDecodeError):
-                return raw.decode("cp1252").encode()
-    return raw
+def as_utf8(line: bytes) -> bytes:
+    """Files that were joined end to end have a byte order mark where each began."""
+    return line.removeprefix(codecs.BOM_UTF8)
 
 
 def _peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
@@ -180,23 +153,8 @@ def _failing(error: Unreadable) -> Iterator[bytes]:
     raise error
 
 
-def _wide_encoding(head: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    even, odd = head[0:64:2], head[1:64:2]
-    if odd.count(0) > len(odd) / 2 and 0 not in even:
-        return "utf-16-le"
-    if even.count(0) > len(even) / 2 and 0 not in odd:
-        return "utf-16-be"
-    return None
-
-
-def _recoded(chunks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
-    # Half a surrogate pair is passed on, so that only its own line is refused.
-    decoder = codecs.getincrementaldecoder(encoding)("surrogatepass")
+def _recoded(chunks: Iterable[bytes]) -> Iterator[bytes]:
     try:
-        for chunk in chunks:
-            yield decoder.decode(chunk).encode(errors="surrogatepass")
+        yield from encoding.as_utf8(chunks)
     except UnicodeError:
-        raise Unreadable(f"the file starts as {encoding.upper()} but does not go on so. Save it as UTF-8") from None
+        raise Unreadable("the file starts as UTF-16 or UTF-32 but does not go on so. Save it as UTF-8") from None

@@ -2,10 +2,12 @@
 
 import csv
 import re
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING
 
 from keystate.collector.errors import Unreadable, UnreadableFile
 from keystate.collector.events.values import as_event, check_event_size, encode_json
@@ -15,6 +17,9 @@ from keystate.collector.files.dates import day_comes_first, is_date
 from keystate.collector.files.source import CHUNK, as_utf8
 from keystate.messages.encoding import HALF_EMOJI
 from keystate.messages.limits import Limits
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 _DELIMITERS = (",", ";", "\t", "|")
 _KNOWN = frozenset({"scope", "run", "state", "value", "time", "received", "type", "agent"})
@@ -65,38 +70,47 @@ class Table:
         mark = decimal_mark(self._sample(head, ("value", "confidence", "cost")))
         names = ["time" if column == clock else column for column in header.names]
         self.columns = Columns(names, header.delimiter, mark, day_comes_first(times), limits)
-        separator = re.escape(header.delimiter).encode()
-        cell = rb'(?: *"(?:[^"]++|"")*+"|(?! *"))[^%b]*+' % separator
-        self._closed = re.compile(rb"%b(?:%b%b)*+" % (cell, separator, cell)).fullmatch
+        self.columns.note_words(self._first_rows(head))
 
     def rows(self, lines: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
         """Gives (line, bytes) for each row under the header. A quote that is never closed spoils only its line."""
-        source = enumerate(lines, 1)
-        ahead: deque[tuple[int, bytes]] = deque()
-        while (item := ahead.popleft() if ahead else next(source, None)) is not None:
-            number, row = item
-            if number > self.header.line:
-                yield number, row if b'"' not in row or self._closed(row) else self._joined(row, source, ahead)
-
-    def _joined(self, first: bytes, source: Iterator[tuple[int, bytes]], ahead: deque[tuple[int, bytes]]) -> bytes:
+        source = islice(enumerate(lines, 1), self.header.line, None)
+        for_later: list[tuple[int, bytes]] = []
         taken: list[tuple[int, bytes]] = []
-        length = len(first)
-        while length <= self.limits.event_bytes and (item := ahead.popleft() if ahead else next(source, None)):
-            taken.append(item)
-            length += len(item[1]) + 1
-            if item[1].count(b'"') % 2:
-                row = b"\n".join(line.removesuffix(b"\r") for line in (first, *(line for _, line in taken)))
-                with suppress(Unreadable):
-                    _cells(row, self.header.delimiter, strict=True)
-                    return row
-                break
-        ahead.extendleft(reversed(taken))
-        return first
+
+        def texts() -> Iterator[str]:
+            length = 0
+            while length <= self.limits.event_bytes and (item := for_later.pop() if for_later else next(source, None)):
+                taken.append(item)
+                length += len(item[1]) + 1
+                yield item[1].decode("latin-1")
+
+        while item := for_later.pop() if for_later else next(source, None):
+            if not self._is_open(item[1]):
+                yield item
+                continue
+            for_later.append(item)
+            try:
+                next(_reader(texts(), self.header.delimiter, self.limits.event_bytes * 2, strict=True))
+            except csv.Error:
+                for_later += reversed(taken[1:])
+                del taken[1:]
+            yield item[0], b"\n".join(line.removesuffix(b"\r") for _, line in taken)
+            taken.clear()
+
+    def _is_open(self, row: bytes) -> bool:
+        """Whether it ends within quotes, so that `csv` goes on to the next line."""
+        if b'"' not in row:
+            return False
+        reader = _reader([row.decode("latin-1"), ""], self.header.delimiter, len(row))
+        with suppress(csv.Error):
+            next(reader)
+        return reader.line_num > 1
 
     def as_json(self, row: bytes) -> bytes:
         """Empty for a row that holds no event: a blank one, or the header again."""
         check_event_size(len(row), self.limits)
-        if b'"' in row and not self._closed(row):
+        if self._is_open(row):
             raise Unreadable('a quote is opened and never closed. Close it, and write a quote inside a cell as ""')
         cells = _cells(row, self.header.delimiter)
         if b"scope" in row.lower() and [column_name(cell) for cell in cells] == self.header.names:
@@ -123,12 +137,16 @@ class Table:
         return "time"
 
     def _sample(self, head: bytes, columns: Collection[str]) -> Iterator[str]:
-        """The cells of some columns in the first rows. The head's own end may cut a row short."""
+        """The cells of some columns in the first rows."""
         places = [at for at, name in enumerate(self.header.names) if name in columns]
+        for cells in self._first_rows(head):
+            yield from (cells[at].strip() for at in places if at < len(cells) and 0 < len(cells[at]) < 100)
+
+    def _first_rows(self, head: bytes) -> Iterator[list[str]]:
+        """The head's own end may cut a row short."""
         for line in head.split(b"\n")[self.header.line : -1 if len(head) > CHUNK // 2 else None]:
             with suppress(Unreadable):
-                cells = _cells(line, self.header.delimiter)
-                yield from (cells[at].strip() for at in places if at < len(cells) and 0 < len(cells[at]) < 100)
+                yield _cells(line, self.header.delimiter)
 
 
 def _check(name: str, header: Header) -> None:
@@ -145,15 +163,18 @@ def _check(name: str, header: Header) -> None:
             raise UnreadableFile(f"{place}: a column's name has over 16 dots. Put deeply nested data in one JSON cell")
 
 
-def _cells(row: bytes, delimiter: str, strict: bool = False) -> list[str]:
+def _reader(lines: Iterable[str], delimiter: str, longest: int, *, strict: bool = False) -> "Reader":
+    csv.field_size_limit(max(longest, csv.field_size_limit()))
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _cells(row: bytes, delimiter: str) -> list[str]:
     try:
         text = as_utf8(row).decode(errors=HALF_EMOJI).rstrip("\r\x1a")
         if '"' not in text:
             return text.split(delimiter)
-        if len(text) > csv.field_size_limit():
-            csv.field_size_limit(len(text))
-        return next(csv.reader([text], delimiter=delimiter, skipinitialspace=True, strict=strict))
+        return next(_reader([text], delimiter, len(text)))
     except UnicodeDecodeError:
-        raise Unreadable("the row is neither UTF-8 nor Windows-1252. Save the file as UTF-8") from None
+        raise Unreadable("the row is damaged, or mixes encodings. Save the file as UTF-8") from None
     except csv.Error as error:
         raise Unreadable(f"the row is not CSV ({error}). Put quotes around a cell with a line break") from None

@@ -2,45 +2,48 @@
 
 import os
 import re
-import ssl
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-from keystate.executor.settings import secrets
-from keystate.executor.settings.model import AgentRoute, Channel, ChannelType, Route, Settings, SettingsError
-from keystate.executor.settings.reader import Reader, unknown
-from keystate.messages.times import HOUR, MINUTE, parse_duration
-from keystate.rules.problems import RulesError
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from keystate.executor.settings import secrets, sections
+from keystate.executor.settings.model import AgentRoute, Channel, Route, Settings, SettingsError
+from keystate.rules.problems import Problems, RulesError
+from keystate.rules.syntax.document import read_document, read_text
 from keystate.rules.syntax.nodes import Node
 
 SHORTCUT = "--webhook"
 SHORTCUT_SECRET = "KEYSTATE_WEBHOOK_SECRET"
 
-_SENDING = ("url", "timeout", "concurrency", "give_up_after")
-_PAGING = ("type", "fallback", "fallback_after", "group", "settle", "update_every")
-_HTTP = ("headers", "ca_file")
-KEYS: Mapping[str, tuple[str, ...]] = {
-    "webhook": (*_SENDING, *_PAGING, *_HTTP, "secret"),
-    "alertmanager": (*_SENDING, *_PAGING, *_HTTP, "refresh_every"),
-    "apprise": (*_SENDING, *_PAGING),
-    "agent": (*_SENDING, *_HTTP, "secret", "scope", "target"),
+_PAGE_TYPES: Mapping[str, type[sections.Section]] = {
+    "webhook": sections.Webhook,
+    "alertmanager": sections.Alertmanager,
+    "apprise": sections.Apprise,
 }
-DEFAULTS: Mapping[str, Mapping[str, Any]] = {
-    "alertmanager": {"refresh_every": MINUTE},
-    "apprise": {"concurrency": 2},
-    "agent": {"give_up_after": HOUR, "group": False},
+_ENTRIES: Mapping[str, type[sections.Section]] = {"routes": sections.Route, "agents": sections.Agent}
+_FAULTS = {  # By the key, or else by the start of pydantic's name for the fault.
+    "version": "this keystate reads version 1 of the notification settings. Write `version: 1`",
+    "tier": "a page has tier 0 (an alert) or 3 (a takeover). Tiers 1 and 2 go to `agents`",
+    "concurrency": "expected a whole number from 1 to 256",
+    "bool": "expected true or false",
+    "string": "expected one value here",
+    "too": "an empty list fits nothing. Name at least one value",
 }
-PAGE_TYPES = ("webhook", "alertmanager", "apprise")
+# YAML reads an unquoted secret that starts with * or ! as an alias or a tag, and its complaint would name it.
+_NAMES_A_VALUE = re.compile(r"(?<=\d: ).*(?:no anchor &|the tag |tag handle).*")
 
 
 def load_settings(path: Path | None, webhook: str | None = None, console_url: str | None = None) -> Settings:
     """The file's channels and routes, and `webhook` for every page besides. The file's `console_url` comes first."""
     try:
-        settings = _read_file(Reader(Path(path))) if path is not None else Settings()
-    except RulesError:
-        raise SettingsError(f"{path}:1:1: there are too many errors to list. Is this the right file?") from None
+        settings = _read_file(Path(path)) if path is not None else Settings()
+    except RulesError as error:
+        told = _NAMES_A_VALUE.sub("put quotes around a value that starts with * or !", str(error))
+        raise SettingsError(told) from None
     settings = replace(settings, console_url=settings.console_url or console_url)
     if not webhook:
         return settings
@@ -62,87 +65,92 @@ def _shortcut(url: str) -> Channel:
     return Channel(name=SHORTCUT, type="webhook", url=url, signing_keys=keys, group=False)
 
 
-def _read_file(reader: Reader) -> Settings:
-    top = reader.fields(reader.open(), ("version", "console_url", "channels", "routes", "agents"), ["version"])
-    reader.value(top.get("version"), _version)
-    declared = reader.entries(top.get("channels"))
-    channels = {name: _page_channel(reader, name, node, declared) for name, node in declared.items()}
-    for name, node in declared.items():
+def _read_file(path: Path) -> Settings:
+    problems = Problems()
+    if root := read_document(read_text(path), problems, str(path)):
+        declared = root.child("channels")
+        names = declared.value if declared and isinstance(declared.value, dict) else ()
+        given = {} if root.value is None else _as_written(root)
+        try:
+            file = sections.File.model_validate(given, context=sections.Context(path.parent, names))
+        except ValidationError as failure:
+            for error in failure.errors():
+                node, message = _explained(error, root)
+                problems.error(node.place(), message)
+        else:
+            settings = _settings(file, root, problems)
+            if not problems.errors:
+                return settings
+    raise RulesError(problems.in_order())
+
+
+def _as_written(node: Node) -> Any:
+    """Every single value as text, so that a token of digits keeps its leading zeros."""
+    if isinstance(node.value, dict):
+        return {key: _as_written(child) for key, child in node.value.items()}
+    if isinstance(node.value, list):
+        return [_as_written(child) for child in node.value]
+    if node.value is None:
+        return None
+    return node.value.strip() if isinstance(node.value, str) else node.source.text[node.start : node.end].split()[-1]
+
+
+def _explained(error: ErrorDetails, root: Node) -> tuple[Node, str]:
+    kind, steps = error["type"], error["loc"]
+    node = root
+    for step in steps:  # Some are pydantic's own, such as a channel's type.
+        node = node.child(step) or node
+    key = next((step for step in reversed(steps) if isinstance(step, str)), "")
+    if kind in ("missing", "union_tag_not_found") and isinstance(node.value, dict | None):
+        return node.key or node, f"`{key if kind == 'missing' else 'type'}` is missing here. Add it"
+    if kind == "union_tag_invalid":
+        return node.at(["type"]), sections.unknown("type", error["ctx"]["tag"], _PAGE_TYPES)
+    if kind == "extra_forbidden":
+        section = sections.File if len(steps) == 1 else _ENTRIES.get(str(steps[0])) or _PAGE_TYPES[str(steps[2])]
+        known = [field.alias or name for name, field in section.model_fields.items()]
+        return node.key or node, sections.unknown("key", key, known)
+    if kind == "value_error":
+        place = node.key if key == "[key]" else node.child("env") or node.child("file")
+        return place or node, str(error["ctx"]["error"])
+    otherwise = "expected a map here, with `key: value` on each line"
+    return node, _FAULTS.get(key) or _FAULTS.get(kind.partition("_")[0], otherwise)
+
+
+def _settings(file: sections.File, root: Node, problems: Problems) -> Settings:
+    def object_to(*location: str, problem: str) -> None:
+        problems.error((root.at(location).key or root).place(), problem)
+
+    channels = {name: _channel(name, given) for name, given in file.channels.items()}
+    for name in channels:
         if cycle := _fallback_cycle(name, channels):
-            reader.object_to_key(node, f"the fallbacks go round in a circle: {' -> '.join(cycle)}. Remove one")
-    routes = tuple(_route(reader, node, declared) for node in reader.items(top.get("routes")))
-    if "routes" not in top and channels:
+            object_to("channels", name, problem=f"the fallbacks go round in a circle: {' -> '.join(cycle)}. Remove one")
+    routes = tuple(map(_route, file.routes))
+    if "routes" not in file.model_fields_set and channels:
         fallbacks = {channel.fallback for channel in channels.values()}
-        routes = (Route(to=tuple(name for name in declared if name not in fallbacks)),)
+        routes = (Route(to=tuple(name for name in channels if name not in fallbacks)),)
     agents = []
-    for name, node in reader.entries(top.get("agents")).items():
+    for name, agent in file.agents.items():
         if name in channels:
-            reader.object_to_key(node, "a channel has this name too. Rename one; `target` can give the agent's name")
-        given = reader.fields(node, KEYS["agent"], ["url", "scope"])
-        channels[name] = _channel(reader, name, node, "agent", given, ())
-        target = reader.value(given.get("target"), str) or name
-        agents.append(AgentRoute(to=name, target=target, scopes=_filter(reader, given.get("scope"), str)))
-    console_url = reader.secret(top.get("console_url"), _console_url)
-    if reader.has_problems:
-        raise reader.error()
-    return Settings(channels=channels, routes=routes, agents=tuple(agents), console_url=console_url)
+            object_to("agents", name, problem="a channel has this name too. Rename one; `target` can name the agent")
+        channels[name] = _channel(name, agent, type="agent", group=False)
+        agents.append(AgentRoute(to=name, target=agent.target or name, scopes=tuple(agent.scope)))
+    return Settings(channels=channels, routes=routes, agents=tuple(agents), console_url=file.console_url)
 
 
-def _page_channel(reader: Reader, name: str, node: Node, names: Collection[str]) -> Channel:
-    kind = reader.value(node.child("type"), _one_of("type", PAGE_TYPES))
-    known = KEYS[kind] if kind else dict.fromkeys(key for each in PAGE_TYPES for key in KEYS[each])
-    given = reader.fields(node, known, ["type", "url"])
-    return _channel(reader, name, node, kind or "webhook", given if kind else {}, names)
+def _channel(name: str, given: sections.Sending, **fixed: Any) -> Channel:
+    fields = {key: value for key, value in given if value is not None and key not in ("scope", "target")}
+    return Channel(name=name, signing_keys=tuple(fields.pop("secret", ())), **fields, **fixed)
 
 
-def _channel(
-    reader: Reader, name: str, node: Node, kind: str, given: Mapping[str, Node], names: Collection[str]
-) -> Channel:
-    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
-        reader.object_to_key(node, "a name is up to 64 letters, digits, dots, hyphens and underscores. Rename this one")
-    durations = ("timeout", "give_up_after", "fallback_after", "settle", "update_every", "refresh_every")
-    parsers: dict[str, Callable[[str], Any]] = {
-        **dict.fromkeys(durations, _duration),
-        "concurrency": _concurrency,
-        "group": _boolean,
-        "fallback": _one_of("channel", names),
-        "ca_file": lambda file: _certificates(reader.beside(file)),
-    }
-    read = {key: reader.value(given.get(key), parse) for key, parse in parsers.items()}
-    keys = (reader.secret(item, secrets.signing_key) for item in reader.items(given.get("secret")))
-    headers = {
-        reader.value(value.key, secrets.header_name) or "": reader.secret(value, secrets.header_value) or ""
-        for value in reader.entries(given.get("headers")).values()
-    }
-    return Channel(
-        name=name,
-        type=cast(ChannelType, kind),
-        url=reader.secret(given.get("url"), secrets.apprise_url if kind == "apprise" else secrets.http_url) or "",
-        signing_keys=tuple(filter(None, keys)),
-        headers=headers,
-        **{**DEFAULTS.get(kind, {}), **{key: value for key, value in read.items() if value is not None}},
-    )
-
-
-def _route(reader: Reader, node: Node, names: Collection[str]) -> Route:
-    if not isinstance(node.value, dict):
-        reader.object_to(node, "expected a route here, such as `- {owner: billing, to: oncall}`")
-        return Route(to=())
-    given = reader.fields(node, ("to", "scope", "owner", "tier", "name", "continue"), ["to"])
+def _route(given: sections.Route) -> Route:
     return Route(
-        to=reader.values(given.get("to"), _one_of("channel", names)),
-        scopes=_filter(reader, given.get("scope"), str),
-        owners=_filter(reader, given.get("owner"), str),
-        names=_filter(reader, given.get("name"), str),
-        tiers=_filter(reader, given.get("tier"), _tier),
-        go_on=reader.value(given.get("continue"), _boolean) or False,
+        to=tuple(given.to),
+        scopes=tuple(given.scope),
+        owners=tuple(given.owner),
+        names=tuple(given.name),
+        tiers=tuple(map(int, given.tier)),
+        go_on=given.go_on,
     )
-
-
-def _filter(reader: Reader, node: Node | None, parse: Callable[[str], Any]) -> tuple[Any, ...]:
-    if node is not None and not reader.items(node):
-        reader.object_to(node, "an empty list fits nothing. Name at least one value")
-    return reader.values(node, parse)
 
 
 def _fallback_cycle(start: str, channels: Mapping[str, Channel]) -> list[str] | None:
@@ -150,59 +158,3 @@ def _fallback_cycle(start: str, channels: Mapping[str, Channel]) -> list[str] | 
     while (following := channels[chain[-1]].fallback) is not None and following not in chain:
         chain.append(following)
     return [*chain, start] if following == start == min(chain) else None
-
-
-def _one_of(what: str, known: Collection[str]) -> Callable[[str], str]:
-    def parse(text: str) -> str:
-        if text not in known:
-            raise ValueError(unknown(what, text, known))
-        return text
-
-    return parse
-
-
-def _version(text: str) -> None:
-    if text not in ("1", "1.0"):
-        raise ValueError("this keystate reads version 1 of the notification settings. Write `version: 1`")
-
-
-def _console_url(text: str) -> str:
-    if re.search(r"[@#?]", secrets.http_url(text)):
-        raise ValueError("this goes into every page. Leave out any password, query and fragment")
-    return text
-
-
-def _duration(text: str) -> int:
-    try:
-        length = parse_duration(text)
-    except ValueError:
-        length = 0
-    if not length:
-        raise ValueError("expected a duration above zero, like 250ms, 30s, 10m or 1h30m")
-    return length
-
-
-def _concurrency(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and len(text) < 4 and 1 <= int(text) <= 256):
-        raise ValueError("expected a whole number from 1 to 256")
-    return int(text)
-
-
-def _boolean(text: str) -> bool:
-    if text.lower() not in ("true", "false", "yes", "no"):
-        raise ValueError("expected true or false")
-    return text.lower() in ("true", "yes")
-
-
-def _tier(text: str) -> int:
-    if text not in ("0", "3"):
-        raise ValueError("a page has tier 0 (an alert) or 3 (a takeover). Tiers 1 and 2 go to `agents`")
-    return int(text)
-
-
-def _certificates(path: Path) -> str:
-    try:
-        ssl.create_default_context(cafile=path)
-    except (OSError, ValueError):
-        raise ValueError("cannot read certificates from this file. It must exist and be in PEM format") from None
-    return str(path)

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import httpx
 
+from keystate.messages.encoding import as_utf8
+
 LONGEST_SECRET = 16 * 1024
 SHORTEST_KEY = 16
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
@@ -30,8 +32,7 @@ def from_file(path: Path) -> str:
     except (OSError, ValueError) as error:
         why = error.strerror if isinstance(error, OSError) else "it is not a path"
         raise ValueError(f"cannot read this file: {why}. A relative path starts at the settings file") from None
-    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    value = content.decode(encoding, errors="replace").strip()
+    value = b"".join(as_utf8([content])).decode(errors="replace").strip()
     if not value or len(content) > LONGEST_SECRET:
         raise ValueError(f"this file is {'too long' if value else 'empty'}. It must hold the secret and nothing else")
     return value

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import msgspec
 
+from keystate.messages.encoding import decode_text
 from keystate.registry.etcd.client import Listing
 from keystate.registry.etcd.layout import PATTERNS, RULES, State
 from keystate.rules import RulesError, compile_scope
 from keystate.rules.model import Scope
-from keystate.rules.syntax.encoding import decode_text
 
 MOST_ERRORS = 50
 

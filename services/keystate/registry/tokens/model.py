@@ -9,6 +9,7 @@ from typing import Annotated, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
+from keystate.messages.encoding import decode_text
 from keystate.messages.secrets import ID_DIGITS, PREFIX, SECRET_DIGITS
 
 FORMAT = 1
@@ -91,8 +92,7 @@ class _Versioned(Struct):
 def decode_stored(raw: bytes, form: type[Stored], place: str) -> Stored:
     """Raises `TokenError`."""
     try:
-        # An editor may have saved it with a mark of its byte order.
-        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = decode_text(raw)
         if (version := msgspec.json.decode(text, type=_Versioned).format) > FORMAT:
             raise TokenError(
                 f"{place} was written by a newer keystate: its format is {version}, and this one reads up to {FORMAT}. "

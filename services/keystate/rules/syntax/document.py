@@ -4,25 +4,27 @@ The tree is built from the parser's events rather than by its loader, so that an
 before it is built, and no tag can construct an object.
 """
 
+import io
 import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
 
-from keystate.rules.problems import Place, Problems, quoted
-from keystate.rules.syntax.census import first_value_past
-from keystate.rules.syntax.encoding import plain_lines
+from keystate.messages.encoding import GZIP_ERRORS, decode_text, plain_lines, unzipped
+from keystate.rules.problems import Place, Problem, Problems, RulesError, quoted
 from keystate.rules.syntax.nodes import Node, Source
 
 MOST_BYTES = 512 * 1024
 MOST_NODES = 50_000
 MOST_CHARACTERS = 1_000_000
 MOST_NESTING = 64
+MOST_STORED = 4 * MOST_BYTES  # As UTF-32. The limit itself is on the text as UTF-8.
 TOO_LARGE = f"the file is larger than {MOST_BYTES // 1024} KiB. Split it, or shorten its schemas"
 
 _WORDS = {
@@ -56,6 +58,26 @@ class _Unreadable(Exception):
 
 class _PastLimit(_Unreadable):
     """No other way of reading its white space would help."""
+
+
+def read_text(path: Path, content: bytes | None = None) -> str:
+    """The text of a file, or of its `content`, however it was saved. Raises `RulesError`."""
+    line = 1
+    try:
+        # One byte past the limit is enough, so that neither an endless pipe nor a gzip bomb is read to its end.
+        with path.open("rb") if content is None else io.BufferedReader(io.BytesIO(content)) as file:
+            raw = unzipped(file).read(MOST_STORED + 1)
+        if len(raw) <= MOST_STORED:
+            return decode_text(raw)
+        message = TOO_LARGE
+    except GZIP_ERRORS:
+        message = "the gzip data is damaged or cut short. Copy the file again"
+    except OSError as error:
+        message = f"cannot be read: {error.strerror}. Check the path and its permissions"
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        message = f"these bytes are not text in {error.encoding}. Save the file as UTF-8"
+    raise RulesError([Problem(str(path), line, 1, message)])
 
 
 def read_document(text: str, problems: Problems, path: str) -> Node | None:
@@ -189,8 +211,6 @@ def _with_plain_spaces(text: str) -> str:
 def _parse(text: str, source: Source) -> Iterator[Any]:
     # Every file is read as YAML 1.2, whatever it declares. Positions must not move.
     text = _DIRECTIVE.sub(lambda directive: "#" + directive[0][1:], text)
-    if len(text) > MOST_NODES and (index := first_value_past(text, MOST_NODES, MOST_NESTING)) is not None:
-        raise _PastLimit(index, f"the file has more than {MOST_NODES:,} values. Split it, or shorten its schemas")
     parser = YAML(typ="safe", pure=True)
     try:
         yield from parser.parse(text)

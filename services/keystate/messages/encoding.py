@@ -8,6 +8,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from typing import Any
 
 GZIP_MARK = b"\x1f\x8b"
 GZIP_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile)
@@ -21,7 +22,7 @@ _ACCENTED_WORD = re.compile(rb"(?<![A-Za-z])[A-Za-z]*+[\x80-\xff][A-Za-z\x80-\xf
 _WORD_WITHOUT_ASCII = re.compile(rb"(?<![A-Za-z\xc0-\xff])[\xc0-\xff]{2,}+(?![A-Za-z])")
 
 
-def unzipped(file: io.BufferedReader) -> io.BufferedIOBase:
+def unzipped(file: "io.BufferedReader[Any]") -> io.BufferedIOBase:
     """The file's content, whether or not it is gzipped. Reading may raise one of `GZIP_ERRORS`."""
     return gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_MARK) else file
 

@@ -3,6 +3,8 @@
 from hashlib import sha256
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from keystate.collector.errors import Unreadable
 from keystate.collector.events.fields import LONGEST_ID
 from keystate.collector.events.parse import parse_event, rejection
@@ -42,8 +44,7 @@ class Translation(NamedTuple):
                 problem = str(error)
         names = encode_json({field: self.event.get(field) for field in ("scope", "run", "run_id")})
         refused = rejection(names, problem, where=where, limits=limits)
-        refused.raw = self.kept[: limits.event_bytes].decode(errors="backslashreplace")
-        return refused
+        return replace(refused, raw=self.kept[: limits.event_bytes].decode(errors="backslashreplace"))
 
 
 def decode_foreign(raw: bytes, limits: Limits) -> Any:

@@ -6,6 +6,8 @@ from contextlib import suppress
 from itertools import chain, count
 from operator import itemgetter
 
+from msgspec.structs import replace
+
 from keystate.collector.errors import Unreadable, UnreadableFile, size
 from keystate.collector.events.body import spans_lines
 from keystate.collector.events.fields import Fields
@@ -150,13 +152,12 @@ class FileReader:
         self._junk += len(raw) < _SHORTEST_EVENT or b"\0" in raw
         if self._junk > max(_MOST_JUNK, self.line * 0.9):
             raise UnreadableFile(f"{where}: over {_MOST_JUNK:,} lines are nothing like events. Is this the right file?")
-        entry = rejection(json or raw, str(error), where=where, received=NOT_RECEIVED, limits=self.limits)
-        entry.raw = as_utf8(raw[: self.limits.event_bytes]).decode(errors="backslashreplace")
-        fields = Fields(salvage(json, self.limits), self.limits)
+        fields, received = Fields(salvage(json, self.limits), self.limits), NOT_RECEIVED
         for field in ("timestamp", "time", "received"):
             with suppress(Unreadable):
-                entry.received = time if (time := fields.time(field)) is not None else entry.received
-        return entry
+                received = time if (time := fields.time(field)) is not None else received
+        entry = rejection(json or raw, str(error), where=where, received=received, limits=self.limits)
+        return replace(entry, raw=as_utf8(raw[: self.limits.event_bytes]).decode(errors="backslashreplace"))
 
 
 def _fill_times(batch: list[Line], clock: int) -> int:
@@ -164,8 +165,7 @@ def _fill_times(batch: list[Line], clock: int) -> int:
         return batch[-1][0]
     for index, line in enumerate(batch):
         if line[0] == NOT_RECEIVED:
-            line[1].received = clock
-            batch[index] = (clock, *line[1:])
+            batch[index] = (clock, replace(line[1], received=clock), *line[2:])
         else:
             clock = line[0]
     return clock

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from keystate.collector.errors import Unreadable
 from keystate.collector.events.fields import Fields
@@ -25,17 +26,16 @@ def decode_logged(raw: bytes, limits: Limits) -> Entry:
     fields = Fields(data, limits)
     kind = data.get("type")
     if isinstance(kind, str) and kind in _INTERNAL:
-        entry = _INTERNAL[kind](fields)
-        entry.received = _needed(fields, "received", fields.time("received"))
-        return entry
+        return replace(_INTERNAL[kind](fields), received=_needed(fields, "received", fields.time("received")))
     if len(raw) > limits.event_bytes:
         check_event_size(len(encode_json({k: v for k, v in data.items() if k not in _ADDED_BY_THE_LOG})), limits)
     event = read_event(fields)
     received = fields.time("received")
-    event.received = received if received is not None else NOT_RECEIVED if event.time is None else event.time
     if isinstance(event, GateEvent) and data.get("validations") is not None:
-        event.validations = _converted(data, "validations", tuple[Validation, ...])
-    return event
+        event = replace(event, validations=_converted(data, "validations", tuple[Validation, ...]))
+    if received is None:
+        received = NOT_RECEIVED if event.time is None else event.time
+    return replace(event, received=received)
 
 
 def _needed(fields: Fields, field: str, given: int | None) -> int:

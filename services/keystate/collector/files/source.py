@@ -95,8 +95,8 @@ class Source:
 class _Counted(io.RawIOBase):
     """A file that tells how far it has been read."""
 
-    def __init__(self, file: BinaryIO, tell: Callable[[int, int | None], None]) -> None:
-        self.file, self.tell = file, tell
+    def __init__(self, file: BinaryIO, report: Callable[[int, int | None], None]) -> None:
+        self.file, self.report = file, report
         self.done = 0
         self.total: int | None = None
         with suppress(OSError, ValueError):
@@ -110,7 +110,7 @@ class _Counted(io.RawIOBase):
         data = self.file.read(len(buffer))
         buffer[: len(data)] = data
         self.done += len(data)
-        self.tell(self.done, self.total)
+        self.report(self.done, self.total)
         return len(data)
 
 

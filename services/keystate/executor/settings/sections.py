@@ -80,6 +80,7 @@ def _certificates(name: str, info: ValidationInfo[Context]) -> str:
 
 
 Listed = BeforeValidator(listed)
+MayBeBlank = BeforeValidator(lambda given: {} if given is None else given)
 Name = Annotated[str, AfterValidator(_name)]
 ChannelName = Annotated[str, AfterValidator(_channel)]
 Duration = Annotated[int, BeforeValidator(_duration)]
@@ -91,13 +92,13 @@ Headers = dict[Annotated[str, AfterValidator(secrets.header_name)], Annotated[st
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True, hide_input_in_errors=True)
 
-    @field_validator("*", mode="before")
+    @field_validator("*")
     @classmethod
-    def _not_blank(cls, given: object, info: ValidationInfo[Context]) -> object:
-        """A blank `ca_file` or `fallback` is a slip, not a wish for the default. Only a map may be blank."""
-        if given is None and info.field_name not in ("channels", "agents", "headers"):
-            raise ValueError("expected a value here")
-        return {} if given is None else given
+    def _not_blank(cls, given: object) -> object:
+        """A blank `ca_file` or `fallback` is a slip, not a wish for the default."""
+        if given is None:
+            raise ValueError("expected one value here")
+        return given
 
 
 class Sending(Section):
@@ -118,7 +119,7 @@ class Paging(Sending):
 
 
 class Http(Sending):
-    headers: Headers = {}
+    headers: Annotated[Headers, MayBeBlank] = {}
     ca_file: Annotated[str, AfterValidator(_certificates)] | None = None
 
 
@@ -136,6 +137,9 @@ class Apprise(Paging):
     type: Literal["apprise"]
     url: Annotated[str, _secret(secrets.apprise_url)]
     concurrency: Annotated[int, Field(ge=1, le=256)] = 2
+
+
+PageChannel = Annotated[Webhook | Alertmanager | Apprise, Field(discriminator="type")]
 
 
 class Agent(Http):
@@ -157,6 +161,6 @@ class Route(Section):
 class File(Section):
     version: Literal["1", "1.0"]
     console_url: Annotated[str, _secret(_console_url)] | None = None
-    channels: dict[Name, Annotated[Webhook | Alertmanager | Apprise, Field(discriminator="type")]] = {}
+    channels: Annotated[dict[Name, PageChannel], MayBeBlank] = {}
     routes: Annotated[list[Route], Listed] = []
-    agents: dict[Name, Agent] = {}
+    agents: Annotated[dict[Name, Agent], MayBeBlank] = {}

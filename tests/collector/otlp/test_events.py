@@ -139,7 +139,7 @@ def test_content_that_an_event_cannot_hold_stays_text():
         span(TOOL | {ARGUMENTS: deep, RESULT: cut_short}),
         span() | {"attributes": [*attributes(TOOL), {"key": RESULT, "value": {"doubleValue": "Infinity"}}]},
     )
-    assert (first.input, first.output, second.output) == (deep, cut_short, "Infinity")
+    assert (first.input, first.output, second.output) == (deep, cut_short, None)
 
 
 def test_half_an_emoji_does_not_cost_the_span():

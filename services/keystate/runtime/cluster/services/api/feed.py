@@ -93,6 +93,13 @@ class Feed:
                 else:
                     pulse.problem = f"has {pulse.lag:,} messages left to read"
 
+    async def await_records(self, number: int) -> None:
+        """Returns once the view has all the records that this partition holds now."""
+        place = Place("records", number)
+        end = await self._kafka.end_of(place)
+        while (self._positions[place] or 0) < end:  # noqa: ASYNC110 - Rare, and off the hot path.
+            await asyncio.sleep(0.01)
+
     def objectives(self) -> Sequence[ObjectiveReport]:
         """Any thread may ask."""
         counts, made = self._counts, self._tracker

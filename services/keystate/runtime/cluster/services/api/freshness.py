@@ -3,9 +3,10 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from keystate.api.ports import CatchingUp
-from keystate.runtime.cluster.client.connection import Place
+from keystate.runtime.cluster.client.connection import PASSING, Place
 from keystate.runtime.cluster.services.api.call_feed import CallFeed
 from keystate.runtime.cluster.services.api.feed import Feed
 from keystate.runtime.cluster.topics.batches import partition_of
@@ -29,6 +30,10 @@ class FeedFreshness:
             return judged - self._calls.positions.get(place, 0)
 
         await _until(lambda: left() <= 0, "calls", left)
+        # The record that says a call was ignored can come a moment after the position that counts it as judged.
+        with suppress(*PASSING):
+            async with asyncio.timeout(_PATIENCE / 3):
+                await self._feed.await_records(place.number)
         return entry_position(judged - 1, 0)
 
 

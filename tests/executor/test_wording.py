@@ -12,8 +12,9 @@ RUN = {"scope": "shop", "run": "a", "received": START}
 
 def lines_after(*calls):
     partition = Partition()
-    entries = [rules_entry(compile_scope(RULES), START), *calls, StateEvent(**RUN, state="quality", value=0)]
-    (takeover,) = (r for entry in entries for r in partition.apply(entry) if isinstance(r, ActionRecord))
+    rules = RULES.replace("policies:\n", "policies:\n  - {id: loop, when: run.stuck, action: {type: alert}}\n")
+    entries = [rules_entry(compile_scope(rules), START), *calls, StateEvent(**RUN, state="quality", value=0)]
+    (takeover,) = (r for entry in entries for r in partition.apply(entry) if isinstance(r, ActionRecord) and r.snapshot)
     return dict(_calls(takeover.snapshot, takeover.reason))
 
 

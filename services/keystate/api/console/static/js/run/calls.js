@@ -110,14 +110,16 @@ function ErrorText({ text }) {
 }
 
 /** For the top of the page: why the run is stuck, the call that failed before a takeover, and the spend. */
-export function CallTrouble({ standing, snapshot }) {
+export function CallTrouble({ standing, takeover }) {
+  const snapshot = takeover?.snapshot;
   const stuck = standing.stuck_reason ?? snapshot?.stuck_reason;
+  const said = stuck && takeover?.reason.includes(stuck);
   const calls = snapshot?.calls ?? [];
   const failed = calls.findLast((call) => call.error);
   const failures = calls.filter(({ name, error }) => error && name === failed.name).length;
   const spent = spend(standing.counters);
   return html`
-    ${stuck && html`<${Notice} tone="warn" title="It is stuck" lines=${[visible(stuck)]} />`}
+    ${stuck && !said && html`<${Notice} tone="warn" title="It is stuck" lines=${[visible(stuck)]} />`}
     ${
       failed &&
       html`
@@ -127,6 +129,6 @@ export function CallTrouble({ standing, snapshot }) {
       <//>
     `
     }
-    ${spent && html`<p><strong>Spend</strong> ${spent}</p>`}
+    ${spent && html`<p><strong>Spend:</strong> ${spent}</p>`}
   `;
 }

@@ -26,7 +26,7 @@ export function Situation({ standing, records }) {
     <${Card} title=${headline(standing)} aside=${aside} kind="situation">
       <div class="body">
         <${Reason} standing=${standing} records=${records} takeover=${takeover} />
-        <${CallTrouble} standing=${standing} snapshot=${takeover?.snapshot} />
+        <${CallTrouble} standing=${standing} takeover=${takeover} />
         <${OpenEffects} standing=${standing} />
         <${Causes} standing=${standing} />
         <${Refusal} refusal=${standing.refusal} />
@@ -80,10 +80,11 @@ function Reason({ standing: { status, verified, states }, records, takeover }) {
 }
 
 /** A reason often ends with that of a cause, which stands just below it. */
-function withoutCause(reason, states) {
+function withoutCause(whole, states) {
+  const reason = whole.replace(/\.$/, "");
   const cause = Object.values(states).find((state) => state.cause && state.reason && reason.endsWith(state.reason));
   const start = cause ? reason.slice(0, -cause.reason.length) : reason;
-  return /(^|: )$/.test(start) ? start.slice(0, -2) : reason;
+  return /(^|: )$/.test(start) ? start.slice(0, -2) : whole;
 }
 
 function OpenEffects({ standing: { scope, run, effects } }) {

@@ -121,6 +121,18 @@ def test_an_interrupt_and_its_resumption_are_one_step(paused):
     assert (step.error, step.output) == (None, [])
 
 
+def test_an_approval_in_the_openai_agents_sdk_is_told_from_a_tool_that_returns_nothing():
+    silent = TOOL | {"gen_ai.tool.call.arguments": '{"q": 1}'}
+    calls = [span(silent), span(TOOL | CONTENT, end=3, parentSpanId="02" * 8)]
+    library = {"scope": {"name": "logfire.openai_agents"}}
+    found = [taken(request(library | {"spans": calls + between}))[0] for between in ([], [span(CHAT, end=2)])]
+    assert [len(steps) for steps in found] == [1, 2]
+
+
+def test_a_sub_agent_that_runs_inside_a_model_span_makes_calls_of_its_own():
+    assert spend(taken(request(*nested(("adk", 1, CHAT), ("adk", 1, {}), ("adk", 1, CHAT))))[1]) == (2, 200, 0, 20)
+
+
 def test_a_handoff_by_exception_is_a_step_and_no_error():
     (step,) = taken(traces(span(status={"code": 2}, events=thrown("langgraph.errors.ParentCommand"))))[0]
     assert (step.error, step.output) == (None, UNSET)

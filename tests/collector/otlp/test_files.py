@@ -68,7 +68,7 @@ def test_what_cannot_be_read_is_counted_and_the_rest_is_written():
     given = lines(traces(span(), span(spanId="zz"), span({"openinference.span.kind": "CHAIN"}))) + b'{"resourceSp\n'
     result = CliRunner().invoke(app, ["otlp", "-", "--scope", "desk"], input=given)
     assert (result.exit_code, json.loads(result.stdout)["time"]) == (1, "2026-02-02T02:40:01.000Z")
-    for told in ("Could not read 1 call and 1 whole request.", "stdin:2", "1 span of the kind OpenInference CHAIN"):
+    for told in ("Could not read 1 call and 1 whole request.", "stdin:2", "): 1 OpenInference CHAIN."):
         assert told in result.stderr
 
 

@@ -1,6 +1,7 @@
 """`keystate import otlp`."""
 
 import sys
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -16,6 +17,7 @@ from keystate.collector.files.export import wire_form
 from keystate.messages.events import EndEvent, Event, ModelEvent, StepEvent
 
 _MOST_LINES = 20
+_MOST_KINDS = 6
 
 
 def otlp(
@@ -47,12 +49,7 @@ def otlp(
         raise CannotRun(printable(str(error))) from None
     sys.stdout.buffer.writelines(map(_line, imported.events))
     sys.stdout.flush()
-    skipped = [
-        f"Skipped {counted(count, 'span')} of the kind {kind}: {why}."
-        for (kind, why), count in imported.counts.most_common()
-        if why and why != "rejected"
-    ]
-    _tell(skipped)
+    _tell(_skipped(imported.counts))
     _tell(imported.problems)
     _tell(_summary(imported.events))
     if imported.problems:
@@ -66,6 +63,19 @@ def otlp(
 
 def _line(event: Event) -> bytes:
     return msgspec.json.encode({name: value for name, value in wire_form(event).items() if name != "received"}) + b"\n"
+
+
+def _skipped(counts: Counter[tuple[str, str | None]]) -> list[str]:
+    reasons: dict[str, dict[str, int]] = defaultdict(dict)
+    for (kind, why), count in counts.most_common():
+        if why and why != "rejected":
+            reasons[why][kind] = count
+    lines = []
+    for why, kinds in reasons.items():
+        named = ", ".join(f"{count:,} {kind}" for kind, count in [*kinds.items()][:_MOST_KINDS])
+        more = f" and {counted(len(kinds) - _MOST_KINDS, 'other kind')}" if len(kinds) > _MOST_KINDS else ""
+        lines.append(f"Skipped {counted(sum(kinds.values()), 'span')} ({why}): {named}{more}.")
+    return lines
 
 
 def _summary(events: list[Event]) -> list[str]:

@@ -100,8 +100,23 @@ def join(nodes: Iterable[Node]) -> None:
             node.skipped, node.others = node.skipped or SAME_CALL, []
     for trace in traces.values():
         innermost_first = sorted(trace.values(), key=lambda node: (node.span.end, -node.span.start))
+        _join_resumptions(innermost_first)
         _join_tools([node for node in innermost_first if node.role == "tool"], trace)
         _join_models([node for node in innermost_first if node.role == "model"], trace)
+
+
+def _join_resumptions(nodes: list[Node]) -> None:
+    """In the OpenAI Agents SDK a call that awaits approval looks like one that returned None, but for what follows."""
+    waiting: dict[str, Node] = {}
+    for node in nodes:
+        if node.role == "model":
+            waiting.clear()
+        elif (call := node.call) and node.span.library.endswith("openai_agents"):
+            key = repr((call.get("name"), call.get("input")))
+            if (paused := waiting.pop(key, None)) and paused.span.parent_id != node.span.parent_id:
+                paused.skipped = INTERRUPTED
+            if call.get("output") is None and "error" not in call:
+                waiting[key] = node
 
 
 def _join_tools(tools: list[Node], trace: dict[str, Node]) -> None:
@@ -155,7 +170,9 @@ def _join_models(models: list[Node], trace: dict[str, Node]) -> None:
     """The innermost span is the call: one around it may hold the total of several attempts."""
     inner: dict[Node, list[Node]] = defaultdict(list)
     for node in models:
-        outer = next((each for each in _ancestors(node, trace) if each.role), None)
+        outer = trace.get(
+            node.span.parent_id or "-"
+        )  # No further: ADK runs a sub-agent inside its caller's model span.
         if outer and outer.role == "model" and outer is not node:
             inner[outer].append(node)
     call_of: dict[Node, Node] = {}

@@ -1,4 +1,4 @@
-// One scope's rules: the text of each revision, what it changed, and the edits that were refused. And its spans.
+// One scope: the spans it was sent, the text of each revision of its rules, what that changed, and refused edits.
 
 import { diffArrays } from "../../vendor/jsdiff/diff/array.js";
 import { get, scopePath } from "../core/api.js";
@@ -50,6 +50,7 @@ function Revisions({ rules: { history, refused, patterns, deleted, spans }, quer
     }
     <div class="split">
       <div class="stack">
+        ${!index && spans.length > 0 && html`<${Spans} spans=${spans} />`}
         ${
           chosen.text != null &&
           before?.text != null &&
@@ -75,7 +76,6 @@ function Revisions({ rules: { history, refused, patterns, deleted, spans }, quer
         `,
           )
         }
-        ${spans.length > 0 && html`<${Spans} spans=${spans} />`}
         ${edits(false)}
       </div>
       <${Card} title="History">

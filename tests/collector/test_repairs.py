@@ -109,3 +109,8 @@ def test_the_state_fails(healthy):
     events = [replace(parse_event({**RUN, "state": "x", "value": value}), received=1) for value in (0.9, NAN)]
     records = [record for record in replay_entries(events, {"s": scope}) if getattr(record, "state", None)]
     assert [record.status for record in records] == ["healthy", "failed"]
+
+
+def test_a_call_counts_though_its_figures_are_nan(tmp_path):
+    event = in_file(tmp_path / "events", "scope,run,type,duration,cost,input_tokens\ns,r,model,NaN,inf,nan")
+    assert event == replace(parse_event({**RUN, "type": "model", "duration": NAN, "cost": NAN}), received=0)

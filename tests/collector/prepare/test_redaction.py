@@ -8,10 +8,13 @@ from keystate.collector.events.parse import decode_event, parse_event, rejection
 from keystate.collector.files.export import export_line
 from keystate.collector.prepare import prepare
 from keystate.collector.prepare.redaction import Redactor
+from keystate.messages.limits import DEFAULT_LIMITS
 from keystate.messages.log import encode_entry
 from keystate.messages.records import encode_record
 from keystate.rules import RulesError, compile_scope
 from keystate.runtime.cluster import export
+from keystate.runtime.cluster.resend import obstacle
+from keystate.runtime.cluster.topics.rejects import waiting
 from keystate.runtime.replay import replay
 from keystate.testing import Sandbox
 from tests.support.cluster import Cluster, eventually
@@ -34,6 +37,7 @@ SENT = [
     {**RUN, "type": "model", "model": "gpt-4o", "input_tokens": 1000, "output": "Use sk-hunter2"},
     {**STEP, "input": {"password": "hunter2"}, "cost": "sk-hunter2"},
     {**RUN, "state": "undeclared", "value": 1, "password": "hunter2"},
+    {**RUN, "state": "x", "value": {"password": "hunter2"}, "confidence": 7},
 ]
 LINES = [*(json.dumps(event).encode() for event in SENT), b'{"scope": "vault", "input": {"password": "hunter2']
 
@@ -111,7 +115,7 @@ def test_a_replay_prepares_plain_files_and_leaves_an_export_alone(tmp_path):
     (plain := tmp_path / "plain").write_bytes(b"\n".join(LINES))
     (table := tmp_path / "table").write_text("scope,run,type,input.password\nvault,r,stpe,hunter2")
     records = b"".join(map(encode_record, replay([plain, table], SCOPES[RULES])))
-    assert (records.count(b'"kind":"rejected"'), b"hunter2" in records) == (4, False)
+    assert (records.count(b'"kind":"rejected"'), b"hunter2" in records) == (5, False)
 
     rules = json.dumps({"type": "rules", "scope": "vault", "text": RULES, "received": 0}).encode()
     end = json.dumps({**RUN, "type": "end", "outcome": "success"}).encode()
@@ -136,8 +140,11 @@ def assert_prepared(log):
 
 
 def test_the_secret_is_nowhere_in_the_data_folder_or_the_export(tmp_path):
-    (tmp_path / "vault.yaml").write_text(RULES)
-    with Server(tmp_path, tmp_path / "vault.yaml") as server:
+    with Server(tmp_path, RULES) as server:
+        headers = {"content-type": "application/cloudevents+json"}
+        for event in SENT:
+            envelope = {"specversion": "1.0", "id": "1", "source": "a", "type": "t", "data": event | {"run": "other"}}
+            server.http.post("/v1/events", content=json.dumps(envelope), headers=headers)
         assert server.http.post("/v1/events", content=b"\n".join(LINES)).json()["accepted"] == 3
         assert_prepared(b"".join(json.dumps(line, separators=(",", ":")).encode() for line in server.exported()))
         stored = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
@@ -150,10 +157,13 @@ def test_the_secret_is_in_no_private_topic(tmp_path):
     with Cluster(tmp_path, RULES) as cluster:
         cluster.start("all")
         cluster.report(*LINES)
-        eventually(lambda: len(cluster.messages("rejected")) == 3)
+        eventually(lambda: len(cluster.messages("rejected")) == 4)
         cluster.await_judged()
         assert_prepared(b"".join(map(export_line, export.stored_entries(cluster.settings))))
         cluster.http.post("/v1/events?wait=true", content=b"\n".join(LINES))
-        eventually(lambda: len(cluster.messages("rejected")) == 6)
+        eventually(lambda: len(cluster.messages("rejected")) == 8)
+        assert "[redacted:" in repr(cluster.messages("events"))
+        rejects = cluster.call(waiting)
+        assert {"redacted" in obstacle(each, DEFAULT_LIMITS) for each in rejects if b"confidence" in each.raw} == {True}
         for topic in ("events", "state", "records", "rejected"):
             assert b"hunter2" not in repr(cluster.messages(topic)).encode(), topic

@@ -15,7 +15,7 @@ from msgspec.structs import asdict
 
 from keystate.collector.events.fields import LONGEST_ID, Fields
 from keystate.collector.events.values import LARGEST_INTEGER, SMALLEST_INTEGER, has_many_brackets
-from keystate.collector.events.wire import FURTHER_CHECKS, READ, TYPES
+from keystate.collector.events.wire import FURTHER_CHECKS, TYPES, read_field
 from keystate.messages.events import CommitmentEvent, Event, StateEvent
 from keystate.messages.fields import Sent, fields_of
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
@@ -57,7 +57,9 @@ def _form(message: type[Event], *, tagged: bool = True) -> Any:
     for name, field in own.items():
         checked = _checked_type(field)
         fields.append((name, checked or Any, field.default))
-        read = f"None if sent.{name} is None else read(own[{name!r}], sent.{name}, limits)"
+        read = f"read(own[{name!r}], sent.{name}, limits)"
+        if field.default is None:
+            read = f"None if sent.{name} is None else {read}"
         arguments.append(f"{name}=sent.{name}" if checked else f"{name}={read}")
     # Compiled, as a dataclass's `__init__` is: a loop over the fields would double the cost of a report.
     source = f"lambda sent, time, received, limits: message({', '.join(arguments)})"
@@ -76,7 +78,7 @@ def _form(message: type[Event], *, tagged: bool = True) -> Any:
 
 
 def _read(field: Sent, given: Any, limits: Limits) -> Any:
-    return READ[field.kind](Fields({field.name: given}, limits), field)
+    return read_field(Fields({field.name: given}, limits), field)
 
 
 # A report need not give its type, and a tagged union needs one. A commitment's `due` fills one of two fields.

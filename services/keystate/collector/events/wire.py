@@ -44,27 +44,24 @@ def read_event(fields: Fields) -> Event:
 
 def _read(fields: Fields, message: type[Struct]) -> Json:
     return {
-        field.name: READ[field.kind](fields, field)
+        field.name: read_field(fields, field)
         for field in fields_of(message)
-        if (field.name in fields.data or field.required) and field.kind in READ and not field.under
+        if (field.name in fields.data or field.required) and field.kind in _READ and not field.under
     }
 
 
-def _flag(fields: Fields, field: Sent) -> bool | None:
-    if field.required and fields.data.get(field.name) is None:
-        fields.refuse(field.name, "Write true or false")
-    return fields.flag(field.name)
-
-
-def _json(fields: Fields, field: Sent) -> Any:
-    if field.name not in fields.data:
-        fields.refuse(field.name, f"Give {field.hint}")
-    value = fields.object(field.name) if field.kind == "object" else fields.data[field.name]
+def read_field(fields: Fields, field: Sent) -> Any:
+    if field.kind == "json" and field.name in fields.data:
+        value = fields.data[field.name]
+    elif (value := _READ[field.kind](fields, field)) is None:
+        if field.required:
+            fields.refuse(field.name, "Write true or false" if field.kind == "flag" else f"Give {field.hint or 'it'}")
+        return field.default
     return storable(value, field.name, fields.limits) if field.kept else value
 
 
 def _struct(fields: Fields, field: Sent) -> Any:
-    given = fields.data[field.name]
+    given = fields.data.get(field.name)
     if field.type is StepError and not isinstance(given, dict | None):
         if not isinstance(given, str | bool):
             fields.refuse(
@@ -75,17 +72,17 @@ def _struct(fields: Fields, field: Sent) -> Any:
     return None if parts is None else field.type(**_read(Fields(parts, fields.limits, f"{field.name}."), field.type))
 
 
-READ: Mapping[Kind, Callable[[Fields, Sent], Any]] = {
-    "id": lambda fields, it: fields.name(it.name, it.hint) if it.required else fields.optional_name(it.name),
+_READ: Mapping[Kind, Callable[[Fields, Sent], Any]] = {
+    "id": lambda fields, it: fields.optional_name(it.name),
     "text": lambda fields, it: fields.text(it.name),
     "choice": lambda fields, it: fields.choice(it.name, it.type.__args__, None if it.required else it.default),
-    "flag": _flag,
+    "flag": lambda fields, it: fields.flag(it.name),
     "count": lambda fields, it: fields.count(it.name),
     "number": lambda fields, it: fields.number(it.name, it.most, f"Write {it.hint}"),
     "time": lambda fields, it: fields.time(it.name),
     "duration": lambda fields, it: fields.duration(it.name),
-    "json": _json,
-    "object": _json,
+    "json": lambda fields, it: fields.data.get(it.name),
+    "object": lambda fields, it: fields.object(it.name),
     "struct": _struct,
 }
 

@@ -22,6 +22,7 @@ STRUCTS = names_of("struct")
 NESTING = names_of("json", "object") | STRUCTS
 """The fields whose parts may be columns of their own, such as `labels.team`."""
 
+_DURATIONS = names_of("duration")
 _CONSTANTS = {"true": True, "false": False, "null": None}
 _TRANSLATED = {
     **dict.fromkeys(("wahr", "vrai", "verdadero"), True),
@@ -107,8 +108,10 @@ class Columns:
     def _typed(self, name: str, text: str, cells: Sequence[str]) -> Any:
         if name in WORDS:
             return text.lower()
+        if name in _DURATIONS and _NOT_FINITE.fullmatch(text.lower()):
+            return float(text)
         if name in TIMES:
-            return plain_time(name, text, self.day_first)
+            return plain_time(name, text.translate(_PLAIN_FIGURES), self.day_first)
         if name in FLAGS:
             return _ANSWERS.get(text.lower(), text)
         if name not in TEXTS and (name in NUMBERS or name.partition(".")[0] in NESTING):

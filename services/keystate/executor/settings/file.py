@@ -104,7 +104,8 @@ def _explained(error: ErrorDetails, root: Node) -> tuple[Node, str]:
     if kind in ("missing", "union_tag_not_found") and isinstance(node.value, dict | None):
         return node.key or node, f"`{key if kind == 'missing' else 'type'}` is missing here. Add it"
     if kind == "union_tag_invalid":
-        return node.at(["type"]), sections.unknown("type", error["ctx"]["tag"], _PAGE_TYPES)
+        node = node.at(["type"])
+        return node, sections.unknown("type", node.value if isinstance(node.value, str) else "", _PAGE_TYPES)
     if kind == "extra_forbidden":
         section = sections.File if len(steps) == 1 else _ENTRIES.get(str(steps[0])) or _PAGE_TYPES[str(steps[2])]
         known = [field.alias or name for name, field in section.model_fields.items()]

@@ -33,6 +33,10 @@ _START_RUN = f"""
 _SCORE_RUN = """
     INSERT INTO runs (scope, run, score, risk, causes) VALUES (?1, ?2, ?3, ?4, ?5)
     ON CONFLICT DO UPDATE SET score = ?3, risk = ?4, causes = ?5"""
+# Several policies can take over in one pause.
+_ADD_REASON = """
+    UPDATE runs SET reason = coalesce(reason || ' Then: ', '') || ?3
+    WHERE scope = ?1 AND run = ?2 AND (reason IS NULL OR (length(reason) < 1000 AND NOT instr(reason, ?3)))"""
 _PUT_EFFECT = """
     INSERT INTO effects VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, iif(?10 IS NULL, NULL, ?8), ?9, ?10)
     ON CONFLICT DO UPDATE SET
@@ -134,7 +138,7 @@ class ViewWriter:
 
     def _note_action(self, record: ActionRecord) -> None:
         if record.type == "takeover" and not record.dry_run:
-            self._update(record, "reason = ?", record.reason)
+            self._db.execute(_ADD_REASON, (record.scope, record.run, record.reason))
         elif record.policy is None and record.command == "quarantined":
             self._db.execute(
                 "UPDATE runs SET status = 'quarantined', waiting_since = ?, reason = ?"

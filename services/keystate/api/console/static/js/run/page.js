@@ -38,7 +38,10 @@ export function RunPage({ scope, run }) {
           <${Controls} standing=${standing} refresh=${poll.refresh} />
           <${Details} standing=${standing} />
         </div>
-        <div class="stack"><${Graph} standing=${standing} /><${ScoreChart} records=${records} /></div>
+        ${
+          Object.keys({ ...standing.states, ...standing.stages }).length > 0 &&
+          html`<div class="stack"><${Graph} standing=${standing} /><${ScoreChart} records=${records} /></div>`
+        }
       </div>
       <${Calls} standing=${standing} />
       <${States} standing=${standing} />

@@ -16,7 +16,8 @@ const MOST_SHOWN = 5;
 
 export function Situation({ standing, records }) {
   const rules = useSession().scopes.find(({ scope }) => scope === standing.scope);
-  const takeover = takeoverOf(standing, records);
+  const takeovers = takeoversOf(standing, records);
+  const takeover = takeovers.at(-1);
   const runbook = takeover?.runbook ?? rules?.runbook;
   const aside = html`
     ${standing.owner && html`<span>Owner <strong>${standing.owner}</strong></span>`}
@@ -25,7 +26,7 @@ export function Situation({ standing, records }) {
   return html`
     <${Card} title=${headline(standing)} aside=${aside} kind="situation">
       <div class="body">
-        <${Reason} standing=${standing} records=${records} takeover=${takeover} />
+        <${Reason} standing=${standing} records=${records} takeovers=${takeovers} />
         <${CallTrouble} standing=${standing} takeover=${takeover} />
         <${OpenEffects} standing=${standing} />
         <${Causes} standing=${standing} />
@@ -36,12 +37,12 @@ export function Situation({ standing, records }) {
   `;
 }
 
-/** The takeover that the present pause is for, and not one that was resumed before it. */
-function takeoverOf({ status }, records) {
-  const last = records.findLast(
-    (record) => record.status === "resumed" || (record.type === "takeover" && !record.dry_run),
-  );
-  return status === "paused" && last?.kind === "action" ? last : null;
+/** The latest takeover of each policy in the present pause, and none that was resumed before it. */
+function takeoversOf({ status }, records) {
+  if (status !== "paused") return [];
+  const since = records.slice(records.findLastIndex((record) => record.status === "resumed") + 1);
+  const takeovers = since.filter((record) => record.type === "takeover" && !record.dry_run);
+  return [...new Map(takeovers.map((record) => [record.policy, record])).values()];
 }
 
 function headline({ status, paused_at, claimed_by, ended, outcome, causes, score, stuck_reason }) {
@@ -56,16 +57,18 @@ function headline({ status, paused_at, claimed_by, ended, outcome, causes, score
   return score == null ? "Running, with nothing judged yet" : "Running, and no state is unhealthy";
 }
 
-function Reason({ standing: { status, verified, states }, records, takeover }) {
+function Reason({ standing: { status, verified, states }, records, takeovers }) {
   const changes = records.filter((record) => record.kind === "run");
   const change =
     status === "quarantined"
       ? records.findLast((record) => record.command === "quarantined")
       : changes.findLast((record) => record.status === status);
   const noted = changes.findLast((record) => record.note);
-  const reason = [change?.reason, takeover && withoutCause(takeover.reason, states)].filter(Boolean).join(": ");
+  const called = ({ policy, reason }) =>
+    [`The policy ${policy} called a person`, withoutCause(reason, states)].filter(Boolean).join(": ");
+  const reasons = [(change?.agent || !takeovers.length) && change?.reason, ...takeovers.map(called)].filter(Boolean);
   return html`
-    ${reason && html`<p class="lead">${takeover && !change?.agent && "The policy "}${sentence(reason)}</p>`}
+    ${reasons.map((reason) => html`<p class="lead">${sentence(reason)}</p>`)}
     ${verified && html`<p class="lead">The agent reported success, and its key states bear that out.</p>`}
     ${
       noted &&

@@ -8,7 +8,7 @@ from keystate.api.answers import Receipt, RejectedEvent
 from keystate.api.ports import Backend, Batch
 from keystate.collector.events.parse import Unreadable, decode_event, rejection
 from keystate.collector.events.quick import quick_events
-from keystate.messages.events import ApprovalEvent, EffectEvent, GateEvent, HandoffEvent, StateEvent
+from keystate.messages.events import ApprovalEvent, EffectEvent, Event, GateEvent, HandoffEvent, StateEvent
 from keystate.messages.limits import Limits
 from keystate.messages.log import Rejection
 
@@ -19,16 +19,18 @@ _IF_CLOUDEVENT = "A CloudEvent needs the Content-Type application/cloudevents+js
 
 def read_batch(parts: Sequence[bytes], where: str, limits: Limits) -> Batch:
     """Takes each event as JSON. One that cannot be read becomes its rejection."""
-    batch = Batch(where, originals=parts)
-    add = batch.entries.append
-    for index, report in enumerate(quick_events(parts, limits)):
-        try:
-            add(report or decode_event(parts[index], limits))
-        except Unreadable as error:
-            part = parts[index]
-            reason = f"{error}. {_IF_CLOUDEVENT}" if b'"specversion"' in part else str(error)
-            add(rejection(part, reason, where=f"{where}, index {index}", limits=limits))
-    return batch
+    quick = quick_events(parts, limits)
+    entries = [event or _read(parts, index, where, limits) for index, event in enumerate(quick)]
+    return Batch(where, entries, parts)
+
+
+def _read(parts: Sequence[bytes], index: int, where: str, limits: Limits) -> Event | Rejection:
+    part = parts[index]
+    try:
+        return decode_event(part, limits)
+    except Unreadable as error:
+        reason = f"{error}. {_IF_CLOUDEVENT}" if b'"specversion"' in part else str(error)
+        return rejection(part, reason, where=f"{where}, index {index}", limits=limits)
 
 
 async def take(backend: Backend, caller: Caller, batch: Batch, *, wait: bool = False) -> Receipt:

@@ -51,7 +51,7 @@ def _checked_type(field: Sent) -> Any:
 def _form(message: type[Event], *, tagged: bool = True) -> Any:
     """A struct that takes the event as it is sent, with a method that makes the event of it."""
     tag = message.__struct_config__.tag
-    fields: list[Any] = [("time", _Time, None), ("received", _Time, None)]
+    fields: list[Any] = []
     arguments = ["time=time", "received=received"]
     own = {field.name: field for field in fields_of(message) if field.kind != "never" and field.name != "time"}
     for name, field in own.items():
@@ -61,6 +61,7 @@ def _form(message: type[Event], *, tagged: bool = True) -> Any:
         if field.default is None:
             read = f"None if sent.{name} is None else {read}"
         arguments.append(f"{name}=sent.{name}" if checked else f"{name}={read}")
+    fields += [("time", _Time, None), ("received", _Time, None)]
     # Compiled, as a dataclass's `__init__` is: a loop over the fields would double the cost of a report.
     source = f"lambda sent, time, received, limits: message({', '.join(arguments)})"
     methods = {"event": eval(source, {"message": message, "own": own, "read": _read})}
@@ -90,42 +91,44 @@ _decode_any = msgspec.json.Decoder(
 
 def quick_events(raws: Iterable[bytes], limits: Limits, logged: bool = False) -> list[Event | None]:
     """Each event, or None where it needs a closer look. Only a `logged` one, from a file, keeps its `received`."""
-    longest, shallow = min(limits.value_bytes, limits.event_bytes), 2 * limits.nesting
+    longest = min(limits.value_bytes, limits.event_bytes)
+    # Looking for a report's mark costs a fifth of reading it, so that begins with the first event of another type.
+    mixed = False
     events: list[Event | None] = []
     for raw in raws:
         if len(raw) > longest or (_BACKSLASH in raw and b"\\u0000" in raw):
             events.append(None)
             continue
         try:
-            if raw.find(b'"state":') > 0:
-                sent = _decode_report(raw)
-            elif len(raw) > shallow and has_many_brackets(raw, limits):
-                events.append(None)
-                continue
-            else:
-                sent = _decode_any(raw)
+            try:
+                sent = _decode_other(raw, limits) if mixed and raw.find(b'"state":') < 0 else _decode_report(raw)
+            except msgspec.ValidationError:
+                sent, mixed = _decode_other(raw, limits), True
             given = sent.time
-            time = None if given is None else _instant(given)
+            # The two forms that programs write are read here, without the cost of a call.
+            if given is None or (type(given) is int and 100_000_000_000 <= given < 100_000_000_000_000):
+                time = given
+            elif type(given) is str and (fraction := _FRACTIONS.get(given[19:])) is not None:
+                time = _second(given[:19]) + fraction
+            else:
+                time = parse_time(given)
             if not logged:
                 received = 0
             elif sent.received is None or sent.received == given:
                 received = NOT_RECEIVED if time is None else time
             else:
-                received = _instant(sent.received)
+                fraction = _FRACTIONS.get(sent.received[19:]) if type(sent.received) is str else None
+                received = parse_time(sent.received) if fraction is None else _second(sent.received[:19]) + fraction
             events.append(sent.event(time, received, limits))
         except (ValueError, OverflowError, RecursionError, msgspec.DecodeError):
             events.append(None)
     return events
 
 
-def _instant(given: str | float) -> int:
-    """`parse_time`, with a short cut for the two forms that programs write."""
-    if type(given) is str:
-        if (fraction := _FRACTIONS.get(given[19:])) is not None:
-            return _second(given[:19]) + fraction
-    elif type(given) is int and 100_000_000_000 <= given < 100_000_000_000_000:
-        return given
-    return parse_time(given)
+def _decode_other(raw: bytes, limits: Limits) -> Any:
+    if len(raw) > 2 * limits.nesting and has_many_brackets(raw, limits):
+        raise ValueError("it may be nested too deep")
+    return _decode_any(raw)
 
 
 @lru_cache(maxsize=1024)

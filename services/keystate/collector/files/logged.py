@@ -1,7 +1,6 @@
 """A line of a file → an entry. Unlike a sender, a file may say what keystate itself added to its log."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from msgspec.structs import replace
@@ -11,10 +10,11 @@ from keystate.collector.events.fields import Fields
 from keystate.collector.events.quick import NOT_RECEIVED
 from keystate.collector.events.values import as_event, check_event_size, decode_json, encode_json
 from keystate.collector.events.wire import as_object, read_event
-from keystate.messages.events import GateEvent, Validation
+from keystate.messages.events import BaseEvent, GateEvent, Validation
 from keystate.messages.limits import Limits
-from keystate.messages.log import Entry, Gap, Mark, Rejection, RulesEntry, SpanCount, SpanCounts, Tick
+from keystate.messages.log import Entry, Mark
 
+_INTERNAL = {form.__struct_config__.tag: form for form in get_args(Entry) if not issubclass(form, BaseEvent)}
 _ADDED_BY_THE_LOG = ("type", "time", "received", "validations", "agent")
 
 
@@ -26,69 +26,34 @@ def decode_logged(raw: bytes, limits: Limits) -> Entry:
     fields = Fields(data, limits)
     kind = data.get("type")
     if isinstance(kind, str) and kind in _INTERNAL:
-        return replace(_INTERNAL[kind](fields), received=_needed(fields, "received", fields.time("received")))
+        return _internal(fields, _INTERNAL[kind])
     if len(raw) > limits.event_bytes:
         check_event_size(len(encode_json({k: v for k, v in data.items() if k not in _ADDED_BY_THE_LOG})), limits)
     event = read_event(fields)
     received = fields.time("received")
     if isinstance(event, GateEvent) and data.get("validations") is not None:
-        event = replace(event, validations=_converted(data, "validations", tuple[Validation, ...]))
+        event = replace(event, validations=_converted(data["validations"], tuple[Validation, ...], "'validations'"))
     if received is None:
         received = NOT_RECEIVED if event.time is None else event.time
     return replace(event, received=received)
 
 
-def _needed(fields: Fields, field: str, given: int | None) -> int:
-    if given is None:
-        fields.refuse(field, f"A '{fields.data['type']}' line needs it: export the log again")
-    return given
-
-
-def _converted(data: dict[str, Any], field: str, form: Any) -> Any:
-    try:
-        return msgspec.convert(data.get(field), form)
-    except msgspec.ValidationError as error:
-        raise Unreadable(f"'{field}' is not as keystate exports it ({error}). Export the log again") from None
-
-
-def _rules(fields: Fields) -> Entry:
-    patterns = _converted(fields.data, "patterns", dict[str, str] | None)
-    return RulesEntry(scope=fields.name("scope", "the scope's name"), text=fields.text("text"), patterns=patterns)
-
-
-def _mark(fields: Fields) -> Entry:
-    source, sources = (_needed(fields, field, fields.count(field)) for field in ("source", "sources"))
-    if not source < sources <= 100_000:
+def _internal(fields: Fields, form: type[Entry]) -> Entry:
+    """It is exported as it is stored, but for its times and durations."""
+    data, kind = fields.data, fields.data["type"]
+    for name, read in (("received", fields.time), ("since", fields.time), ("grace", fields.duration)):
+        if name in form.__struct_fields__:
+            if (value := read(name)) is None:
+                fields.refuse(name, f"A '{kind}' line needs it: export the log again")
+            data[name] = value
+    entry: Entry = _converted(data, form, f"this '{kind}' line")
+    if isinstance(entry, Mark) and not 0 <= entry.source < entry.sources <= 100_000:
         fields.refuse("sources", "It counts the partitions of the reports topic, and must be above 'source'")
-    return Mark(source=source, sources=sources)
+    return entry
 
 
-def _gap(fields: Fields) -> Entry:
-    return Gap(
-        since=_needed(fields, "since", fields.time("since")), grace=_needed(fields, "grace", fields.duration("grace"))
-    )
-
-
-def _rejected(fields: Fields) -> Entry:
-    return Rejection(
-        reason=fields.text("reason") or "",
-        raw=fields.text("raw") or "",
-        where=fields.text("where"),
-        scope=fields.text("scope"),
-        run=fields.text("run"),
-    )
-
-
-def _spans(fields: Fields) -> Entry:
-    counts = _converted(fields.data, "counts", list[SpanCount])
-    return SpanCounts(scope=fields.name("scope", "the scope's name"), counts=counts)
-
-
-_INTERNAL: Mapping[str, Callable[[Fields], Entry]] = {
-    "rules": _rules,
-    "tick": lambda fields: Tick(),
-    "mark": _mark,
-    "gap": _gap,
-    "rejected": _rejected,
-    "spans": _spans,
-}
+def _converted(given: Any, form: Any, what: str) -> Any:
+    try:
+        return msgspec.convert(given, form)
+    except msgspec.ValidationError as error:
+        raise Unreadable(f"{what} is not as keystate exports it ({error}). Export the log again") from None

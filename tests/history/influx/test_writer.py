@@ -1,5 +1,7 @@
 import asyncio
 import itertools
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from prometheus_client import CollectorRegistry
@@ -90,3 +92,48 @@ async def test_health_is_sampled_with_a_rate(writer, query):
 def test_bad_settings_say_how_to_fix_them(settings, advice):
     with pytest.raises(ValidationError, match=advice):
         InfluxSettings(**settings)
+
+
+class AllOrNothing(BaseHTTPRequestHandler):
+    """As versions 2 and 3 are documented to answer: one bad line, and none of the request is written."""
+
+    def do_POST(self):
+        lines = self.rfile.read(int(self.headers["content-length"])).decode().split("\n")
+        self.server.meet()
+        refused = self.server.broken or any(line.startswith("bad") for line in lines)
+        self.server.written.update(() if refused else lines)
+        self.send_response(400 if refused else 204)
+        self.end_headers()
+        self.wfile.write(b"no parsing of this line, point or field" if refused else b"")
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+async def strict():
+    with ThreadingHTTPServer(("127.0.0.1", 0), AllOrNothing) as server:
+        server.written, server.broken, server.meet = set(), False, lambda: None
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        writer = InfluxWriter(InfluxSettings(influx_url=f"http://127.0.0.1:{server.server_port}"))
+        yield server, writer
+        await writer.close()
+        server.shutdown()
+
+
+async def test_a_400_for_everything_is_an_outage_and_then_only_the_bad_lines_are_lost(strict, caplog):
+    server, writer = strict
+    server.broken = True
+    writing = asyncio.create_task(writer.write([*LINES[:40], "bad one", *LINES[40:100], "bad two"]))
+    await until(lambda: not writer.up)
+    server.broken = False
+    await writing
+    assert server.written >= set(LINES[:100])
+    assert "refused 2 of 102 lines" in caplog.text
+
+
+async def test_requests_do_not_wait_for_each_others_answers(strict):
+    server, writer = strict
+    server.meet = threading.Barrier(3, timeout=60).wait
+    await asyncio.gather(writer.write([f"long{n} {'x' * 600_000}" for n in range(2)]), writer.write(LINES[:1]))
+    assert len(server.written) == 3

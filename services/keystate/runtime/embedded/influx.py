@@ -15,7 +15,8 @@ from keystate.slo import ObjectiveReport
 
 IDLE_SECONDS = 0.5
 OBJECTIVES_EVERY_SECONDS = 10
-BYTES_A_WRITE = 512 * 1024
+BYTES_A_WRITE = 4 * 1024 * 1024
+"""Several requests, which go side by side. InfluxDB 3 takes a second to answer each."""
 ITEMS_A_TURN = 100
 """How many entries or records are turned into lines before the loop may take requests again."""
 

@@ -128,3 +128,22 @@ async def test_pagerduty_resolves_each_id_that_a_page_may_have_had(runtime, rece
         await runtime.until(lambda: sum(result.message == "resolve" for result in runtime.results) == 2)
     assert [each.json["dedup_key"] for each in duty.taken if each.json["event_action"] == "resolve"] == ["a", "b"]
     assert [each.json["type"] for each in chat.taken].count("success") == 1
+
+
+async def test_a_400_is_not_tried_again(runtime, receiver):
+    hook = receiver(status=400)
+    async with runtime.running(settings(f"json://127.0.0.1:{hook.port}/")) as executor:
+        executor.submit([action("t1")], 0)
+        (result,) = await runtime.until(lambda: runtime.results)
+    assert (result.status, len(hook.requests)) == ("failed", 1)
+
+
+async def test_a_long_link_stays_whole_and_out_of_pagerdutys_summary(runtime, receiver, monkeypatch):
+    duty = receiver()
+    monkeypatch.setattr(pagerduty, "PAGERDUTY_API_LOOKUP", dict.fromkeys(pagerduty.PAGERDUTY_API_LOOKUP, duty.url))
+    async with runtime.running(settings("pagerduty://routingkey@apikey")) as executor:
+        executor.submit([action("t1", "語" * 200, reason="x" * 5000)], 0)
+        (request,) = await runtime.until(lambda: duty.taken)
+    assert len(request.json["payload"]["summary"]) <= 1024
+    assert "Why: xxx" in request.json["payload"]["summary"]
+    assert request.json["links"][0]["href"].endswith("/content/" + "%E8%AA%9E" * 200)

@@ -8,6 +8,7 @@ from typing import Any
 import apprise
 
 from keystate.executor.blocking import HANGING, BlockingCalls
+from keystate.executor.channels.http import status_of
 from keystate.executor.pages.wording import word
 from keystate.executor.queues import Answer
 from keystate.executor.settings.model import Channel
@@ -66,7 +67,12 @@ class AppriseSender:
     def _notify(self, service: Any, message: Message) -> Answer:
         wording = word(message, self._console_url)
         link = f"\n{wording.link}" if wording.link else ""
-        room = max(service.body_maxlen - len(link) - len(wording.title) - 2, 1)
+        if wording.link and hasattr(service, "dedup") and getattr(service, "click", "") is None:
+            service.click = wording.link  # PagerDuty has a field for it, beside the summary.
+        room = service.body_maxlen - len(wording.title) - 2
+        if len(link) + min(len(wording.body), room // 2) > room:
+            link = ""  # A link that is cut leads nowhere, and a page that is too long is refused.
+        room = max(room - len(link), 1)
         body = wording.body if len(wording.body) <= room else f"{wording.body[: room - 1]}…"
         result = apprise.Apprise(service, asset=service.asset).notify(
             title=wording.title,
@@ -78,8 +84,12 @@ class AppriseSender:
         with result:
             if result:
                 return Answer("taken")
-            status = _STATUS.search(" ".join(entry.message for entry in result.logs()))
-        return Answer("busy", f"{service.service_name} did not take it" + (f" (HTTP {status[1]})" if status else ""))
+            codes = [int(code) for entry in result.logs() for code in _STATUS.findall(entry.message)]
+        detail = f"{service.service_name} did not take it"
+        # A service with several recipients fails once for each. It is tried again if any of them may yet take it.
+        answers = [Answer(status_of(code) if code >= 300 else "busy", f"{detail} (HTTP {code})") for code in codes]
+        order = ("busy", "denied", "rejected")
+        return min(answers, key=lambda answer: order.index(answer.status), default=Answer("busy", detail))
 
     def _service(self, page_id: str) -> Any:
         """A service of its own for each message, as they are sent from several threads."""

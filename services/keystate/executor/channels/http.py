@@ -14,6 +14,7 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from functools import partial
 from http import HTTPStatus
+from typing import Literal
 from urllib.request import getproxies, proxy_bypass
 
 import httpx
@@ -102,11 +103,16 @@ def _answer(response: httpx.Response) -> Answer:
     detail = f"HTTP {code}"
     with suppress(ValueError):
         detail += f" {HTTPStatus(code).phrase}"
-    if code >= 500 or code in BUSY:
+    if (status := status_of(code)) == "busy":
         return Answer("busy", detail, retry_after(response.headers.get("retry-after"), time.time()))
     if 300 <= code < 400:
         return Answer("denied", f"{detail}; redirects are not followed, so give the final URL")
-    return Answer("rejected" if code in REJECTED else "denied", detail)
+    return Answer(status, detail)
+
+
+def status_of(code: int) -> Literal["busy", "rejected", "denied"]:
+    """Of an answer that is no success."""
+    return "busy" if code >= 500 or code in BUSY else "rejected" if code in REJECTED else "denied"
 
 
 def retry_after(header: str | None, now: float) -> int | None:

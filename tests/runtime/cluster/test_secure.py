@@ -1,7 +1,10 @@
-"""A cluster behind TLS with client certificates, SASL and ACLs."""
+"""A cluster behind TLS with client certificates, SASL and ACLs, which forbids some topic settings."""
 
+import json
 import ssl
 import subprocess
+import time
+from base64 import b64encode, urlsafe_b64encode
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +17,7 @@ from keystate import Client, Refused, Unreachable
 from scripts.programs import locate
 from tests.support import ROOT
 from tests.support.cluster import Cluster, eventually
+from tests.support.receiver import Receiver
 from tests.support.servers import kafka_cluster
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(400)]
@@ -47,7 +51,10 @@ def cluster(tmp_path_factory, files):
     """Its users have the rights that docs/kafka.md lists. The tests' own connection is not restricted."""
     folder = tmp_path_factory.mktemp("secure")
     properties = {
-        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
+        "listener.name.secure.oauthbearer.sasl.jaas.config": LOGIN.format(
+            "oauthbearer.OAuthBearer", 'unsecuredLoginStringClaim_sub="broker"'
+        ),
         "listener.name.secure.plain.sasl.jaas.config": LOGIN.format("plain.Plain", f'user_keystate="{PASSWORD}"'),
         **{f"listener.name.secure.scram-sha-{n}.sasl.jaas.config": LOGIN.format("scram.Scram", "") for n in (256, 512)},
         "listener.name.secure.ssl.client.auth": "required",
@@ -57,8 +64,15 @@ def cluster(tmp_path_factory, files):
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS",
     }
+    kafka = kafka_cluster(folder / "kafka", listeners={"SECURE": "SASL_SSL"}, properties=properties)
+    compiler = [locate("java"), "-XX:TieredStopAtLevel=1", "com.sun.tools.javac.Main", "-cp"]
+    jars = ":".join(map(str, Path(locate("kafka")).parent.glob("kafka-clients-*.jar")))
+    subprocess.run([*compiler, jars, "-d", folder, Path(__file__).with_name("ManagedPolicy.java")], check=True)
+    command = kafka.brokers[0].command
+    command[command.index("-cp") + 1] += f":{folder}"
+    command += ["--override", "create.topic.policy.class.name=ManagedPolicy"]
     with (
-        kafka_cluster(folder / "kafka", listeners={"SECURE": "SASL_SSL"}, properties=properties) as kafka,
+        kafka,
         Cluster(folder, RULES, kafka=kafka, partitions=1) as cluster,
     ):
         needed = {"TOPIC": "CREATE READ WRITE DESCRIBE_CONFIGS", "GROUP": "READ", "TRANSACTIONAL_ID": "WRITE"}
@@ -147,3 +161,25 @@ def test_what_is_wrong_is_named(cluster, files, command, setting, value, reason)
     wrong = cluster.keystate(*command.split(), **{f"KEYSTATE_KAFKA_{setting}": value})
     assert (wrong.returncode, reason in wrong.stderr) == (2, True), wrong.stderr
     assert "battery-staple" not in wrong.stderr
+
+
+def unsigned_token(lifetime):
+    """Kafka's default validator takes these, and checks their claims."""
+    parts = ({"alg": "none"}, {"sub": "keystate", "exp": time.time() + lifetime})
+    return "".join(urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=") + "." for part in parts)
+
+
+@pytest.mark.parametrize(
+    ("status", "lifetime", "problem"),
+    [(200, 600, None), (200, -600, "sign in by OAUTHBEARER"), (401, None, "no token (HTTP 401)")],
+)
+def test_signing_in_with_client_credentials(cluster, status, lifetime, problem):
+    grant = {"access_token": unsigned_token(lifetime), "expires_in": 600} if lifetime else {"error": "invalid_client"}
+    with Receiver(status=status, reply=json.dumps(grant).encode()) as endpoint:
+        oauth = {"SASL": "OAUTHBEARER", "OAUTH_URL": endpoint.url, "OAUTH_SCOPE": "kafka", "OAUTH_EXTENSIONS": "pool=a"}
+        done = cluster.keystate("rejected", "list", **{f"KEYSTATE_KAFKA_{key}": value for key, value in oauth.items()})
+    assert (done.returncode, (problem or "") in done.stderr) == (2 if problem else 0, True), done.stderr
+    request, *more = endpoint.requests
+    assert request.body == b"grant_type=client_credentials&scope=kafka"
+    assert request.headers["authorization"] == "Basic " + b64encode(f"keystate:{PASSWORD}".encode()).decode()
+    assert problem or not more

@@ -25,7 +25,7 @@ Tls = Annotated[bool | None, typer.Option("--kafka-tls", help="Use TLS.", show_d
 Authority = Annotated[Path | None, flag("Kafka", "FILE", "The certificates to trust; implies TLS.")]
 Certificate = Annotated[Path | None, flag("Kafka", "FILE", "A client certificate; implies TLS.")]
 PrivateKey = Annotated[Path | None, flag("Kafka", "FILE", "Its key.")]
-Mechanism = Annotated[str | None, flag("Kafka", "NAME", "Sign in by PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.")]
+Mechanism = Annotated[str | None, flag("Kafka", "NAME", "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER.")]
 User = Annotated[str | None, flag("Kafka", "NAME", "As this user, with KEYSTATE_KAFKA_PASSWORD.")]
 
 

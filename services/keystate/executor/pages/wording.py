@@ -20,6 +20,7 @@ HEADLINES = {
     "quarantined": "A run was quarantined",
     "unpriced": "A model has no known price",
     "blind": "keystate could not receive or act",
+    "rules_lost": "etcd has lost rules",
 }
 CLOSINGS = {
     "recovered": "it recovered",

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from itertools import groupby
@@ -30,6 +31,8 @@ class Item(NamedTuple):
 class Listing(NamedTuple):
     items: dict[str, Item]
     revision: int
+    watched: bool = False
+    """It follows from the listing before by changes that were seen, so a missing key was deleted and not lost."""
 
     def under(self, prefix: str) -> dict[str, Item]:
         """By the rest of their keys."""
@@ -43,6 +46,8 @@ class Etcd:
         self.root = settings.etcd_prefix.rstrip("/") + "/"
         self.connected = False
         """Whether `follow` is up to date."""
+        self.lost_at = time.time()
+        """Since when it is not."""
         self.cluster_id = 0
         """Known once anything was read."""
         self._connection = Connection(settings, timeout)
@@ -127,7 +132,8 @@ class Etcd:
                     async for changed in listings:
                         yield changed
             except EtcdError as error:
-                self.connected = False
+                if self.connected:
+                    self.connected, self.lost_at = False, time.time()
                 if not complaint:
                     log.warning("%s What was last read from it stays in force.", error)
                 complaint = error
@@ -155,7 +161,7 @@ class Etcd:
                 for revision, events in groupby(answer.events, lambda event: event.kv.mod_revision):
                     items = self._apply(listing.items, [*events], tuple(prefixes))
                     if items != listing.items:
-                        listing = Listing(items, revision)
+                        listing = Listing(items, revision, watched=True)
                         yield listing
         except TimeoutError:
             return

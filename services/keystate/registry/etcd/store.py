@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from keystate.messages.times import format_time
+from keystate.messages.times import format_time, parse_time
 from keystate.registry.etcd import layout
 from keystate.registry.etcd.client import Etcd, Item, Listing
 from keystate.registry.etcd.connection import EtcdError
@@ -41,6 +41,18 @@ class RulesStore:
                 with suppress(RulesError):
                     return await asyncio.to_thread(compile_scope, version.text, patterns=version.patterns)
         return None
+
+    async def edited_at(self, name: str, scope: Scope | None) -> int | None:
+        """When these rules, or with None the scope's deletion, became the latest. None if the status does not say."""
+        item, status = await self.etcd.get(STATUS + name), None
+        with suppress(EtcdError):  # A newer format.
+            status = layout.decode(item, Status)
+        if status is None or status.revision != (scope.revision if scope else None):
+            return None
+        if status.state != "refused":
+            return parse_time(status.time)
+        version = layout.decode(await self.etcd.get(layout.history_key(name, status.in_force or 0)), Version)
+        return parse_time(version.time) if version else None
 
     async def survey(self) -> tuple[Listing, dict[str, Status]]:
         """What etcd holds, and each scope's status. It also notes what no service has seen yet, if it may write.
@@ -119,7 +131,8 @@ def _version(name: str, number: int, judgement: Judgement, listing: Listing, bef
     return Version(
         number=number,
         state=judgement.state,
-        time=format_time(time.time_ns() // 1_000_000),
+        # Engines order versions by this time, so it must rise even if this machine's clock is behind.
+        time=format_time(max(time.time_ns() // 1_000_000, parse_time(before.time) + 1 if before else 0)),
         cause="pattern" if by_pattern else signature.command if signature else "edit",
         author=signature.author if signature else None,
         revision=scope.revision if scope else None,

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 
 from prometheus_client import CollectorRegistry, Gauge
@@ -24,10 +24,17 @@ class RulesWatch:
         self.scopes: dict[str, Scope] = {}
         self.refused: dict[str, list[str]] = {}
         """The errors of each scope whose latest value is invalid. Its last good rules, if any, are in `scopes`."""
+        self.deleted: set[str] = set()
+        """The scopes that someone deleted. etcd has lost any other that it lacks."""
+        self.edited_at: dict[str, int] = {}
+        """When each scope's rules were written or deleted, if known. Unlike revisions, this outlasts a new etcd."""
+        self.listing: Listing | None = None
+        """What all of these were made from. None if etcd failed halfway."""
         self._etcd = etcd
         self._store = RulesStore(etcd)
         self._judgements: dict[str, Judgement] = {}
-        self._noted: dict[str, Judgement] | None = None
+        self._noted: dict[str, Judgement] = {}
+        self._with_status: set[str] = set()
         self._good_at: dict[str, int] = {}
         self._complaint = ""
         self._refusals = Gauge(
@@ -62,8 +69,17 @@ class RulesWatch:
             self._refusals.remove(name)
             self._good_at[name] = listing.revision
         self._judgements = judgements
+        # Deleting a scope leaves its status, which an etcd that lost its data lacks too. Readers cannot write one.
+        deleted = (self.deleted | earlier.keys()) - self._with_status if listing.watched else set()
         await self._note(listing)
-        self.scopes = scopes
+        deleted = (deleted | self._with_status) - judgements.keys()
+        try:
+            self.edited_at = await self._edit_times({**dict.fromkeys(deleted), **scopes}, listing)
+            self.listing = listing
+        except EtcdError as error:
+            self._complain(f"Cannot read when the rules were written: {error}")
+            self.edited_at, self.listing = {}, None
+        self.scopes, self.deleted = scopes, deleted
         self.refused = {name: list(judgement.errors) for name, judgement in judgements.items() if not judgement.scope}
 
     async def _last_good(self, name: str) -> Scope | None:
@@ -78,14 +94,23 @@ class RulesWatch:
     async def _note(self, listing: Listing) -> None:
         """Rules apply even if this fails, as it does for a user who may only read. The next listing tries again."""
         try:
-            noted = self._noted or {}
-            known = noted if self._noted is not None else (await self._etcd.list(STATUS)).under(STATUS)
-            news = {name: judgement for name, judgement in self._judgements.items() if judgement is not noted.get(name)}
-            await self._store.note(news | {name: DELETED for name in known if name not in self._judgements}, listing)
+            self._with_status = set()
+            self._with_status = set((await self._etcd.list(STATUS)).under(STATUS))
+            noted = self._noted if listing.watched else {}
+            judgements = dict.fromkeys(self._with_status, DELETED) | self._judgements
+            await self._store.note({name: j for name, j in judgements.items() if j is not noted.get(name)}, listing)
         except EtcdError as error:
             self._complain(f"Cannot write the status and history of the rules: {error}")
         else:
-            self._noted = self._judgements
+            self._noted, self._with_status = judgements, set(judgements)
+
+    async def _edit_times(self, scopes: Mapping[str, Scope | None], listing: Listing) -> dict[str, int]:
+        times = {}
+        for name, scope in scopes.items():
+            same = listing.watched and scope is self.scopes.get(name) and name in self.edited_at
+            if (time := self.edited_at[name] if same else await self._store.edited_at(name, scope)) is not None:
+                times[name] = time
+        return times
 
     def _complain(self, complaint: str) -> None:
         if complaint != self._complaint:

@@ -6,7 +6,8 @@ from collections.abc import AsyncIterator, Sequence
 import msgspec
 from msgspec import Struct
 
-from keystate.registry.etcd import Etcd, Listing
+from keystate.registry.etcd import Etcd, EtcdError, Listing
+from keystate.registry.etcd.layout import STATUS
 from keystate.registry.tokens.model import FORMAT, Token, TokenError, decode_stored
 
 TOKENS = "tokens/"
@@ -35,16 +36,32 @@ class EtcdTokens:
     async def follow(self) -> AsyncIterator[tuple[list[Token], bool]]:
         """The tokens, and whether any key exists: once etcd has been read, and at each change.
 
-        A key that cannot be read lets nobody in, and still counts as a token that exists.
+        A key that cannot be read lets nobody in, and still counts as a token that exists. If etcd comes back empty
+        the last tokens stay, or every agent would be locked out. If it comes back older, revocations stay.
         """
-        last = None
+        last: Listing | None = None
+        revoked: dict[str, Token] = {}
+        lost = False
         async for listing in self._etcd.follow(TOKENS):
-            if listing.items != last:
-                last = listing.items
+            if last is not None and listing.items == last.items:
+                last, lost = listing, False
+            elif last is not None and (lost := (lost and not listing.items) or await self._were_lost(last, listing)):
+                log.error("etcd has lost the tokens. The last ones stay valid until it has one again")
+            else:
+                last = listing
                 tokens, problems = self._decode(listing)
                 for problem in problems:
                     log.error("a token is left out", extra={"problem": problem})
-                yield tokens, bool(listing.items)
+                revoked |= {token.sha256: token for token in tokens if token.revoked_at is not None}
+                yield [revoked.get(token.sha256, token) for token in tokens], bool(listing.items)
+
+    async def _were_lost(self, last: Listing, listing: Listing) -> bool:
+        if listing.items or listing.watched:
+            return False
+        try:
+            return listing.revision <= last.revision or not (await self._etcd.list(STATUS)).items
+        except EtcdError:
+            return False
 
     def _decode(self, listing: Listing) -> tuple[list[Token], list[str]]:
         tokens, problems = [], []

@@ -98,7 +98,7 @@ class _History:
             for record in outage.merge(notice):
                 if isinstance(record, BlindRecord):
                     spans.append((parse_time(record.since), None))
-                elif isinstance(record, ClearedRecord) and spans:
+                elif isinstance(record, ClearedRecord) and record.command == "blind" and spans:
                     spans[-1] = spans[-1][0], parse_time(record.time)
         return spans
 
@@ -121,7 +121,7 @@ def _as_one_log(
                 first.received, rules[first.scope] = entry.received, (first.text, first.patterns)
                 yield first
         clock = entry.received
-        if isinstance(entry, Tick | Mark | SpanCounts):
+        if isinstance(entry, Tick | Mark | Gap | SpanCounts):
             continue
         yield from _gaps_before(clock, outages, grace)
         if isinstance(entry, RulesEntry):

@@ -16,6 +16,8 @@ class Pulse:
     """One stream of work, such as a partition."""
 
     problem: str | None = "is starting"
+    doubt: str | None = None
+    """Why it is not ready although it makes progress."""
     progress_at: float = 0.0
     lag: int = 0
     clock: int | None = None
@@ -55,6 +57,8 @@ class Vitals:
         for stream, pulse in self.pulses.items():
             if pulse.problem or pulse.progress_at < recently:
                 return f"the {self.service}'s work on {stream} {pulse.problem or 'makes no progress'}"
+            if pulse.doubt:
+                return f"the {self.service}'s work on {stream} {pulse.doubt}"
         return None
 
 

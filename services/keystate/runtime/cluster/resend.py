@@ -9,6 +9,7 @@ from keystate.messages.limits import Limits
 from keystate.runtime.cluster.client.connection import Kafka, Place
 from keystate.runtime.cluster.client.writer import empty_mail, writing
 from keystate.runtime.cluster.services.collector.reports import FIRST_SENT, check_anonymous
+from keystate.runtime.cluster.services.collector.schema_registry import is_framed
 from keystate.runtime.cluster.topics.batches import partition_of
 from keystate.runtime.cluster.topics.rejects import Reject
 
@@ -19,6 +20,8 @@ def obstacle(reject: Reject, limits: Limits) -> str | None:
         return f"only its first {len(reject.raw):,} of {reject.size:,} bytes were kept"
     if MARK.encode() in reject.raw and salvage(reject.raw, limits).get("type") not in ("step", "model"):
         return "parts of it were redacted, so it is not what its sender wrote"
+    if is_framed(reject.raw):
+        return None  # Only a collector knows whether its registry has the schema by now.
     try:
         check_anonymous(
             decode_avro_event(reject.raw, limits) if is_avro(reject.raw) else decode_event(reject.raw, limits)

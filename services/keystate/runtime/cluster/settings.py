@@ -20,9 +20,15 @@ class KafkaSettings(Settings):
     kafka_ca: Path | None = None
     kafka_cert: Path | None = None
     kafka_key: Path | None = None
-    kafka_sasl: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
+    kafka_sasl: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] | None = None
     kafka_user: str | None = None
     kafka_password: SecretStr | None = None
+    kafka_oauth_url: str | None = None
+    kafka_oauth_scope: str | None = None
+    kafka_oauth_extensions: str = ""
+    schema_registry_url: str | None = None
+    schema_registry_user: str | None = None
+    schema_registry_password: SecretStr | None = None
 
     prefix: str = "keystate"
     partitions: int = Field(4, ge=1, le=256)
@@ -41,6 +47,22 @@ class KafkaSettings(Settings):
             raise ValueError("write the brokers like kafka-1:9092,kafka-2:9092, with no scheme and no password")
         return ",".join(brokers)
 
+    @field_validator("kafka_oauth_url", "schema_registry_url")
+    @classmethod
+    def _check_url(cls, given: str | None) -> str | None:
+        if given is not None and not re.fullmatch(
+            rf"https?://{_BROKER.pattern}(/[!-~]*)?", given := given.strip(), re.ASCII
+        ):
+            raise ValueError("write it like https://host.example.com/path, with no user and no password")
+        return given
+
+    @field_validator("kafka_oauth_extensions")
+    @classmethod
+    def _check_extensions(cls, given: str) -> str:
+        if given and not all(re.fullmatch(r" *[A-Za-z]+ *=[ -~]+", pair) for pair in given.split(",")):
+            raise ValueError("write them like logicalCluster=lkc-1,identityPoolId=pool-2")
+        return given
+
     @field_validator("prefix")
     @classmethod
     def _check_prefix(cls, given: str) -> str:
@@ -53,6 +75,10 @@ class KafkaSettings(Settings):
         given = (self.kafka_sasl, self.kafka_user, self.kafka_password)
         if any(given) and not all(given):
             raise ValueError("To sign in to Kafka, give all of --kafka-sasl, --kafka-user and KEYSTATE_KAFKA_PASSWORD.")
+        if (self.kafka_sasl == "OAUTHBEARER") != bool(self.kafka_oauth_url):
+            raise ValueError("--kafka-sasl OAUTHBEARER and KEYSTATE_KAFKA_OAUTH_URL, the token endpoint, go together.")
+        if bool(self.schema_registry_user) != bool(self.schema_registry_password):
+            raise ValueError("Give both KEYSTATE_SCHEMA_REGISTRY_USER and KEYSTATE_SCHEMA_REGISTRY_PASSWORD.")
         if self.kafka_key and not self.kafka_cert:
             raise ValueError("--kafka-key needs its certificate: give --kafka-cert too.")
         return self
@@ -74,6 +100,8 @@ class KafkaSettings(Settings):
     @cached_property
     def connection(self) -> dict[str, Any]:
         """The options that every aiokafka client gets. Raises `SettingsError` if a certificate cannot be loaded."""
+        from keystate.runtime.cluster.client.oauth import ClientCredentials
+
         tls = self.kafka_tls or bool(self.kafka_ca or self.kafka_cert)
         plain, signed_in = ("SSL", "SASL_SSL") if tls else ("PLAINTEXT", "SASL_PLAINTEXT")
         return {
@@ -86,6 +114,7 @@ class KafkaSettings(Settings):
             "sasl_mechanism": self.kafka_sasl or "PLAIN",
             "sasl_plain_username": self.kafka_user,
             "sasl_plain_password": self.kafka_password.get_secret_value() if self.kafka_password else None,
+            "sasl_oauth_token_provider": ClientCredentials(self) if self.kafka_oauth_url else None,
         }
 
     def _tls_context(self) -> ssl.SSLContext:

@@ -4,7 +4,9 @@ import asyncio
 from collections.abc import Iterable
 from typing import Any
 
+from aiokafka.conn import OAuthAuthenticator
 from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka.errors import SaslAuthenticationFailed
 from aiokafka.producer import sender
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 
@@ -12,6 +14,7 @@ from keystate.runtime.cluster.tasks import end
 
 _FAREWELL = 1.5
 _MOMENT = 0.2
+_plain_oauth_step = OAuthAuthenticator.step
 
 
 def _contains_abort_marker(_self: object, batch: Any) -> bool:
@@ -20,7 +23,15 @@ def _contains_abort_marker(_self: object, batch: Any) -> bool:
     return record is not None and bool(ControlRecord.parse(record.key) == ABORT_MARKER)
 
 
+async def _oauth_step(self: object, challenge: bytes | None) -> Any:
+    """A broker refuses a token by answering with anything at all (RFC 7628). aiokafka takes that for success."""
+    if challenge:
+        raise SaslAuthenticationFailed(challenge.decode(errors="replace"))
+    return await _plain_oauth_step(self, challenge)
+
+
 def repair() -> None:
+    OAuthAuthenticator.step = _oauth_step
     PartitionRecords._contains_abort_marker = _contains_abort_marker
     # A transaction that follows another at once is told to wait. The broker needs about 3 ms; aiokafka sleeps 20.
     sender.BACKOFF_OVERRIDE = 0.004

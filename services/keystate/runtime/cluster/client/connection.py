@@ -13,10 +13,11 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import collect_hosts, create_conn
 
 from keystate.runtime.cluster.client.aiokafka_patches import drop_consumer, drop_producer, repair
+from keystate.runtime.cluster.client.oauth import NoToken
 from keystate.runtime.cluster.errors import Halt
 from keystate.runtime.cluster.settings import KafkaSettings
 from keystate.runtime.cluster.topics.admin import lay_out, partition_counts
-from keystate.runtime.cluster.topics.definitions import Name, check_counts
+from keystate.runtime.cluster.topics.definitions import Name, check_counts, deleted
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +33,8 @@ FORBIDDEN = (
 )
 _BATCH_BYTES = 900_000
 _LOOK_EVERY = 2.0
+_LOOKS_UNTIL_GONE = 4
+"""A broker that has just started may not know a new topic yet."""
 
 
 class Place(NamedTuple):
@@ -48,6 +51,8 @@ class Kafka:
         self.sources = counts["reports"]
         """The partitions of the reports topic, which may grow."""
         self.heard_at = time.monotonic()
+        self.written: dict[Place, int] = {}
+        """How far each compacted partition is known to reach."""
         self._admin = admin
         self._probe = probe
         self._names = list(counts)
@@ -73,8 +78,26 @@ class Kafka:
         (found,) = (await self._probe.offsets_for_times({self.address(place): max(0, instant)})).values()
         return end if found is None else int(found.offset)
 
+    async def begins_after(self, place: Place, instant: int) -> bool:
+        """Whether offset 0 is newer than that. If a message of then was read, the topic has been recreated since."""
+        (first,) = (await self._probe.offsets_for_times({self.address(place): 0})).values()
+        if first is None:
+            return not await self.end_of(place)
+        return bool(first.offset == 0 and first.timestamp > instant)
+
+    async def offset_note(self, group: str, place: Place) -> str:
+        """The metadata that was committed with a group's offset."""
+        address = self.address(place)
+        found = await self._admin.list_consumer_group_offsets(self.settings.named(group), partitions=[address])
+        return str(found[address].metadata) if address in found else ""
+
+    async def check_topics(self) -> None:
+        """Raises `Halt` for a wrong setting."""
+        await lay_out(self._admin, self.settings, create=False)
+
     async def keep_watch(self) -> None:
-        """Follows the partition counts for ever, and raises `Halt` if a private one changes."""
+        """Follows the partition counts for ever. Raises `Halt` if a topic other than reports changes or is deleted."""
+        missed: dict[Name, int] = {}
         while True:
             await asyncio.sleep(min(_LOOK_EVERY, self.settings.beat * 2))
             with suppress(*PASSING):
@@ -83,6 +106,10 @@ class Kafka:
                 self.heard_at = time.monotonic()
                 self.sources = counts.get("reports", self.sources)
                 check_counts(self.settings, counts, self.partitions)
+                missed = {name: missed.get(name, 0) + 1 for name in self._names if name not in counts}
+                for name, looks in missed.items():
+                    if name != "reports" and looks >= _LOOKS_UNTIL_GONE:
+                        raise deleted(self.settings.named(name))
 
     @asynccontextmanager
     async def producer(self, *names: Name, transactional_id: str | None = None, **options: Any) -> AsyncIterator[Any]:
@@ -161,6 +188,8 @@ async def _diagnose(settings: KafkaSettings, failure: BaseException) -> str:
             f"The certificate of Kafka at {host}:{port} is not trusted: {error.verify_message}. "
             "Give its authority with --kafka-ca (or KEYSTATE_KAFKA_CA)."
         ) from None
+    except NoToken as error:
+        raise Halt(error.args[0]) from None
     except (errors.SaslAuthenticationFailed, errors.UnsupportedSaslMechanismError, errors.IllegalSaslStateError):
         raise Halt(
             f"Kafka at {host}:{port} did not let {settings.kafka_user!r} sign in by {settings.kafka_sasl}. "

@@ -35,10 +35,10 @@ class Share:
         offset: int | None = await self._client.committed(self.kafka.address(place))
         return offset
 
-    async def commit(self, positions: Mapping[Place, int]) -> None:
+    async def commit(self, positions: Mapping[Place, int], note: str) -> None:
         """Fails if the group has dropped this member."""
         if positions:
-            await self._client.commit({self.kafka.address(place): offset for place, offset in positions.items()})
+            await self._client.commit({self.kafka.address(place): (at, note) for place, at in positions.items()})
 
 
 Work = Callable[[Share], Awaitable[None]]

@@ -13,7 +13,7 @@ from keystate.runtime.cluster.client.aiokafka_patches import enlist
 from keystate.runtime.cluster.client.connection import FORBIDDEN, PATIENCE, Kafka, Place
 from keystate.runtime.cluster.errors import Fenced, Halt
 from keystate.runtime.cluster.tasks import all_of, end
-from keystate.runtime.cluster.topics.definitions import Name
+from keystate.runtime.cluster.topics.definitions import Name, deleted
 
 Headers = Sequence[tuple[str, bytes]]
 Outgoing = tuple[bytes | None, bytes | None, Headers]
@@ -78,8 +78,14 @@ class Writer:
         topic = self._kafka.settings.named(place.name)
         for batch in self._batches(topic, messages):
             count = batch.record_count()
+            known = self._kafka.written.get(place)
             stored = await (await self._producer.send_batch(batch, topic, partition=place.number))
             ends[place] = stored.offset + count
+            if known is not None:
+                # Only changes are written, so going on would leave a part that looks like the whole.
+                if 0 <= stored.offset < known:
+                    raise deleted(topic)
+                self._kafka.written[place] = max(known, ends[place])
 
     def _batches(self, topic: str, messages: list[Outgoing]) -> Iterator[Any]:
         now = time.time_ns() // 1_000_000

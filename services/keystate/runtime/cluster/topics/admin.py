@@ -7,13 +7,24 @@ from typing import Any
 
 from aiokafka.admin import NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import TopicAlreadyExistsError, UnknownTopicOrPartitionError, for_code
+from aiokafka.errors import (
+    InvalidConfigurationError,
+    InvalidRequestError,
+    PolicyViolationError,
+    TopicAlreadyExistsError,
+    UnknownTopicOrPartitionError,
+    for_code,
+)
 
 from keystate.runtime.cluster.errors import Halt
 from keystate.runtime.cluster.settings import KafkaSettings
 from keystate.runtime.cluster.topics.definitions import SINGLE, Name, check_counts, check_settings, plans
 
 log = logging.getLogger(__name__)
+
+_DISPENSABLE = ("segment.ms", "segment.bytes", "min.insync.replicas")
+"""Managed services keep some of these to themselves. They are given up in this order."""
+_SETTING_REFUSED = (PolicyViolationError, InvalidConfigurationError, InvalidRequestError)
 
 
 async def lay_out(admin: Any, settings: KafkaSettings, *, create: bool) -> dict[Name, int]:
@@ -56,7 +67,7 @@ async def _await_counts(admin: Any, settings: KafkaSettings, names: list[Name]) 
     raise UnknownTopicOrPartitionError
 
 
-async def _create(admin: Any, settings: KafkaSettings, names: list[Name], partitions: int) -> None:
+async def _create(admin: Any, settings: KafkaSettings, names: list[Name], partitions: int, given_up: int = 0) -> None:
     if not names:
         return
     # aiokafka refuses -1, which would ask for the broker's default.
@@ -64,12 +75,15 @@ async def _create(admin: Any, settings: KafkaSettings, names: list[Name], partit
     common = {"max.message.bytes": str(settings.message_bytes), "min.insync.replicas": str(replication // 2 + 1)}
     if replication == 2:
         common["min.insync.replicas"] = "1"  # Or the loss of either broker would stop the cluster.
+    left_out, refused = _DISPENSABLE[:given_up], set()
     topics = [
         NewTopic(
             settings.named(name),
             1 if name in SINGLE else partitions,
             replication,
-            topic_configs={**common, **plan.initial, **plan.required},
+            topic_configs={
+                key: value for key, value in {**common, **plan.initial, **plan.required}.items() if key not in left_out
+            },
         )
         for name, plan in plans(settings).items()
         if name in names
@@ -78,14 +92,20 @@ async def _create(admin: Any, settings: KafkaSettings, names: list[Name], partit
     for topic, code, message in (await admin.create_topics(topics)).topic_errors:
         error = for_code(code)
         if not code:
-            log.info("Created the topic %s", topic)
+            log.info("Created the topic %s", topic, extra={"left_to_the_brokers": left_out} if left_out else None)
+        elif error in _SETTING_REFUSED and given_up < len(_DISPENSABLE):
+            refused.add(topic)
         elif error.retriable:
             raise error(message)
         elif error is not TopicAlreadyExistsError:
             raise Halt(
                 f"Kafka refused to create the topic {topic}: {message or error.__name__}\n"
-                "Check KEYSTATE_REPLICATION and this user's rights, or create the topics as docs/kafka.md lists them."
+                "Check KEYSTATE_REPLICATION and this user's rights, or create the topics as docs/kafka.md lists them. "
+                "If it limits max.message.bytes, lower KEYSTATE_MAX_RUN_BYTES and KEYSTATE_MAX_EVENT_BYTES."
             )
+    await _create(
+        admin, settings, [name for name in names if settings.named(name) in refused], partitions, given_up + 1
+    )
 
 
 async def _describe(admin: Any, settings: KafkaSettings) -> dict[Name, Mapping[str, str]]:

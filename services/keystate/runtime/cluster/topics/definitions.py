@@ -75,10 +75,11 @@ def check_settings(settings: KafkaSettings, name: Name, actual: Mapping[str, str
     for key, wanted in plans(settings)[name].required.items():
         if actual.get(key) != wanted:
             raise _must_set(topic, key, actual.get(key), wanted, _WHY[key])
-    size = int(actual["max.message.bytes"])
+    # A managed service need not tell these. A message that is too large, or was deleted unread, is still noticed.
+    size = int(actual.get("max.message.bytes") or settings.message_bytes)
     if name != "reports" and size < settings.message_bytes:
         raise _must_set(topic, "max.message.bytes", size, settings.message_bytes, "a run's state can be that large")
-    retention = int(actual["retention.ms"])
+    retention = int(actual.get("retention.ms") or -1)
     if name == "events" and 0 <= retention < 2 * settings.rules_every:
         why = f"the rules are copied to it every {format_duration(settings.rules_every)}, and one copy must remain"
         raise _must_set(topic, "retention.ms", retention, 2 * settings.rules_every, why)
@@ -97,6 +98,13 @@ def changed_count(topic: str, count: int, wanted: int) -> Halt:
         f"The topic {topic} has {count} partitions, but this cluster was laid out for {wanted}. Runs would be "
         "parted from their state, so nothing is read. Only the reports topic may grow. To change the count, start "
         "a new cluster with another KEYSTATE_PREFIX and KEYSTATE_PARTITIONS, and move the agents to it."
+    )
+
+
+def deleted(topic: str) -> Halt:
+    return Halt(
+        f"The topic {topic} was deleted or recreated while this service ran, or this user has lost its rights on it. "
+        "Restore it if you can. Otherwise start the service again: it creates the topic, and says what was lost."
     )
 
 

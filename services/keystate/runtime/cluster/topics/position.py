@@ -26,6 +26,10 @@ class Position(Struct, kw_only=True):
     """The log has had its first rules."""
     rules_at: dict[str, int] = {}
     """When the log last had a copy of each scope's rules."""
+    edited_at: dict[str, int] = {}
+    """When the rules in force were written to etcd, or the scope was deleted there."""
+    lost_rules: list[str] = []
+    """The scopes that etcd has lost, as last told to the cluster."""
 
 
 class _Versioned(Struct):

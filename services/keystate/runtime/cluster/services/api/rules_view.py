@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from functools import partial
+from operator import itemgetter
 
 from keystate.history.rows import RefusedEdit
 from keystate.history.writer import ViewWriter
@@ -12,6 +13,7 @@ from keystate.registry.etcd import EtcdError, RulesStore
 from keystate.rules import RulesError, compile_scope
 from keystate.rules.model import Scope
 from keystate.runtime.cluster.errors import Halt
+from keystate.runtime.cluster.health import Pulse
 from keystate.runtime.cluster.live_rules import LiveRules
 from keystate.runtime.cluster.process import now
 from keystate.runtime.cluster.services.api.cache import Cache
@@ -31,18 +33,55 @@ class RulesView:
         """Replaced whole, since other threads read it."""
         self._live, self._cache = live, cache
         self._received: dict[str, int] = {}
+        self._since: dict[tuple[int, str], int] = {}
+        """When each partition took the rules that it has for a scope. A mere copy does not count."""
 
     async def take(self, partition: int, entry: RulesEntry) -> None:
         scope = await self._compiled(entry)
         revisions = [] if entry.scope in self._received else await self._history_before(entry)
         await self._cache.write(partial(_write, [*revisions, (entry, scope.revision if scope else None)]))
-        last = None if scope else self.by_partition[partition].get(entry.scope)
+        before = self.by_partition[partition].get(entry.scope)
+        if not (scope and before and scope.revision == before.revision):
+            self._since[partition, entry.scope] = entry.received
+        last = None if scope else before
         self.deleted[partition] = _with(self.deleted[partition], entry.scope, last)
         self.by_partition[partition] = _with(self.by_partition[partition], entry.scope, scope)
         self.opened[partition] = True
         if entry.received >= self._received.get(entry.scope, 0):
             self._received[entry.scope] = entry.received
             self.latest = _with(self.latest, entry.scope, scope)
+
+    def coming(self, name: str, partition: int) -> Scope | None:
+        """Newer rules than the partition has, in etcd or on another partition. Its engine may be cut off from etcd."""
+        ours, pushed = self.by_partition[partition].get(name), (self._live.scopes or {}).get(name)
+        found = self._in_force(name)
+        if pushed:
+            written = self._live.copy.edited_at.get(name, self._live.changed_at)
+            if self._live.etcd.connected:
+                found = [each for each in found if each[1].revision != pushed.revision]
+            found.append((written, pushed))
+        time, newest = max(found, key=itemgetter(0), default=(0, None))
+        if newest is None or (ours and ours.revision == newest.revision):
+            return None
+        return newest if time > self._since.get((partition, name), 0) else None
+
+    def doubt(self) -> str | None:
+        """Set if rules have changed since this process lost etcd. Then etcd is up, and tokens may have changed too."""
+        etcd, known = self._live.etcd, self._live.scopes or {}
+        for name, scope in () if etcd.connected else self.latest.items():
+            missed = name not in known or known[name].revision != scope.revision
+            if missed and any(since > self._live.changed_at for since, _ in self._in_force(name)):
+                return "cannot reach etcd, though an engine has had newer rules from it"
+        return None
+
+    def _in_force(self, name: str) -> list[tuple[int, Scope]]:
+        return [(self._since[n, name], scopes[name]) for n, scopes in enumerate(self.by_partition) if name in scopes]
+
+    async def watch_for_doubt(self, pulse: Pulse, every: float) -> None:
+        while True:
+            pulse.doubt = self.doubt()
+            pulse.progress()
+            await asyncio.sleep(every)
 
     async def follow_refusals(self) -> None:
         while True:

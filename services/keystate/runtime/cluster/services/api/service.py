@@ -1,9 +1,11 @@
 """The API service: the embedded server's routes, on Kafka."""
 
 import asyncio
+import logging
 
 from keystate.api.ports import Backend
 from keystate.registry.tokens.etcd import EtcdTokens
+from keystate.registry.tokens.model import Token
 from keystate.runtime.cluster.client.group import persist, stream_of
 from keystate.runtime.cluster.health import Pulse, Vitals
 from keystate.runtime.cluster.process import Process
@@ -11,11 +13,14 @@ from keystate.runtime.cluster.services.api.cache import Cache, open_cache
 from keystate.runtime.cluster.services.api.call_feed import CallFeed
 from keystate.runtime.cluster.services.api.feed import Feed
 from keystate.runtime.cluster.services.api.freshness import FeedFreshness
+from keystate.runtime.cluster.services.api.sign_in import had_tokens, note_tokens
 from keystate.runtime.cluster.services.api.sink import KafkaSink
 from keystate.runtime.cluster.tasks import together
 from keystate.runtime.cluster.topics.bootstrap import is_open
 from keystate.runtime.serving.access import Door
 from keystate.runtime.serving.http import checks_for
+
+log = logging.getLogger(__name__)
 
 
 async def run(process: Process, vitals: Vitals) -> None:
@@ -23,18 +28,41 @@ async def run(process: Process, vitals: Vitals) -> None:
     process.metrics.register(door.sign_in)
     changes = EtcdTokens(process.rules.etcd).follow()
 
+    first_token = asyncio.Event()
+
+    def load(tokens: list[Token], any_exists: bool) -> None:
+        door.load(tokens, required=any_exists)
+        if any_exists:
+            first_token.set()
+
     async def follow_tokens() -> None:
-        async for tokens, any_exists in changes:
-            door.load(tokens, required=any_exists)
+        async for change in changes:
+            load(*change)
+
+    async def remember_tokens() -> None:
+        await first_token.wait()
+        await persist(vitals, "the tokens", lambda pulse: _note_tokens(process, pulse))
+        await asyncio.Future()
+
+    async def stay_closed(_: Pulse) -> None:
+        if await had_tokens(process.kafka):
+            log.error("etcd has no tokens, but this cluster has had some. To do without, start with --no-sign-in")
+            door.load((), required=True)
 
     # No route is served until etcd has said whether there are tokens. While it is away later, they stay as they were.
     with vitals.pulse("the tokens") as pulse:
         vitals.joined = True  # Every API reads everything, so there is no group.
         pulse.problem = "waits for etcd"
-        tokens, any_exists = await anext(changes)
-    door.load(tokens, required=any_exists)
+        load(*await anext(changes))
+    if not (first_token.is_set() or process.settings.no_sign_in):
+        await persist(vitals, "the tokens", stay_closed)
     door.check_address()
-    await together(follow_tokens(), _serve(process, vitals, door))
+    await together(follow_tokens(), remember_tokens(), _serve(process, vitals, door))
+
+
+async def _note_tokens(process: Process, pulse: Pulse) -> None:
+    pulse.progress()
+    await note_tokens(process.kafka)
 
 
 async def _serve(process: Process, vitals: Vitals, door: Door) -> None:
@@ -57,6 +85,7 @@ async def _serve(process: Process, vitals: Vitals, door: Door) -> None:
             once_whole(),
             *(persist(vitals, stream_of(place), appender.run) for place, appender in sink.appenders.items()),
             feed.rules.follow_refusals(),
+            persist(vitals, "the rules", lambda pulse: feed.rules.watch_for_doubt(pulse, process.settings.beat)),
             door.recheck_polls(feed.waiters),
             _open_routes(process, feed, _backend(process, feed, calls, sink, cache, door)),
         )

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from keystate.api.ports import Batch, Health, Unanswered, Unavailable
 from keystate.engine import objection
 from keystate.history.view import View
-from keystate.messages.events import Event
+from keystate.messages.events import Event, GateEvent
 from keystate.messages.log import Rejection
 from keystate.messages.records import Record
 from keystate.messages.times import format_time
@@ -78,6 +78,10 @@ class KafkaSink:
         asked: set[str] = set()
         for index, entry in enumerate(batch.entries):
             number = partition_of(entry.scope or "", entry.run or "", self._partitions)
+            if isinstance(entry, GateEvent):
+                # Under outdated rules a gate could allow what has been forbidden since.
+                while rules.coming(entry.scope, number):
+                    await _await_engine(entry.scope, deadline)
             if not isinstance(entry, Rejection):
                 while reason := objection(self._rules_of(entry, number), entry):
                     if entry.scope not in asked and len(asked) < _MOST_SCOPES_ASKED:
@@ -99,14 +103,11 @@ class KafkaSink:
 
     async def _rules_are_coming(self, event: Event, number: int, deadline: float) -> bool:
         """A sender who has just pushed its rules is not turned away in the moment that they take to apply."""
-        pushed = self._process.rules.scopes
-        if pushed is None and not self._feed.rules.opened[number]:
+        if self._process.rules.scopes is None and not self._feed.rules.opened[number]:
             raise Unavailable("there are no rules yet, and etcd does not answer")
-        if pushed is None or objection(pushed.get(event.scope), event):
+        if objection(self._feed.rules.coming(event.scope, number), event):
             return False
-        if time.monotonic() > deadline:
-            raise Unavailable(f"the latest rules of {event.scope!r} are not in force yet, so no engine may be running")
-        await asyncio.sleep(0.02)
+        await _await_engine(event.scope, deadline)
         return True
 
     def _parcels(self, batch: Batch, indexes: Mapping[int, list[int]]) -> dict[int, list[Parcel]]:
@@ -145,3 +146,9 @@ class KafkaSink:
             raise Unanswered("the events are stored, but no engine has judged them yet") from None
         caused = [(parcel.origins[at].index, record) for parcel, answer in answers for at, record in answer.records]
         return [record for _, record in sorted(caused, key=lambda pair: pair[0])]
+
+
+async def _await_engine(scope: str, deadline: float) -> None:
+    if time.monotonic() > deadline:
+        raise Unavailable(f"the latest rules of {scope!r} are not in force yet: an engine is down or cannot reach etcd")
+    await asyncio.sleep(0.02)

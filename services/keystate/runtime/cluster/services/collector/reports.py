@@ -31,11 +31,17 @@ class Sorting:
     """The entries of some messages of one reports partition, each put with the partition of its run."""
 
     def __init__(
-        self, settings: KafkaSettings, source: int, partitions: int, scopes: Mapping[str, Scope] = MappingProxyType({})
+        self,
+        settings: KafkaSettings,
+        source: int,
+        partitions: int,
+        scopes: Mapping[str, Scope] = MappingProxyType({}),
+        recreated_at: int = 0,
     ) -> None:
         self.count = 0
         self._scopes = scopes
         self._redacting = any(scope.redaction for scope in scopes.values())
+        self._recreated_at = recreated_at
         self._topic = settings.named("reports")
         self._limits = settings.limits
         self._source = source
@@ -43,15 +49,22 @@ class Sorting:
         self._entries: list[list[Entry]] = [[] for _ in range(partitions)]
         self._origins: list[list[Origin]] = [[] for _ in range(partitions)]
 
-    def add(self, messages: Sequence[Message]) -> None:
+    def add(self, messages: Sequence[Message], unframed: Mapping[int, bytes | Unreadable] | None = None) -> None:
+        """`unframed` is what the schema registry made of some of them, by offset."""
+        values = [message.value or b"" for message in messages]
+        if unframed:
+            found = [unframed.get(message.offset) for message in messages]
+            values = [new if isinstance(new, bytes) else old for new, old in zip(found, values, strict=True)]
         # A token that was reported by mistake must reach no record.
-        raws = [masked(message.value or b"") for message in messages]
+        raws = [masked(value) for value in values]
         for message, raw, report in zip(messages, raws, quick_events(raws, self._limits), strict=True):
             # A time that the sender chose, from before the topic was set up rightly, proves nothing about repeats.
-            appended = message.timestamp if message.timestamp_type == APPEND_TIME else 0
+            appended = message.timestamp if message.timestamp_type == APPEND_TIME else self._recreated_at
             sent = _first_sent(message) if message.headers else message.timestamp
             if report is not None and type(report) not in _SOMETIMES_SIGNED:
                 self._add_event(report, sent, Origin(message.offset, 0, appended, raw))
+            elif unframed and isinstance(error := unframed.get(message.offset), Unreadable):
+                self._add_rejection(kept_origin(message.offset, 0, appended, raw, self._limits), str(error))
             else:
                 self._add_message(raw, message.offset, appended, sent)
 

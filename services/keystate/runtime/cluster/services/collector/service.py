@@ -7,13 +7,15 @@ from functools import partial
 
 from keystate.messages.log import Mark
 from keystate.rules.model import Scope
-from keystate.runtime.cluster.client.connection import PATIENCE, Kafka, Place
+from keystate.runtime.cluster.client.connection import Kafka, Place
 from keystate.runtime.cluster.client.group import Share, each_place, persist, take_part
+from keystate.runtime.cluster.client.offsets import Offsets
 from keystate.runtime.cluster.client.reader import reading
 from keystate.runtime.cluster.client.writer import Mail, empty_mail, writing
 from keystate.runtime.cluster.health import Pulse, Vitals
 from keystate.runtime.cluster.process import Process
 from keystate.runtime.cluster.services.collector.reports import Sorting
+from keystate.runtime.cluster.services.collector.schema_registry import SchemaRegistry
 from keystate.runtime.cluster.tasks import together
 from keystate.runtime.cluster.topics.batches import COMPRESSION, Parcel, pack
 from keystate.runtime.cluster.topics.bootstrap import is_open
@@ -79,24 +81,32 @@ async def _forward(
     while not opened.is_set():
         pulse.progress()
         await together(opened.wait(), asyncio.sleep(kafka.settings.beat))
-    committed = await share.committed(place)
-    catch_up = CatchUp(kafka, place)
+    offsets = Offsets(share, "collector")
+    await offsets.load(place)
+    catch_up, registry = CatchUp(kafka, place), SchemaRegistry(kafka.settings)
     async with (
-        reading(kafka, {place: committed}) as reader,
+        reading(kafka, offsets.starts, offsets.times) as reader,
         writing(kafka, "events", compression_type=COMPRESSION) as writer,
     ):
-        keeper = _OffsetKeeper(share, place, committed)
+        keeper = _OffsetKeeper(offsets, place)
 
         async def forward() -> None:
+            is_first = not keeper.time
             while True:
                 messages = (await reader.read(catch_up.wait, _MOST_MESSAGES)).get(place)
                 if messages:
-                    sorting = Sorting(kafka.settings, place.number, kafka.partitions, scopes)
-                    sorting.add(messages)
+                    sorting = Sorting(
+                        kafka.settings, place.number, kafka.partitions, scopes, offsets.recreated_at[place]
+                    )
+                    sorting.add(messages, await registry.unframe(messages))
                     await writer.send(_parcels(kafka, sorting))
                     vitals.handled += sorting.count
                     pulse.progress()
-                keeper.forwarded, pulse.lag = reader.positions[place], reader.lag()
+                keeper.forwarded, keeper.time, pulse.lag = reader.positions[place], reader.times[place], reader.lag()
+                if messages and is_first:
+                    # Until a time is stored, a recreated topic could not be told from this one.
+                    is_first = False
+                    await keeper.save()
                 if await catch_up.passed(keeper.forwarded):
                     await writer.send(_marks(kafka, place.number))
                     pulse.progress()
@@ -107,18 +117,17 @@ async def _forward(
 class _OffsetKeeper:
     """Commits beside the forwarding, so that a slow coordinator delays no report."""
 
-    def __init__(self, share: Share, place: Place, committed: int | None) -> None:
-        self.forwarded = committed or 0
-        self._share, self._place = share, place
+    def __init__(self, offsets: Offsets, place: Place) -> None:
+        self.forwarded, self.time = offsets.starts[place] or 0, offsets.times[place]
+        self._offsets, self._place = offsets, place
 
     async def keep(self, every: float) -> None:
-        committed = self.forwarded
         while True:
             await asyncio.sleep(every)
-            if self.forwarded != committed:
-                committed = self.forwarded
-                async with asyncio.timeout(PATIENCE):
-                    await self._share.commit({self._place: committed})
+            await self.save()
+
+    async def save(self) -> None:
+        await self._offsets.save({self._place: self.forwarded}, {self._place: self.time})
 
 
 def _parcels(kafka: Kafka, sorting: Sorting) -> Mail:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from functools import partial
+from typing import TYPE_CHECKING
 
 from keystate.engine import rules_entry
 from keystate.messages.log import Entry, RulesEntry, Tick
@@ -14,11 +15,16 @@ from keystate.runtime.cluster.client.writer import Ends, Mail, Outgoing, Writer,
 from keystate.runtime.cluster.health import Pulse, Vitals
 from keystate.runtime.cluster.process import Process, now
 from keystate.runtime.cluster.services.engine.partition import Judge
+from keystate.runtime.cluster.services.engine.rule_changes import RuleChanges, rule_changes
 from keystate.runtime.cluster.tasks import together
 from keystate.runtime.cluster.topics.batches import Parcel, pack
+from keystate.runtime.cluster.topics.bootstrap import start_without_state
 from keystate.runtime.cluster.topics.catch_up import CatchUp
 from keystate.runtime.cluster.topics.definitions import SINGLE, Name
 from keystate.runtime.cluster.topics.receipts import Receipt, encode_receipt
+
+if TYPE_CHECKING:
+    from keystate.runtime.cluster.live_rules import EtcdRules
 
 log = logging.getLogger(__name__)
 
@@ -38,11 +44,14 @@ async def own(process: Process, vitals: Vitals, place: Place, pulse: Pulse) -> N
         state, *others = (Place(name, 0 if name in SINGLE else place.number) for name in _WRITES)
         await end_hanging(kafka, writer, state, others)
         stored = await restore(kafka, state)
+        is_new = not stored
         judge = await asyncio.to_thread(Judge, kafka.settings, place.number, kafka.partitions, stored)
+        if is_new:
+            judge.position.offset = await start_without_state(kafka, place)
         stored.clear()
         log.info("restored", extra={"partition": place.number, "live_runs": judge.partition.live_runs})
         end = await kafka.end_of(place)
-        async with reading(kafka, {place: judge.position.offset}) as reader:
+        async with reading(kafka, {place: judge.position.offset}, {place: judge.partition.clock}) as reader:
             owner = _Owner(process, place, judge, writer, pulse)
             await together(owner.follow_log(reader, vitals), owner.announce_rules(end))
 
@@ -52,6 +61,7 @@ class _Owner:
         self._process, self._place, self._judge, self._writer, self._pulse = process, place, judge, writer, pulse
         self._commit_by: float | None = None
         self._lag_shown_at = 0.0
+        self._differs = False
 
     async def follow_log(self, reader: Reader, vitals: Vitals) -> None:
         judge, place = self._judge, self._place
@@ -74,30 +84,56 @@ class _Owner:
         beat = self._process.settings.beat
         while True:
             changed = self._process.rules.changed
+            entries = await self._edits()
             # Until then the log may hold newer rules than the state, which a copy of the state's would undo.
-            if entries := self._rules_due(copies=self._judge.position.offset >= end_at_start):
+            if not entries and self._judge.position.offset >= end_at_start:
+                entries = self._copies()
+            if entries:
                 ends = await self._writer.commit({self._place: [self._parcel(entry) for entry in entries]})
                 log.info(
                     "rules appended", extra={"partition": self._place.number, "scopes": [e.scope for e in entries]}
                 )
                 while self._judge.position.offset < ends[self._place]:  # noqa: ASYNC110 - Rare, and off the hot path.
                     await asyncio.sleep(0.02)
+                self._compare(self._process.rules.copy)
             await asyncio.wait([changed], timeout=beat)
 
-    def _rules_due(self, *, copies: bool) -> list[RulesEntry]:
-        rules, in_force = self._process.rules, self._judge.partition.scopes
-        # A refused edit is not a deletion, and without etcd the rules stay as they are.
-        kept = {name: scope for name, scope in in_force.items() if rules.scopes is None or name in rules.refused}
-        wanted = {**kept, **(rules.scopes or {})}
+    async def _edits(self) -> list[RulesEntry]:
+        """Only what etcd confirms just now counts: the partition's last owner may have seen more than this process."""
+        rules, position = self._process.rules, self._judge.position
+        self._differs = False
+        if rules.scopes is None:
+            return []
+        changes = self._compare(rules.copy)
+        if not changes.entries and changes.lost == position.lost_rules:
+            return []
+        self._differs = True
+        if (confirmed := await rules.confirm()) is None:
+            return []
+        self._differs = False
+        changes = self._compare(confirmed)
+        if changes.lost != position.lost_rules:
+            self._judge.tell_lost_rules(changes.lost, now())
+        return changes.entries
+
+    def _compare(self, etcd: "EtcdRules") -> RuleChanges:
+        changes = rule_changes(etcd, self._judge.partition.scopes, self._judge.position.edited_at)
+        self._judge.position.edited_at |= changes.edited_at
+        return changes
+
+    def _copies(self) -> list[RulesEntry]:
         copied_at, old = self._judge.position.rules_at, now() - self._process.settings.rules_every
-        entries = [
-            rules_entry(scope, 0)
-            for name, scope in wanted.items()
-            if name not in in_force
-            or in_force[name].revision != scope.revision
-            or (copies and copied_at.get(name, 0) < old)
-        ]
-        return entries + [RulesEntry(scope=name) for name in in_force if name not in wanted]
+        scopes = self._judge.partition.scopes
+        return [rules_entry(scope, 0) for name, scope in scopes.items() if copied_at.get(name, 0) < old]
+
+    def _doubt(self) -> str | None:
+        process, etcd = self._process, self._process.rules.etcd
+        # An outage of etcd must not take every API out of service. An API checks the rules for itself.
+        if etcd.connected or any(vitals.service == "api" for vitals in process.services):
+            return None
+        if self._differs or time.time() - etcd.lost_at > process.settings.gap / 1000:
+            return "cannot reach etcd, so it would miss a change of rules"
+        return None
 
     async def _take(self, message: Message) -> int:
         judge = self._judge
@@ -128,7 +164,7 @@ class _Owner:
         judge, pulse = self._judge, self._pulse
         mail, receipts = judge.take_mail()
         if tick:
-            mail[self._place].append(self._parcel(Tick()))
+            mail[self._place] += [*map(self._parcel, judge.shorter_grace(now())), self._parcel(Tick())]
         # The group's offset takes two more round trips, so it goes with a transaction that nobody waits for.
         show_lag = (tick or pulse.lag > 0) and time.monotonic() - self._lag_shown_at >= _SHOW_LAG_EVERY
         await self._writer.commit(
@@ -144,6 +180,7 @@ class _Owner:
             judge.partition.live_runs,
             judge.partition.blind,
         )
+        pulse.doubt = self._doubt()
         pulse.progress()
 
     def _receipts(self, ids: list[str], ends: Ends) -> Mail:

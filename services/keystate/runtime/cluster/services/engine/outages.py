@@ -1,4 +1,4 @@
-"""One `blind` record, one alert and one resolve for the whole cluster.
+"""One `blind` record, one alert and one resolve for the whole cluster, and likewise for rules that etcd lost.
 
 Each partition finds its own gaps, and posts what it finds to a topic with a single partition. Whoever holds that
 merges them, and notes in the same transaction how far it has got.
@@ -6,6 +6,7 @@ merges them, and notes in the same transaction how far it has got.
 
 import logging
 from collections.abc import Sequence
+from hashlib import sha256
 
 import msgspec
 from msgspec import Struct
@@ -27,10 +28,17 @@ FOR_ALL = (Place("records", 0), Place("actions", 0))
 _TOLD = b"told"
 
 
+class LostRules(Struct):
+    time: str
+    scopes: list[str]
+    """Empty once etcd is in order again."""
+
+
 class Notice(Struct, kw_only=True):
     version: int = VERSION
     partition: int
     records: list[Record]
+    lost_rules: LostRules | None = None
 
 
 class Outage(Struct, kw_only=True):
@@ -43,6 +51,9 @@ class Outage(Struct, kw_only=True):
     partitions: list[int] = []
     """Those that are blind under that alert."""
     cleared_at: str = ""
+    rules_alert: str | None = None
+    without_rules: list[int] = []
+    """The partitions that miss rules in etcd, under that alert."""
 
     def merge(self, notice: Notice) -> list[Record]:
         """What the cluster as a whole has to say."""
@@ -53,7 +64,19 @@ class Outage(Struct, kw_only=True):
                 said += [*blind[-1:], record]
             elif isinstance(record, ClearedRecord) and (alert := self._closes(notice.partition, record)):
                 said.append(msgspec.structs.replace(record, actions=[alert]))
-        return said
+        return said + (self._merge_rules(notice.partition, notice.lost_rules) if notice.lost_rules else [])
+
+    def _merge_rules(self, partition: int, lost: LostRules) -> list[Record]:
+        others = [number for number in self.without_rules if number != partition]
+        self.without_rules = [*others, partition] if lost.scopes else others
+        if self.without_rules and self.rules_alert is None:
+            alert = _rules_alert(lost)
+            self.rules_alert = alert.id
+            return [alert]
+        if not self.without_rules and self.rules_alert is not None:
+            actions, self.rules_alert = [self.rules_alert], None
+            return [ClearedRecord(time=lost.time, command="rules_lost", reason="recovered", actions=actions)]
+        return []
 
     def _opens(self, partition: int, alert: ActionRecord) -> bool:
         if self.alert is None and alert.time <= self.cleared_at:
@@ -74,14 +97,35 @@ class Outage(Struct, kw_only=True):
         return alert
 
 
+def _rules_alert(lost: LostRules) -> ActionRecord:
+    return ActionRecord(
+        time=lost.time,
+        id=sha256(f"rules_lost {lost.time}".encode()).hexdigest()[:32],
+        policy=None,
+        type="alert",
+        tier=0,
+        attempt=1,
+        target=None,
+        command="rules_lost",
+        parameters={"scopes": lost.scopes},
+        reason=(
+            "etcd has lost rules, or holds older ones than are in force, as after a restore from a backup. "
+            "The last rules stay in force. Put them back with `keystate rules push --force FOLDER`. "
+            f"Scopes: {', '.join(lost.scopes)}"
+        ),
+        rules=None,
+    )
+
+
 def is_about_blindness(record: Record) -> bool:
     if isinstance(record, ActionRecord | ClearedRecord):
         return record.command == "blind" and record.run is None
     return isinstance(record, BlindRecord)
 
 
-def notice(partition: int, records: Sequence[Record]) -> Outgoing:
-    return str(partition).encode(), msgspec.json.encode(Notice(partition=partition, records=list(records))), ()
+def notice(partition: int, records: Sequence[Record], lost_rules: LostRules | None = None) -> Outgoing:
+    value = Notice(partition=partition, records=list(records), lost_rules=lost_rules)
+    return str(partition).encode(), msgspec.json.encode(value), ()
 
 
 def notices_in(kafka: Kafka, messages: Sequence[Message]) -> list[Notice]:
@@ -114,7 +158,9 @@ def _log(said: Sequence[Record]) -> None:
         if isinstance(record, BlindRecord):
             log.warning("blind", extra={"reason": record.reason})
         elif isinstance(record, ClearedRecord):
-            log.info("timers and policies go on")
+            log.info("timers and policies go on" if record.command == "blind" else "etcd has the rules again")
+        elif isinstance(record, ActionRecord) and record.command == "rules_lost":
+            log.error("rules lost", extra={"reason": record.reason})
 
 
 def post_for_all(kafka: Kafka, records: Sequence[Record]) -> Mail:

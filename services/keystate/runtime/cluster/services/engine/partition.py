@@ -7,12 +7,12 @@ import msgspec
 from keystate.engine import Partition, Refused, SnapshotError, Watch
 from keystate.executor import concerns
 from keystate.messages.events import ModelEvent, StepEvent
-from keystate.messages.log import Entry, Mark, Rejection, RulesEntry, Tick
-from keystate.messages.records import IgnoredRecord, Record, RejectedRecord, RunRecord, VerdictRecord
-from keystate.messages.times import format_time
+from keystate.messages.log import Entry, Gap, Mark, Rejection, RulesEntry, Tick
+from keystate.messages.records import BlindRecord, IgnoredRecord, Record, RejectedRecord, RunRecord, VerdictRecord
+from keystate.messages.times import format_time, parse_time
 from keystate.runtime.cluster.client.connection import Place
 from keystate.runtime.cluster.client.writer import Headers, Mail, empty_mail
-from keystate.runtime.cluster.services.engine.outages import is_about_blindness, notice
+from keystate.runtime.cluster.services.engine.outages import LostRules, is_about_blindness, notice
 from keystate.runtime.cluster.settings import KafkaSettings
 from keystate.runtime.cluster.topics import output, rejects
 from keystate.runtime.cluster.topics.batches import Origin, Parcel
@@ -45,6 +45,8 @@ class Judge:
         self.has_news = False
         """More has happened than the passing of time, which can wait for the next tick's transaction."""
         self._number = number
+        self._settings = settings
+        self._gap_began: int | None = None
         self._encode = output.encoder(settings.format)
         self._records = Place("records", number)
         self._mail = empty_mail()
@@ -87,6 +89,26 @@ class Judge:
         state.append((POSITION, msgspec.json.encode(self.position), ()))
         return mail, receipts
 
+    def tell_lost_rules(self, scopes: list[str], now: int) -> None:
+        """The notice and the position that remembers it go in one transaction."""
+        self.position.lost_rules, self.has_news = scopes, True
+        self._mail[Place("blind", 0)].append(notice(self._number, (), LostRules(format_time(now), scopes)))
+
+    def shorter_grace(self, now: int) -> list[Gap]:
+        """Once a short gap has closed, the entry that ends its grace early.
+
+        The grace lets senders catch up, and after a few seconds, such as a lost broker costs, they have not backed off
+        far. As an entry of the log, it replays alike.
+        """
+        settings, began, until = self._settings, self._gap_began, self.partition.blind_until
+        if began is None or until is None:
+            return []
+        self._gap_began, closed = None, until - settings.grace
+        left = max(1, closed + max(settings.grace // 6, settings.gap // 2) - now)
+        if closed - began > 2 * settings.gap or now + left + settings.gap // 2 >= until:
+            return []
+        return [Gap(since=now, grace=left)]
+
     def _post(self, records: Sequence[Record], cause: Entry, receipt: Headers, call: Headers) -> None:
         self.has_news = True
         mail, number = self._mail, self._number
@@ -96,6 +118,8 @@ class Judge:
         for record in records:
             if record.run is None and is_about_blindness(record):
                 blindness.append(record)
+                if type(record) is BlindRecord and type(cause) is not Gap:
+                    self._gap_began = parse_time(record.since)
                 continue
             key, value = output.key_of(record), self._encode(record)
             headers = receipt if record.time == caused_at else ()

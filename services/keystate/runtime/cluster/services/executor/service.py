@@ -5,10 +5,12 @@ from contextlib import AsyncExitStack, suppress
 from functools import partial
 
 from keystate.executor import DeliveryMetrics, Executor, Progress, StoredError, encode_result
-from keystate.runtime.cluster.client.connection import PATIENCE, Place
+from keystate.runtime.cluster.client.connection import Kafka, Place
 from keystate.runtime.cluster.client.group import Share, persist, take_part
-from keystate.runtime.cluster.client.reader import Reader, reading, restore
+from keystate.runtime.cluster.client.offsets import Offsets
+from keystate.runtime.cluster.client.reader import Reader, reading
 from keystate.runtime.cluster.client.writer import Writer, empty_mail, writing
+from keystate.runtime.cluster.errors import Halt
 from keystate.runtime.cluster.health import Pulse, Vitals
 from keystate.runtime.cluster.process import Process
 from keystate.runtime.cluster.tasks import end, together
@@ -32,13 +34,14 @@ async def run(process: Process, vitals: Vitals) -> None:
 
 async def _deliver(process: Process, vitals: Vitals, metrics: DeliveryMetrics, share: Share, pulse: Pulse) -> None:
     kafka = process.kafka
-    parked = [await restore(kafka, Place("parked", place.number)) for place in share.places]
-    offsets = {place: await share.committed(place) for place in share.places}
+    offsets = Offsets(share, "executor")
+    parked = [await offsets.load(place) for place in share.places]
     ends = {place: await kafka.end_of(place) for place in share.places}
-    async with reading(kafka, offsets) as reader, AsyncExitStack() as writers:
+    async with reading(kafka, offsets.starts, offsets.times) as reader, AsyncExitStack() as writers:
         stored = [value for values in parked for value in values.values()]
+        store = _Store(kafka, offsets, reader, writers)
         try:
-            executor = Executor(process.routes, save=_Store(share, writers).save, stored=stored, metrics=metrics)
+            executor = Executor(process.routes, save=store.save, stored=stored, metrics=metrics)
         except StoredError as error:
             raise damaged(kafka.settings.named("parked"), str(error)) from None
         intake = _Intake(reader, executor, kafka.settings.named("actions"), vitals, pulse)
@@ -47,7 +50,7 @@ async def _deliver(process: Process, vitals: Vitals, metrics: DeliveryMetrics, s
             await intake.take(0.02)
         delivering = asyncio.create_task(executor.run())
         try:
-            await together(asyncio.shield(delivering), intake.follow(kafka.settings.beat))
+            await together(asyncio.shield(delivering), intake.follow(kafka.settings.beat), store.halted)
         finally:
             with suppress(TimeoutError):
                 await asyncio.wait_for(executor.stop(_DRAIN), _HANDOVER)
@@ -79,8 +82,9 @@ class _Intake:
 class _Store:
     """The executor calls again after a failure, and goes on delivering meanwhile. So only the producer is replaced."""
 
-    def __init__(self, share: Share, writers: AsyncExitStack) -> None:
-        self._share, self._writers = share, writers
+    def __init__(self, kafka: Kafka, offsets: Offsets, reader: Reader, writers: AsyncExitStack) -> None:
+        self.halted: asyncio.Future[None] = asyncio.Future()
+        self._kafka, self._offsets, self._reader, self._writers = kafka, offsets, reader, writers
         self._writer: Writer | None = None
 
     async def save(self, progress: Progress) -> None:
@@ -89,15 +93,21 @@ class _Store:
             mail[Place("parked", change.source)].append((change.key.encode(), change.value, ()))
         for result in progress.results:
             mail[Place("deliveries", result.source)].append((result.action.encode(), encode_result(result), ()))
+        positions = {Place("actions", source): last + 1 for source, last in progress.positions.items()}
+        # After the changes of the same partition, so that no offset is stored without what it has parked.
+        for place, copies in self._offsets.copies(positions, self._reader.times).items():
+            mail[place] += copies
         if mail:
             writer, self._writer = self._writer or await self._new_writer(), None
-            await writer.send(mail)
+            try:
+                await writer.send(mail)
+            except Halt as error:
+                if not self.halted.done():
+                    self.halted.set_exception(error)
+                raise
             self._writer = writer
-        async with asyncio.timeout(PATIENCE):
-            await self._share.commit(
-                {Place("actions", source): last + 1 for source, last in progress.positions.items()}
-            )
+        await self._offsets.commit(positions)
 
     async def _new_writer(self) -> Writer:
         await self._writers.aclose()
-        return await self._writers.enter_async_context(writing(self._share.kafka, "parked", "deliveries"))
+        return await self._writers.enter_async_context(writing(self._kafka, "parked", "deliveries"))

@@ -30,6 +30,7 @@ class _Counted(Struct, kw_only=True):
 
     version: int = VERSION
     offsets: dict[int, int] = {}
+    times: dict[int, int] = {}
 
 
 def tracker_of(kafka: Kafka, stored: Mapping[bytes, bytes]) -> Tracker:
@@ -50,9 +51,8 @@ async def keep_objectives(process: Process, pulse: Pulse) -> None:
         where = kafka.settings.named("objectives")
         counted = read_own(stored[_COUNTED], _Counted, where) if _COUNTED in stored else _Counted()
         tracker = tracker_of(kafka, stored)
-        async with reading(
-            kafka, {place: counted.offsets.get(place.number) for place in kafka.places("runs")}
-        ) as reader:
+        offsets = {place: counted.offsets.get(place.number) for place in kafka.places("runs")}
+        async with reading(kafka, offsets, {place: counted.times.get(place.number, 0) for place in offsets}) as reader:
             jobs = [_count(process, tracker, reader, writer, pulse)]
             await together(*jobs, *([_write_points(process, tracker, process.influx)] if process.influx else []))
 
@@ -62,7 +62,12 @@ async def _count(process: Process, tracker: Tracker, reader: Reader, writer: Wri
     saved = dict(reader.positions)
     ends = {place: await kafka.end_of(place) for place in saved}
     while True:
-        scopes = process.rules.scopes or {}
+        scopes = process.rules.last_known
+        if not scopes and not process.rules.copy.deleted:
+            # etcd is new or has lost the rules. Ended runs wait, as they cannot be counted without their objectives.
+            pulse.progress()
+            await asyncio.wait([process.rules.changed], timeout=process.settings.beat)
+            continue
         for messages in (await reader.read(0.1, 2000)).values():
             for _, record in output.records_in(messages, topic):
                 if isinstance(record, RunRecord):
@@ -73,7 +78,10 @@ async def _count(process: Process, tracker: Tracker, reader: Reader, writer: Wri
         changes = tracker.take_changes()
         if mail or changes or reader.positions != saved:
             saved = dict(reader.positions)
-            counted = _Counted(offsets={place.number: offset for place, offset in saved.items()})
+            counted = _Counted(
+                offsets={place.number: offset for place, offset in saved.items()},
+                times={place.number: time for place, time in reader.times.items()},
+            )
             mail[OBJECTIVES] += [(key.encode(), value, ()) for key, value in changes]
             mail[OBJECTIVES].append((_COUNTED, msgspec.json.encode(counted), ()))
             await writer.commit(mail)
@@ -86,5 +94,5 @@ async def _write_points(process: Process, tracker: Tracker, influx: InfluxWriter
     while True:
         await asyncio.sleep(_POINTS_EVERY * process.settings.beat)
         instant = now()
-        reports = tracker.reports(process.rules.scopes or {}, instant)
+        reports = tracker.reports(process.rules.last_known, instant)
         await influx.write([line for report in reports for line in objective_lines(report, instant)])

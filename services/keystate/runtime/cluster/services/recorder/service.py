@@ -15,8 +15,9 @@ from keystate.messages.events import BaseEvent, Event
 from keystate.messages.log import RulesEntry
 from keystate.rules import RulesError, compile_scope
 from keystate.rules.model import Scope
-from keystate.runtime.cluster.client.connection import PATIENCE, Place
+from keystate.runtime.cluster.client.connection import Place
 from keystate.runtime.cluster.client.group import Share, each_place, take_part
+from keystate.runtime.cluster.client.offsets import Offsets
 from keystate.runtime.cluster.client.reader import Message, reading
 from keystate.runtime.cluster.health import Pulse, Vitals
 from keystate.runtime.cluster.process import Process
@@ -30,6 +31,8 @@ _GATHER = 0.2
 _COMMIT_EVERY = 2.0
 _MOST_RECORDS = 2000
 _MOST_PARCELS = 200
+_LINES_A_WRITE = 20_000
+"""Of a backlog. InfluxDB 3 takes a second to answer a write, whatever its size."""
 
 Lines = Callable[[Message], Sequence[str]]
 
@@ -47,20 +50,27 @@ async def run(process: Process, vitals: Vitals) -> None:
 
 
 async def _record(influx: InfluxWriter, lines: Lines, share: Share, place: Place, vitals: Vitals, pulse: Pulse) -> None:
-    committed, committed_at = await share.committed(place), 0.0
+    offsets = Offsets(share, "recorder")
+    await offsets.load(place)
+    committed_at = 0.0
     most = _MOST_PARCELS if place.name == "events" else _MOST_RECORDS
-    async with reading(share.kafka, {place: committed}) as reader:
+    async with reading(share.kafka, offsets.starts, offsets.times) as reader:
         while True:
             pulse.progress()
-            messages = (await reader.read(share.kafka.settings.beat, most)).get(place, ())
-            pulse.lag = reader.lag() + len(messages)
-            await influx.write(await _all_lines(lines, messages))
+            made: list[str] = []
+            count, wait = 0, share.kafka.settings.beat
+            while len(made) < _LINES_A_WRITE and (messages := (await reader.read(wait, most)).get(place)):
+                made += await _all_lines(lines, messages)
+                count, wait = count + len(messages), _GATHER
+                if not reader.lag() or count >= _LINES_A_WRITE:
+                    break
+            pulse.lag = reader.lag() + count
+            await influx.write(made)
             pulse.lag = reader.lag()
-            vitals.handled += len(messages)
-            if reader.positions[place] != committed and time.monotonic() - committed_at >= _COMMIT_EVERY:
-                committed, committed_at = reader.positions[place], time.monotonic()
-                async with asyncio.timeout(PATIENCE):
-                    await share.commit({place: committed})
+            vitals.handled += count
+            if time.monotonic() - committed_at >= _COMMIT_EVERY:
+                committed_at = time.monotonic()
+                await offsets.save(reader.positions, reader.times)
             if not pulse.lag:
                 await asyncio.sleep(_GATHER)
 
@@ -106,4 +116,4 @@ class _Readings:
     def _is_known(self, event: Event) -> bool:
         if scope := self._logged.get(event.scope):
             return objection(scope, event) is None
-        return self._live.scopes is None or objection(self._live.scopes.get(event.scope), event) is None
+        return not self._live.last_known or objection(self._live.last_known.get(event.scope), event) is None

@@ -72,7 +72,7 @@ class Load:
 
         def paged():
             pages = [request.json for request in receiver.taken]
-            runs = {page["run"] for page in pages if page["kind"] == "action" and _round(page) >= since}
+            runs = {page["run"] for page in pages if _is_page(page) and _round(page) >= since}
             return len(runs) == self._runs
 
         eventually(paged, within=150)
@@ -88,11 +88,15 @@ class Load:
         actions = {r["id"]: r for records in runs.values() for r in records if r["kind"] == "action"}
 
         def delivered():
-            return Counter(r.json["id"] for r in receiver.taken if r.json["kind"] == "action" and r.json.get("run"))
+            return Counter(r.json["id"] for r in receiver.taken if _is_page(r.json))
 
         eventually(lambda: delivered().keys() >= actions.keys(), within=150)
         assert delivered().keys() == actions.keys()
         return len(actions), delivered().total() - len(actions)
+
+
+def _is_page(page):
+    return page["kind"] == "action" and page.get("scope") == "load"
 
 
 def _round(page):

@@ -1,15 +1,17 @@
-"""Breaks a cluster on three brokers again and again, and checks that nothing was lost: `make chaos`.
+"""Breaks a cluster on three brokers again and again, and checks that nothing was lost or harmed: `make chaos`.
 
 It is too long for CI. It prints, for each fault, how long it was until every run's new reports paged again.
 """
 
 import argparse
 import random
+import re
 import sys
 import tempfile
 import time
 from collections import defaultdict
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from statistics import median
 
@@ -18,9 +20,12 @@ from scripts.servers import EtcdServer, InfluxServer, KafkaCluster
 from tests.runtime.cluster.faults import await_compaction, await_shared
 from tests.support.cluster import Cluster, eventually
 from tests.support.cluster_load import RULES, Load
+from tests.support.healthy_agents import HealthyAgents
 from tests.support.receiver import Receiver
 
 DEFAULTS = {"partitions": 4, "gap": "10s", "session": "6s"}
+TTL = "5s"
+READINGS = "SELECT count(run) FROM reading WHERE scope = 'load'"
 
 
 class Chaos:
@@ -31,6 +36,8 @@ class Chaos:
         names = ("collector", "executor", "recorder", "api")
         *others, first, second = cluster.start(*names, "engine", "engine")
         self.services, self.engines = dict(zip(names, others, strict=True)), [first, second]
+        # Each in turn, since losing the one that is also the controller takes longest.
+        self._brokers = cycle(dice.sample(cluster.kafka.brokers, 3))
 
     def faults(self):
         return {
@@ -40,7 +47,10 @@ class Chaos:
             "kill -9 one of two engines": partial(self.without_engine, "kill", "start"),
             "SIGTERM one of two engines": partial(self.without_engine, "stop", "start"),
             "SIGSTOP one of two engines": partial(self.without_engine, "freeze", "thaw"),
-            "kill -9 one of three brokers": lambda: self.without(self.dice.choice(self.cluster.kafka.brokers)),
+            "kill -9 one of three brokers": lambda: self.without(next(self._brokers)),
+            "kill -9 the api for 15 s": partial(self.away, self.services["api"], "kill", "start", 15),
+            "SIGSTOP the collector for 6 s": partial(self.away, self.services["collector"], "freeze", "thaw", 6),
+            "SIGSTOP all brokers for 6 s": partial(self.away, self.cluster.kafka, "freeze", "thaw", 6),
             "kill -9 etcd": partial(self.without, self.cluster.etcd),
             "kill -9 InfluxDB": partial(self.without, self.influx),
         }
@@ -58,13 +68,19 @@ class Chaos:
         getattr(engine, give_back)()
         await_shared(self.cluster, *self.engines)
 
+    def away(self, server, take, give_back, seconds):
+        getattr(server, take)()
+        time.sleep(seconds)
+        getattr(server, give_back)()
+        yield
+
     def without(self, server):
         server.kill()
         yield
         server.start()
 
 
-def run(folder, rounds, seed):
+def run(folder, rounds, seed, only):
     dice, pauses = random.Random(seed), defaultdict(list)
     with (
         KafkaCluster(folder / "kafka", brokers=3) as kafka,
@@ -74,39 +90,46 @@ def run(folder, rounds, seed):
         Cluster(folder, RULES, kafka=kafka, etcd=etcd, webhook=hook.url, influx_url=influx.url, **DEFAULTS) as cluster,
     ):
         chaos = Chaos(cluster, influx, dice)
-        with Load(cluster, runs=20, every=0.5) as load:
+        faults = [(name, fault) for name, fault in chaos.faults().items() if re.search(only, name)]
+        with Load(cluster, runs=20, every=0.5) as load, HealthyAgents(cluster, TTL) as agents:
             load.await_progress(hook)
             await_compaction(cluster)
             for _ in range(rounds):
-                for name, fault in dice.sample(list(chaos.faults().items()), len(chaos.faults())):
+                for name, fault in dice.sample(faults, len(faults)):
                     load.await_progress(hook)
-                    time.sleep(dice.random())
+                    agents.renew(name)
+                    time.sleep(1 + dice.random())
                     began = time.monotonic()
                     for _broken in fault():
                         load.await_progress(hook)
                         pauses[name].append(time.monotonic() - began)
                     print(f"{name}: {pauses[name][-1]:.1f} s", flush=True)
+        harmed = agents.harmed()
         actions, repeats = load.assert_whole(hook)
-        eventually(lambda: influx.query("SELECT count(run) FROM reading")[0]["count"] == load.sent, within=150)
+        eventually(lambda: influx.query(READINGS)[0]["count"] == load.sent, within=150)
         blind = [record["kind"] for record in cluster.topic("records")].count("blind")
-    print("\n| fault | times | median | longest |\n|---|---|---|---|")
+    print("\n| fault | times | median | longest | healthy runs harmed: HTTP | Kafka |\n|---|---|---|---|---|---|")
     for name, lengths in sorted(pauses.items()):
-        print(f"| {name} | {len(lengths)} | {median(lengths):.1f} s | {max(lengths):.1f} s |")
+        times = f"{len(lengths)} | {median(lengths):.1f} s | {max(lengths):.1f} s"
+        print(f"| {name} | {times} | {harmed[name, 'http']} | {harmed[name, 'kafka']} |")
     print(
         f"\n{load.sent:,} reports, each judged once and in InfluxDB once. {actions:,} actions delivered, "
         f"{repeats:,} of them a second time under the same id. {blind} blind gaps."
     )
+    if harmed:
+        sys.exit(f"{harmed.total()} runs that kept sending healthy reports were retried or taken over.")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3, help="how often each fault is tried")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="picks their order and victims")
+    parser.add_argument("--only", default="", metavar="REGEX", help="only the faults whose names match")
     options = parser.parse_args()
     print(f"seed {options.seed}", flush=True)
     with tempfile.TemporaryDirectory(prefix="keystate-chaos-") as folder:
         try:
-            run(Path(folder), options.rounds, options.seed)
+            run(Path(folder), options.rounds, options.seed, options.only)
         except Missing as error:
             sys.exit(str(error))
 

@@ -7,10 +7,14 @@ import pytest
 from tests.runtime.cluster.faults import await_compaction, await_shared
 from tests.support.cluster import Cluster, by_run, eventually
 from tests.support.cluster_load import RULES, Load
+from tests.support.healthy_agents import HealthyAgents
 from tests.support.receiver import Receiver
 from tests.support.servers import influx_server
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(600)]
+
+TTL = "60s"
+"""As long as these clusters' gap. A shorter outage is no blind gap, and a timer that falls due in it fires."""
 
 
 def test_killing_each_service_and_influxdb_loses_nothing(tmp_path):
@@ -20,7 +24,7 @@ def test_killing_each_service_and_influxdb_loses_nothing(tmp_path):
         Cluster(tmp_path, RULES, webhook=hook.url, influx_url=influx.url) as cluster,
     ):
         services = cluster.start("collector", "engine", "executor", "recorder", "api")
-        with Load(cluster) as load:
+        with Load(cluster) as load, HealthyAgents(cluster, TTL, runs=2) as agents:
             load.await_progress(hook)
             influx.kill()
             load.await_progress(hook)
@@ -30,10 +34,13 @@ def test_killing_each_service_and_influxdb_loses_nothing(tmp_path):
                 service.launch()
             load.await_progress(hook)
             influx.start()
+        assert not agents.harmed()
         load.assert_whole(hook)
 
         def counted(measurement, field):
-            return sum(row["count"] for row in influx.query(f"SELECT count({field}) FROM {measurement}"))
+            return sum(
+                row["count"] for row in influx.query(f"SELECT count({field}) FROM {measurement} WHERE scope = 'load'")
+            )
 
         eventually(lambda: counted("reading", "run") == counted("evaluation", "run") == load.sent, within=120)
         eventually(lambda: len(influx.query("SELECT last(ready) FROM health GROUP BY service")) == 5)
@@ -46,7 +53,7 @@ def test_killing_each_service_and_influxdb_loses_nothing(tmp_path):
 def test_engines_come_freeze_go_and_restore_from_compacted_state(tmp_path):
     with Receiver() as hook, Cluster(tmp_path, RULES, webhook=hook.url, format="json") as cluster:
         *_, first = cluster.start("collector", "executor", "engine")
-        with Load(cluster) as load:
+        with Load(cluster) as load, HealthyAgents(cluster, TTL, ways=["kafka"], runs=2) as agents:
             second = cluster.start("engine")
             await_shared(cluster, first, second)
             load.await_progress(hook)
@@ -62,6 +69,7 @@ def test_engines_come_freeze_go_and_restore_from_compacted_state(tmp_path):
             second.stop()
             await_shared(cluster, first)
             load.await_progress(hook)
+        assert not agents.harmed()
         load.assert_whole(hook)
         assert '"stopped"' in second.output()
         assert all(message.value.startswith(b"{") for message in cluster.messages("actions"))

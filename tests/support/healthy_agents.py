@@ -30,6 +30,10 @@ class HealthyAgents:
         self._thread = threading.Thread(target=self._report, daemon=True)
 
     def __enter__(self):
+        def with_rules():
+            return {m.partition for m in self._cluster.messages("state") if m.key == b'["healthy","","rules"]'}
+
+        eventually(lambda: len(with_rules()) == self._cluster.settings.partitions, within=120)
         kafka = {"bootstrap_servers": self._cluster.kafka.bootstrap, "topic": f"{self._cluster.prefix}.reports"}
         for way in self._ways:
             self._clients[way] = Client(self._cluster.url, kafka=kafka if way == "kafka" else None)

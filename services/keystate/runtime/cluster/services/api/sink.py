@@ -87,6 +87,7 @@ class KafkaSink:
                     if entry.scope not in asked and len(asked) < _MOST_SCOPES_ASKED:
                         asked.add(entry.scope)
                         await self._process.rules.catch_up(entry.scope)
+                        continue  # The rules may have come into force meanwhile.
                     if not await self._rules_are_coming(entry, number, deadline):
                         batch.entries[index] = batch.rejection(index, reason, entry)
                         break

@@ -50,6 +50,11 @@ def job(runs: int, *, timed: bool = False) -> Workload:
     return Workload("job", SCOPES / "job.yaml", events)
 
 
+def scored_job(runs: int, *, timed: bool = False) -> Workload:
+    """The job with an id on every event, each state scored by its value, and a policy."""
+    return Workload("job", SCOPES / "scored_job.yaml", _with_ids(job(runs, timed=timed).events))
+
+
 def job_rounds(runs: int) -> Iterator[list[Event]]:
     """Without end. A state has good and bad spells, and now and then a reading that belies its spell."""
     dice = random.Random(1)
@@ -66,17 +71,20 @@ def job_rounds(runs: int) -> Iterator[list[Event]]:
 
 
 def article(runs: int, *, timed: bool = False) -> Workload:
-    """Runs of rules/article.yaml from start to end, some with retries. Nearly every event changes something."""
+    """Runs of rules/article.yaml from start to end, some with retries, as the SDK would send them.
+
+    Each report follows the tool call that it is about. Nearly every report changes something.
+    """
     dice = random.Random(3)
     moments = []
     for number in range(runs):
         at = dice.uniform(0, 3600)
         for fields in _article_run(dice):
-            at += dice.uniform(20, 90)
+            at += dice.uniform(20, 90) if fields.get("type") != "step" else 1
             moments.append((at, {"scope": "article", "run": run_id(number), **fields}))
     moments.sort(key=lambda moment: moment[0])
     events = [{**event, "time": _stamp(at)} if timed else event for at, event in moments]
-    return Workload("article", ROOT / "rules" / "article.yaml", events)
+    return Workload("article", ROOT / "rules" / "article.yaml", _with_ids(events))
 
 
 def run_id(number: int) -> str:
@@ -94,6 +102,11 @@ def as_lines(events: Iterable[Event]) -> bytes:
 def _article_run(dice: random.Random) -> Iterator[Event]:
     def report(state: str, agent: str, poor: float, good: float, *, share_poor: float) -> Iterator[Event]:
         for value in (poor, good) if dice.random() < share_poor else (good,):
+            call = {
+                "input": {"topic": f"topic {dice.randrange(1000)}", "depth": 2},
+                "output": {"found": dice.randrange(50)},
+            }
+            yield {"type": "step", "name": f"check_{state}", "agent": agent, "cost": 0.01, **call}
             yield {"state": state, "value": round(value, 2), "agent": agent}
 
     yield {"type": "start"}
@@ -104,6 +117,10 @@ def _article_run(dice: random.Random) -> Iterator[Event]:
     yield from report("draft_words", "writer", whole(200, 590), whole(600, 1000), share_poor=0.2)
     yield from report("open_queries", "copy_editor", whole(1, 5), 0, share_poor=0.2)
     yield {"type": "end", "outcome": "success"}
+
+
+def _with_ids(events: list[Event]) -> list[Event]:
+    return [{**event, "id": f"{number:032x}"} for number, event in enumerate(events)]
 
 
 def _stamp(seconds: float) -> str:

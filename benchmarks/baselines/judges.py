@@ -62,11 +62,17 @@ _COMMANDS = {"sources_confirmed": "FIND_SOURCES", "outline_quality": "REWORK", "
 
 
 def article(run: Data, event: Data, now: float) -> list[Data]:
-    """Statuses, stages, the score, and each policy's first rung."""
+    """Repeated ids, counts of steps, statuses, stages, the score, and each policy's first rung."""
     kind, head = event.get("type", "state"), {"run": event["run"], "time": now}
     if kind == "start":
-        run.update(started=now, stage=0, score=None, statuses={}, scores={})
+        run.update(started=now, stage=0, score=None, statuses={}, scores={}, ids=[event["id"]], steps=0, cost=0)
         return [{"kind": "run", "status": "started", **head}]
+    if event["id"] in run["ids"]:
+        return []
+    run["ids"].append(event["id"])
+    if kind == "step":
+        run.update(steps=run["steps"] + 1, cost=run["cost"] + event["cost"])
+        return []
     if kind == "end":
         verified = event["outcome"] == "success" and run["stage"] == len(_STAGES)
         run.clear()

@@ -10,6 +10,7 @@ from typing import TypeVar
 from uuid import UUID
 
 import psutil
+from msgspec.structs import replace
 
 from benchmarks import display
 from benchmarks.measure import CannotMeasure, Plan
@@ -33,8 +34,8 @@ class _Engine:
 
     def hear(self, run: str, fields: Event) -> None:
         event = decode_event(encode({"scope": "job", "run": run, **fields}))
-        event.received = self._now = self._now + 1
-        self.partition.apply(event)
+        self._now += 1
+        self.partition.apply(replace(event, received=self._now))
 
     def finish(self, numbers: range) -> None:
         for run in map(run_id, numbers):

@@ -82,8 +82,7 @@ def values(entries):
 @pytest.mark.parametrize("text", TEXTS)
 def test_a_file_as_people_save_it_gives_the_same_as_a_clean_one(read, text):
     clean = [parse_event(event) for event in EVENTS]
-    for event in clean:
-        event.received = event.time
+    clean = [replace(event, received=event.time) for event in clean]
     for saving, save in SAVINGS.items():
         assert read(save(TEXTS[text])) == clean, saving
 

@@ -182,7 +182,7 @@ def test_a_rejection_keeps_the_event_and_names_its_run():
 
 def test_every_entry_comes_back_from_its_export():
     entries = [parse_event(data) for data in (*EVENTS, REPORT)]
-    entries[11].validations = (Validation(validator="opa:x", passed=False, reason="no"),)
+    entries[11] = replace(entries[11], validations=(Validation(validator="opa:x", passed=False, reason="no"),))
     entries += [
         RulesEntry(scope="s", text="version: 1\n", patterns={"p": "x"}),
         RulesEntry(scope="deleted"),
@@ -191,13 +191,12 @@ def test_every_entry_comes_back_from_its_export():
         Gap(since=TEN - 1, grace=0),
         Rejection(reason="why", raw="\0{", where="a:1", scope="s"),
     ]
-    for entry in entries:
-        entry.received = TEN + 1
+    for entry in [replace(each, received=TEN + 1) for each in entries]:
         assert decode_logged(export_line(entry), DEFAULT_LIMITS) == entry
 
 
 def test_an_event_at_the_limit_survives_what_its_export_adds():
     raw = json.dumps({**STEP, "output": ""}, separators=(",", ":")).encode()
     event = decode_event(raw.replace(b'""', b'"%b"' % (b"x" * (DEFAULT_LIMITS.event_bytes - len(raw)))))
-    event.time = event.received = TEN
+    event = replace(event, time=TEN, received=TEN)
     assert decode_logged(export_line(event), DEFAULT_LIMITS) == event

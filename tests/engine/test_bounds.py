@@ -2,10 +2,12 @@
 
 import pytest
 
-from keystate.engine import Partition, Watch, describe
+from keystate.engine import OutagePolicy, Partition, describe
 from keystate.engine.calls import steps
+from keystate.engine.states import aggregator
 from keystate.messages.limits import Limits
 from keystate.messages.log import Mark, Tick
+from keystate.runtime.logs import log_quarantine
 from tests.support.restoring import Store
 from tests.support.transcripts import RUN, SCOPE, ZERO, brief, event, rules
 
@@ -70,13 +72,50 @@ def test_a_run_that_outgrows_its_limit_is_quarantined():
 
 
 def test_a_run_that_raises_is_quarantined_and_in_the_end_abandoned(monkeypatch):
-    partition = started()
+    errors = []
+    partition = started(on_error=lambda *told: errors.append(told))
     told(partition, type="start")
-    monkeypatch.setattr(steps, "count", lambda turn, step: 1 / 0)
+    monkeypatch.setattr(steps, "is_empty", lambda output: 1 / 0)
     (alert,) = partition.apply(event(ZERO, {"type": "step", "name": "x"}))
     assert (alert.command, alert.seq) == ("quarantined", 2)
     assert "ZeroDivisionError" in alert.reason
+    assert [(scope, run, type(error)) for scope, run, error in errors] == [(SCOPE, RUN, ZeroDivisionError)]
     assert brief(partition.apply(Tick(received=ZERO + 3_600_001))[-1]) == "60:00 run ended abandoned"
+
+
+def test_a_gate_whose_turn_raises_changes_nothing_and_logs_the_traceback(monkeypatch, caplog):
+    store, partition = Store(), started("effects: {pay: {}}", keep_changes=True, on_error=log_quarantine)
+    told(partition, type="effect", effect="a", name="pay", status="planned", intent=1)
+    monkeypatch.setattr(aggregator, "update", lambda turn: 1 / 0)
+    sending = {"type": "effect", "effect": "a", "status": "sent", "intent": 1, "id": "g"}
+    assert told(partition, **sending) == ["action alert quarantined", "gate refused"]
+    assert told(partition, **sending) == ["gate refused"]
+    store.save(partition)
+    standing = describe(partition.scopes[SCOPE], RUN, store.parts(SCOPE, RUN), ZERO)
+    assert (standing.effects["a"].status, standing.counters["unsettled"]) == ("authorized", 0)
+    assert "Traceback" in caplog.text
+
+
+def test_a_timer_that_raises_keeps_the_records_of_what_it_changed(monkeypatch):
+    partition = started("effects: {pay: {receipt_within: 1m}}")
+    told(partition, type="effect", effect="a", name="pay", status="planned", intent=1)
+    told(partition, type="effect", effect="a", status="sent", intent=1)
+    monkeypatch.setattr(aggregator, "update", lambda turn: 1 / 0)
+    assert [brief(record) for record in partition.apply(Tick(received=ZERO + 61_000))] == [
+        "1:00 effect a unknown",
+        "1:00 effect a human_review",
+        "1:00 action alert human_review",
+        "1:00 action alert quarantined",
+    ]
+
+
+def test_policies_that_run_away_send_few_of_their_actions():
+    policy = "policies: [{id: p, when: a.missing, action: {type: retry}, attempts: 5000, wait: 0s}]"
+    partition = started("states: {a: {criteria: {healthy: value}, due: 1s}}\n" + policy)
+    told(partition, type="start")
+    records = partition.apply(Tick(received=ZERO + 2000))
+    sent = [record.id for record in records if brief(record).endswith("action retry p")]
+    assert (len(sent), records[-2].actions, records[-1].command) == (2, sent, "quarantined")
 
 
 def test_effects_past_the_limit_are_refused_but_a_stray_receipt_still_pages():
@@ -95,12 +134,13 @@ def test_a_flood_does_not_grow_a_window_of_time():
 
 
 def test_a_watched_timer_waits_for_every_mark_and_a_silent_collector_is_a_gap():
-    partition = started("states: {a: {criteria: {healthy: value}, ttl: 3s}}", watch=Watch(gap=10_000, grace=5000))
+    partition = started(
+        "states: {a: {criteria: {healthy: value}, ttl: 3s}}", watch=OutagePolicy(gap=10_000, grace=5000)
+    )
 
     def beat(second, sources):
-        entries = [Tick(), *(Mark(source=source, sources=2) for source in sources)]
-        for entry in entries:
-            entry.received = ZERO + second * 1000
+        now = ZERO + second * 1000
+        entries = [Tick(received=now), *(Mark(received=now, source=source, sources=2) for source in sources)]
         return [brief(record) for entry in entries for record in partition.apply(entry)]
 
     beat(0, [0, 1])

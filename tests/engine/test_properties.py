@@ -1,4 +1,3 @@
-import copy
 import json
 import os
 import subprocess
@@ -11,21 +10,21 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from keystate.engine import Partition, describe, steady
-from keystate.engine.plan import Plan
+from keystate.engine import Partition, describe
 from keystate.messages.chain import follows
 from keystate.messages.log import Tick
 from keystate.messages.records import Record, decode_record, encode_record, kind_of
 from tests.support.histories import random_history
+from tests.support.random_scopes import random_log
 from tests.support.restoring import Store
-from tests.support.transcripts import SCOPE, apply, event, rules
+from tests.support.transcripts import SCOPE, apply
 
 histories = st.integers(0, 2**32).map(lambda seed: random_history(Random(seed), 250))
 
 
 def judged(log):
     partition = Partition()
-    return [record for entry in log for record in apply(partition, copy.copy(entry))]
+    return [record for entry in log for record in apply(partition, entry)]
 
 
 @settings(max_examples=25)
@@ -34,7 +33,7 @@ def test_any_batch_size_and_a_restore_at_any_point_give_the_same_records(log, ra
     store, records = Store(), []
     partition = store.open()
     for entry in log:
-        records += apply(partition, copy.copy(entry))
+        records += apply(partition, entry)
         if random.random() < 0.2:
             store.save(partition)
             if random.random() < 0.15:
@@ -57,18 +56,15 @@ def test_ticks_change_nothing(log):
     assert judged(ticked) == judged(log)
 
 
-def test_the_short_ways_give_what_a_full_evaluation_gives(monkeypatch):
-    logs = [random_history(Random(seed), 250) for seed in range(30)]
-    quick = [judged(log) for log in logs]
-    make_plan = Plan.__init__
-
-    def without_short_ways(plan, *arguments):
-        make_plan(plan, *arguments)
-        plan.quiet, plan.steady = frozenset(), {}
-        plan.after_report = dict.fromkeys(plan.after_report, plan.scope.order)
-
-    monkeypatch.setattr(Plan, "__init__", without_short_ways)
-    assert [judged(log) for log in logs] == quick
+@pytest.mark.parametrize("seed", range(100, 110))
+def test_computing_only_what_changed_gives_what_computing_everything_gives(seed):
+    """A restored run has every node marked, and all its timers to be worked out."""
+    log, store, records = random_log(seed), Store(), []
+    for entry in log:
+        partition = store.open()
+        records += partition.apply(entry)
+        store.save(partition)
+    assert records == judged(log)
 
 
 def test_records_are_chained_in_order_and_every_page_is_closed():
@@ -100,7 +96,7 @@ def test_a_stored_run_can_be_described_at_any_moment(log):
     store, ended = Store(), None
     partition = store.open()
     for entry in log:
-        for record in apply(partition, copy.copy(entry)):
+        for record in apply(partition, entry):
             if record.run == "r" and kind_of(record) == "run":
                 ended = record if record.status == "ended" else None
         store.save(partition)
@@ -124,34 +120,3 @@ def test_the_hash_seed_changes_nothing():
     ]
     assert outputs[0] == outputs[1]
     assert b"takeover" in outputs[0]
-
-
-@pytest.mark.parametrize("hysteresis", ["{}", "{worsen: 3, recover: 2}", "{worsen: 2, recover: 4}"])
-def test_steady_reports_leave_the_very_state_that_the_long_way_leaves(hysteresis, monkeypatch):
-    criteria = "{healthy: value > 2, failed: value < 1, recovered: value > 3}"
-    body = f"states: {{x: {{criteria: {criteria}, hysteresis: {hysteresis}, ttl: 20s, schema: {{maximum: 4}}}}}}"
-    random, log = Random(7), [rules(body)]
-    for _ in range(3000):
-        now = log[-1].received + random.choice([0, 500, 1000] * 10 + [25_000])
-        fields = {
-            "state": "x",
-            "value": random.choice([0, 0, 1, 2, 3, 4, 4, 4, 5]),
-            "time": now - random.choice([0, 0, 700]),
-        }
-        log.append(
-            event(
-                now, fields | {"agent": random.choice("aaaaaaab"), "id": random.choice([None, random.randrange(9000)])}
-            )
-        )
-
-    def outcome():
-        store, records = Store(), []
-        partition = store.open()
-        for entry in log:
-            records += apply(partition, copy.copy(entry))
-            store.save(partition)
-        return records, store
-
-    short = outcome()
-    monkeypatch.setattr(steady, "reading_of", lambda *arguments: None)
-    assert short == outcome()

@@ -1,6 +1,6 @@
 import pytest
 
-from keystate.engine import Partition, Watch, describe
+from keystate.engine import OutagePolicy, Partition, describe
 from keystate.messages.log import Gap, Mark, Tick
 from keystate.messages.records import decode_record, encode_record
 from tests.support.restoring import Store
@@ -40,7 +40,7 @@ def life(records):
 
 @every_transcript
 def test_ticks_and_marks_give_a_run_the_same_records(transcript):
-    partition, records, beat = Partition(watch=Watch(grace=GRACE)), [], ZERO
+    partition, records, beat = Partition(watch=OutagePolicy(grace=GRACE)), [], ZERO
 
     def beat_at(at):
         for entry in (Tick(received=at), Mark(received=at, source=0, sources=1)):

@@ -31,10 +31,9 @@ from urllib.parse import quote
 import httpx
 from aiokafka.admin import AIOKafkaAdminClient
 
-from keystate.engine import Partition, Refused, Watch
-from keystate.engine.clock import Sight
+from keystate.engine import OutagePolicy, Partition
+from keystate.engine.clock import Clock
 from keystate.engine.storage.snapshot import load
-from keystate.messages.log import Rejection
 from keystate.messages.records import encode_record
 from keystate.rules import compile_scope
 from keystate.runtime.cluster import export
@@ -244,18 +243,14 @@ class Cluster:
 
         def judged():
             clocks = {m.partition: m.value for m in self.messages("state") if m.key == b'["","","clock"]'}
-            return clocks and all(load(value, Sight).horizon() > moment for value in clocks.values())
+            return clocks and all(load(value, Clock).horizon() > moment for value in clocks.values())
 
         eventually(judged, within=120)
 
     def _replay(self, number, last):
-        partition = Partition(self.settings.limits, Watch(self.settings.gap, self.settings.grace))
+        partition = Partition(self.settings.limits, OutagePolicy(self.settings.gap, self.settings.grace))
         for entry in export.partition_entries(self.settings, number, last):
-            try:
-                records = partition.apply(entry)
-            except Refused:
-                records = partition.apply(Rejection(reason="", raw="", received=entry.received))
-            yield from (json.loads(encode_record(record)) for record in records)
+            yield from (json.loads(encode_record(record)) for record in partition.apply(entry))
 
     def _await(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(150)

@@ -10,17 +10,17 @@
 9:00 clock
 """
 
-import copy
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec.structs import replace
 from ruamel.yaml import YAML
 
 from keystate.collector.events.parse import parse_event
-from keystate.engine import Refused, intent_hash
+from keystate.engine import intent_hash
 from keystate.messages.events import Validation
-from keystate.messages.log import Gap, Rejection, RulesEntry, Tick
+from keystate.messages.log import Gap, RulesEntry, Tick
 from keystate.messages.records import kind_of
 from keystate.messages.times import format_time, parse_time
 
@@ -38,7 +38,7 @@ class Transcript:
     expected: list[str] = field(default_factory=list)
 
     def entries(self):
-        return [copy.copy(entry) for entry in self.log]
+        return list(self.log)
 
     def told(self, records):
         return [brief(record) for record in records if kind_of(record) in self.kinds]
@@ -56,19 +56,12 @@ def rules(body, at=ZERO):
 def event(at, fields):
     fields = {"scope": SCOPE, "run": RUN} | fields
     validations = fields.pop("validations", ())
-    parsed = parse_event(fields)
-    parsed.received = at
-    if validations:
-        parsed.validations = tuple(Validation(**validation) for validation in validations)
-    return parsed
+    parsed = replace(parse_event(fields), received=at)
+    return replace(parsed, validations=tuple(Validation(**each) for each in validations)) if validations else parsed
 
 
 def apply(partition, entry):
-    """As a runtime does it: an event that is refused becomes a rejection."""
-    try:
-        return list(partition.apply(entry))
-    except Refused as refusal:
-        return list(partition.apply(Rejection(received=entry.received, reason=str(refusal), raw="{}")))
+    return list(partition.apply(entry))
 
 
 def brief(record):

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from keystate.collector.files.merge import Line
-from keystate.engine import Partition, Watch
+from keystate.engine import OutagePolicy, Partition
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
 from keystate.messages.log import Entry, RulesEntry
 from keystate.messages.records import Record, RejectedRecord
-from keystate.runtime.replay import CannotReplay, Replay, Scopes, watch_of
+from keystate.runtime.replay import CannotReplay, Replay, Scopes, outage_policy_of
 
 
 class Follower(Protocol):
@@ -45,11 +45,11 @@ class History:
     until: int | None = None
     linger: int | None = None
     """How long the clock runs on after the last entry."""
-    watch: Watch | None = None
+    watch: OutagePolicy | None = None
     limits: Limits = DEFAULT_LIMITS
 
     def judge(self, *judgings: Judging) -> None:
-        watch, lines = watch_of(self.lines(), self.watch)
+        watch, lines = outage_policy_of(self.lines(), self.watch)
         replays = [(judging, Replay(judging.scopes, limits=self.limits, watch=watch)) for judging in judgings]
         for line in lines:
             if self.until is not None and line[0] > self.until:

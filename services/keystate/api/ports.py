@@ -12,7 +12,7 @@ from keystate.api.access.hosts import Hosts
 from keystate.api.waiters import Waiters
 from keystate.collector.prepare import prepare
 from keystate.history.view import View
-from keystate.messages.events import Event, GateEvent, ModelEvent
+from keystate.messages.events import Event, GateEvent, ModelEvent, Validation
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
 from keystate.messages.log import Rejection, SpanCounts
 from keystate.messages.records import Record
@@ -50,11 +50,15 @@ class Batch:
             both = [prepare(*each, scopes, now) for each in zip(self.entries, self.originals, strict=True)]
             self.entries[:], self.originals = [entry for entry, _ in both], [original for _, original in both]
 
+    def origin(self, index: int) -> tuple[bytes, str]:
+        return self.originals[index], f"{self.where}, index {index}"
+
     def rejection(self, index: int, reason: str, event: Event | None = None) -> Rejection:
+        raw, where = self.origin(index)
         return Rejection(
             reason=reason,
-            raw=self.originals[index].decode(errors="backslashreplace"),
-            where=f"{self.where}, index {index}",
+            raw=raw.decode(errors="backslashreplace"),
+            where=where,
             scope=event.scope if event else None,
             run=event.run if event else None,
         )
@@ -99,8 +103,8 @@ class Freshness(Protocol):
         """Returns once the view has the run's calls that are judged, with the position below which they lie."""
 
 
-GateCheck = Callable[[GateEvent, Scope, Batch], Awaitable[None]]
-"""Runs before the engine, and adds its verdicts to the event's `validations`. It does not raise."""
+GateCheck = Callable[[GateEvent, Scope, Batch], Awaitable[Sequence[Validation]]]
+"""Runs before the engine, and gives the verdicts to log with the event. It does not raise."""
 
 
 @dataclass(slots=True, kw_only=True)

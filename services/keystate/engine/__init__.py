@@ -3,11 +3,11 @@
 A runtime feeds a `Partition`, stores what it returns together with its changes, and only then sends anything.
 """
 
-from keystate.engine.admission import Refused, objection
-from keystate.engine.clock import Watch
+from keystate.engine.admission import objection
+from keystate.engine.clock import OutagePolicy
 from keystate.engine.explain.status import describe
 from keystate.engine.gates.effects import intent_hash
-from keystate.engine.partition import Partition, rules_entry
+from keystate.engine.partition import Origin, Partition, rules_entry
 from keystate.engine.storage.journal import caught_up
 from keystate.engine.storage.snapshot import RUN, SPANS, Key, SnapshotError, describes, read_clock, read_rules
 from keystate.engine.storage.span_counts import read_span_counts
@@ -16,10 +16,10 @@ __all__ = [
     "RUN",
     "SPANS",
     "Key",
+    "Origin",
+    "OutagePolicy",
     "Partition",
-    "Refused",
     "SnapshotError",
-    "Watch",
     "caught_up",
     "describe",
     "describes",

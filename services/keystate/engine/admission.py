@@ -3,13 +3,9 @@
 from collections.abc import Collection
 from difflib import get_close_matches
 
-from keystate.engine.turn import shortened
+from keystate.engine.values import shortened
 from keystate.messages.events import AckEvent, Event, StageEvent, StateEvent
 from keystate.rules.model import Scope
-
-
-class Refused(Exception):
-    """The entry changed nothing. The text is the reason for its `rejected` record."""
 
 
 def objection(scope: Scope | None, event: Event) -> str | None:

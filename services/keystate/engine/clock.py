@@ -12,15 +12,15 @@ from keystate.messages.times import SECOND, format_duration, format_time
 
 
 @dataclass(frozen=True, slots=True)
-class Watch:
+class OutagePolicy:
     """Lets a partition find gaps by itself, from the ticks and marks in its log."""
 
     gap: int = 10 * SECOND
     grace: int = 30 * SECOND
 
 
-class Sight(Stored):
-    clock: int = 0
+class Clock(Stored):
+    now: int = 0
     blind_since: int | None = None
     """Set from the start of a gap until its grace is over and the timers that waited can fire."""
     blind_until: int = 0
@@ -30,15 +30,15 @@ class Sight(Stored):
     marked_at: list[int] = field(default_factory=list)
 
     def is_blind(self) -> bool:
-        return self.blind_since is not None and (self.in_gap or self.clock <= self.blind_until)
+        return self.blind_since is not None and (self.in_gap or self.now <= self.blind_until)
 
     def horizon(self) -> int:
         """Everything that was sent before this has been judged."""
         return min(self.ticked_at, *self.marked_at)
 
-    def follow(self, entry: Entry, watch: Watch) -> list[Record]:
+    def follow(self, entry: Entry, watch: OutagePolicy) -> list[Record]:
         """Notes a tick or a mark, and opens or closes a gap."""
-        now = self.clock
+        now = self.now
         if not self.marked_at:
             self.ticked_at, self.marked_at = now, [now]
         since = self.horizon()
@@ -55,8 +55,8 @@ class Sight(Stored):
 
     def go_blind(self, since: int) -> list[Record]:
         """A gap that begins within the grace of another is recorded, but pages nobody a second time."""
-        gap = self.clock - since
-        time, length = format_time(self.clock), format_duration(gap // SECOND * SECOND or gap)
+        gap = self.now - since
+        time, length = format_time(self.now), format_duration(gap // SECOND * SECOND or gap)
         until = None if self.in_gap else format_time(self.blind_until)
         reason = (
             f"keystate could not receive or act for {length}, from {format_time(since)}. "

@@ -1,11 +1,15 @@
-"""One turn of a run: an event, its timers or new rules, and then the evaluation that follows each."""
+"""One turn of a run: an event, its timers or new rules, and then the evaluation of what that has marked."""
 
-from keystate.engine import lifecycle
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from keystate.engine import lifecycle, timers
 from keystate.engine.calls import loops, models, steps
 from keystate.engine.gates import answers, commitments, effects
+from keystate.engine.plan import POLICIES
 from keystate.engine.policies import firing, triggers
+from keystate.engine.run import UNKNOWN
 from keystate.engine.states import aggregator, evaluator, stages
-from keystate.engine.storage.ledger import id_hash
 from keystate.engine.storage.snapshot import size_of
 from keystate.engine.turn import Outgrown, Turn
 from keystate.messages import events as e
@@ -14,37 +18,62 @@ from keystate.messages.records import IgnoredRecord, VerdictRecord
 _MOST_FIRINGS = 1000
 _SMALL_VALUE = 2048
 _WEIGH_EVERY = 32
-_SIZEABLE = (str, list, dict)
-_GROWING = (e.StepEvent, e.CommitmentEvent, e.HandoffEvent)
-_NEVER_IGNORED = (e.VerdictEvent, e.HandoffEvent, e.EffectEvent, e.ApprovalEvent)
+_SIZEABLE = frozenset((str, list, dict))
+_CALLS = frozenset((e.StepEvent, e.ModelEvent))
+_GROWING = frozenset((e.StepEvent, e.CommitmentEvent, e.HandoffEvent))
+_NEVER_IGNORED = frozenset((e.VerdictEvent, e.HandoffEvent, e.EffectEvent, e.ApprovalEvent))
 
 
-def hear(turn: Turn, event: e.Event) -> None:
-    run = turn.run
+def handle(turn: Turn, event: e.Event) -> None:
+    run, kind = turn.run, type(event)
     if run.phase != "live":
-        if run.phase != "unstarted" or isinstance(event, e.VerdictEvent):
-            _hear_unjudged(turn, event)
+        if run.phase != "unstarted" or kind is e.VerdictEvent:
+            _handle_unjudged(turn, event)
             return
         lifecycle.start(turn)
-    if event.id is not None and _is_duplicate(turn, event):
-        turn.records.append(IgnoredRecord(reason="duplicate", detail="the run has had an event with this id"))
-        return
+    if event.id is not None and kind not in _NEVER_IGNORED:
+        if not (touched := (turn.ledger or turn.open_ledger()).ids.add_text(event.id)):
+            turn.records.append(IgnoredRecord(reason="duplicate", detail="the run has had an event with this id"))
+            return
+        turn.touched = touched
     if type(event) is e.StateEvent:
-        _hear_report(turn, event)
+        _handle_report(turn, event)
         return
     run.heard_at = turn.now
-    if isinstance(event, _GROWING):
+    if kind in _GROWING:
         _note_growth(turn)
-    _dispatch(turn, event)
+    if kind not in _CALLS:
+        turn.cache.timer_at = UNKNOWN  # It may set any timer, and change any counter.
+    else:
+        turn.cache.marked |= turn.plan.counter_readers
+        for data in run.policies.values():
+            if data.wanted:  # The call may end a hold or a wait.
+                turn.cache.marked |= POLICIES
+    _HANDLERS[kind](turn, event)
     evaluate(turn)
 
 
 def evaluate(turn: Turn) -> None:
-    run = turn.run
+    run, cache = turn.run, turn.cache
     turn.evaluated = True
+    if cache.timer_at > turn.passing and not (turn.blind or run.deferred):
+        cache.marked |= turn.plan.slack_readers
+        run.pass_time(turn.passing)
+        _settle(turn, may_fire=True)
+        if run.phase != "live":
+            cache.timer_at, cache.slack_at = timers.next_timer(turn.plan, run, turn.ledger), UNKNOWN
+    else:
+        _evaluate_timers(turn)
+        cache.timer_at, cache.slack_at = timers.next_timer(turn.plan, run, turn.ledger), UNKNOWN
+    if cache.slack_at <= turn.passing:
+        cache.slack_at = timers.next_slack_step(turn.plan, run)
+
+
+def _evaluate_timers(turn: Turn) -> None:
+    run = turn.run
     if run.deferred and not turn.blind:
         triggers.recall(turn)
-    run.pass_time(turn.passing)
+    _pass_time(turn)
     if turn.ledger:
         effects.pass_time(turn)
     idle = run.paused_at is None and run.heard_at + turn.plan.scope.idle_timeout <= run.passed_at
@@ -61,99 +90,104 @@ def evaluate(turn: Turn) -> None:
         lifecycle.remind(turn)
 
 
+def _pass_time(turn: Turn) -> None:
+    if turn.blind or turn.run.deferred:
+        turn.cache.marked = turn.plan.everything
+    else:
+        turn.cache.marked |= turn.plan.slack_readers
+        timers.mark_due(turn)
+    turn.run.pass_time(turn.passing)
+
+
 def _settle(turn: Turn, *, may_fire: bool) -> None:
     """Updates states, stages and scores, fires the first policy that can fire, and repeats until none can."""
-    run = turn.run
-    for _ in range(_MOST_FIRINGS):
+    run, firings = turn.run, 0
+    while True:
         aggregator.update(turn)
-        run.deferred = turn.blind and bool(turn.plan.by_precedence)
         if not turn.plan.by_precedence:
+            run.deferred = False
             return
-        triggers.end_excuses(turn)
-        if turn.blind:
+        run.deferred = turn.blind
+        if not triggers.review(turn) or not (may_fire and firing.fire_first(turn)) or run.phase != "live":
             return
-        triggers.review(turn)
-        if not (may_fire and firing.fire_first(turn)) or run.phase != "live":
-            return
-    raise Outgrown(f"its policies fired {_MOST_FIRINGS} times in one instant; give them a wait")
+        firings += 1
+        if firings == 2:
+            turn.savepoint()  # If they run away, their actions must not go out.
+        elif firings == _MOST_FIRINGS:
+            raise Outgrown(f"its policies fired {_MOST_FIRINGS} times in one instant; give them a wait")
 
 
-def _hear_report(turn: Turn, event: e.StateEvent) -> None:
-    run, time = turn.run, event.time or 0
-    spec, data = turn.plan.scope.states[event.state], run.states[event.state]
-    if detail := evaluator.out_of_order(spec, data, event, time):
+def _handle_report(turn: Turn, event: e.StateEvent) -> None:
+    run, node, value, time = turn.run, turn.plan.states[event.state], event.value, event.time
+    if time is None or time > turn.now:
+        time = turn.now
+    data, agent = run.states[event.state], event.agent
+    if agent is None and len(node.spec.producers) == 1:
+        agent = node.spec.producers[0]
+    steady = agent == data.agent
+    in_order = steady and time >= (data.reported_at or data.reopened_at or 0)
+    if not in_order and (detail := evaluator.out_of_order(data, event.state, agent, time)):
         turn.records.append(IgnoredRecord(reason="out_of_order", detail=detail))
         return
     run.heard_at = turn.now
-    if isinstance(event.value, _SIZEABLE) and (size := size_of(event.value)) > _SMALL_VALUE:
+    if type(value) in _SIZEABLE and (size := size_of(value)) > _SMALL_VALUE:
         _weigh(turn, size)
-    elif evaluator.reporter(spec, event) != data.agent or event.state in turn.plan.observed:
+    elif not steady or node.computed:
         _note_growth(turn)
-    was_stuck = run.loop is not None and run.loop.stuck
-    if run.loop is not None:
-        loops.note_work(turn, [event.state, event.value])
-    ended_loop = was_stuck and run.loop is not None and not run.loop.stuck
-    if evaluator.report(turn, spec, data, event, time) or ended_loop:
-        if not turn.records and not ended_loop:  # Or else the run has only just started.
-            turn.only_report = event.state
-        evaluate(turn)
+    changed = evaluator.report(turn, node, data, agent, value, event.confidence, time)
+    if run.loop is not None and run.loop.kind == "transfer":
+        loops.note_work(turn, [event.state, value])
+        turn.cache.marked |= turn.plan.counter_readers | POLICIES
+    elif not changed and not turn.plan.slack_read:
+        turn.steady = steady and type(value) not in _SIZEABLE
+        return
+    evaluate(turn)
 
 
-def _dispatch(turn: Turn, event: e.Event) -> None:
-    match event:
-        case e.StepEvent():
-            steps.count(turn, event)
-        case e.ModelEvent():
-            models.count(turn, event)
-        case e.StartEvent():
-            lifecycle.pin(turn, event)
-        case e.StageEvent():
-            stages.declare(turn, event)
-        case e.AckEvent():
-            firing.acknowledge(turn, event)
-        case e.CommitmentEvent():
-            commitments.note(turn, event)
-        case e.ControlEvent():
-            lifecycle.control(turn, event)
-        case e.EndEvent():
-            if turn.run.phase == "live":
-                turn.run.pass_time(turn.passing)
-                aggregator.update(turn)
-            lifecycle.end(turn, event.outcome)
-        case e.VerdictEvent():
-            turn.run.verdicts[event.judge] = event.passed
-            turn.records.append(
-                VerdictRecord(judge=event.judge, passed=event.passed, agent=event.agent, note=event.note)
-            )
-        case e.HandoffEvent() | e.EffectEvent() | e.ApprovalEvent():
-            answers.answer(turn, event)
+def _end(turn: Turn, event: e.EndEvent) -> None:
+    if turn.run.phase == "live":
+        _pass_time(turn)
+        aggregator.update(turn)
+    lifecycle.end(turn, event.outcome)
 
 
-def _hear_unjudged(turn: Turn, event: e.Event) -> None:
+def _note_verdict(turn: Turn, event: e.VerdictEvent) -> None:
+    turn.run.verdicts[event.judge] = event.passed
+    turn.records.append(VerdictRecord(judge=event.judge, passed=event.passed, agent=event.agent, note=event.note))
+
+
+_HANDLERS: Mapping[type, Callable[[Turn, Any], None]] = {
+    e.StepEvent: steps.count,
+    e.ModelEvent: models.count,
+    e.StartEvent: lifecycle.pin,
+    e.StageEvent: stages.declare,
+    e.AckEvent: firing.acknowledge,
+    e.CommitmentEvent: commitments.note,
+    e.ControlEvent: lifecycle.control,
+    e.EndEvent: _end,
+    e.VerdictEvent: _note_verdict,
+    e.HandoffEvent: answers.answer,
+    e.EffectEvent: answers.answer,
+    e.ApprovalEvent: answers.answer,
+}
+
+
+def _handle_unjudged(turn: Turn, event: e.Event) -> None:
     """A run that has not started, has ended or is quarantined still takes verdicts and answers at its gates."""
     run = turn.run
+    turn.cache.timer_at = UNKNOWN
     ends_it = isinstance(event, e.EndEvent) or (isinstance(event, e.ControlEvent) and event.command == "abort")
     if run.phase == "unstarted":
         run.forget_at = turn.now + turn.plan.scope.remember
     elif run.phase == "quarantined":
         run.heard_at = turn.now
     if isinstance(event, e.VerdictEvent | e.GateEvent) or (ends_it and run.phase == "quarantined"):
-        _dispatch(turn, event)
+        _HANDLERS[type(event)](turn, event)
     elif run.phase == "quarantined":
         turn.records.append(IgnoredRecord(reason="quarantined", detail="the run is quarantined: end or abort it"))
     else:
         turn.records.append(IgnoredRecord(reason="ended", detail="the run has ended: give a new run a new id"))
     evaluate(turn)
-
-
-def _is_duplicate(turn: Turn, event: e.Event) -> bool:
-    if isinstance(event, _NEVER_IGNORED):
-        return False
-    ids, digest = turn.open_ledger().ids, id_hash(event.id or "")
-    if digest in ids:
-        return True
-    turn.touched += ids.add(digest)
-    return False
 
 
 def _note_growth(turn: Turn) -> None:

@@ -4,10 +4,10 @@ from keystate.engine.explain.reasons import explain_causes, explain_policy
 from keystate.engine.explain.summary import summarise, why_unverified
 from keystate.engine.gates import effects
 from keystate.engine.policies import actions, triggers
-from keystate.engine.run import Run, StageData, StateData
+from keystate.engine.run import UNKNOWN, Run, StageData, StateData
 from keystate.engine.states import stages
-from keystate.engine.turn import Turn, shortened
-from keystate.engine.values import same
+from keystate.engine.turn import Cache, Turn
+from keystate.engine.values import same, shortened
 from keystate.messages.events import ControlEvent, StartEvent
 from keystate.messages.records import IgnoredRecord, Outcome, PinnedRecord, RunRecord
 from keystate.messages.times import format_duration
@@ -19,6 +19,7 @@ def start(turn: Turn) -> None:
     run.started_at = run.heard_at = turn.now
     run.states = {state: StateData() for state in scope.states}
     run.stages = {stage: StageData() for stage in scope.stages}
+    turn.cache = Cache(turn.plan.everything)
     turn.records.append(RunRecord(status="started"))
     stages.advance(turn)
 
@@ -55,6 +56,7 @@ def control(turn: Turn, event: ControlEvent) -> None:
 def pause(turn: Turn, reason: str, by: ControlEvent | None = None) -> None:
     turn.run.paused_at = turn.run.reminded_at = turn.now
     turn.run.claimed_by = None
+    turn.cache.slack_at = UNKNOWN
     turn.records.append(
         RunRecord(status="paused", reason=reason, agent=by.agent if by else None, note=by.note if by else None)
     )
@@ -105,7 +107,6 @@ def end(turn: Turn, outcome: Outcome, *, reason: str | None = None, by: ControlE
 def quarantine(turn: Turn, error: Exception) -> None:
     """Stops judging a run that cannot be judged, so that its neighbours can be."""
     run, why = turn.run, shortened(f"{type(error).__name__}: {error}", 500).encode(errors="replace").decode()
-    del turn.records[turn.sealed :]
     if run.phase == "live":
         _close_all(turn)
         run.phase = "quarantined"

@@ -1,28 +1,31 @@
 """A set of runs under one clock: takes a log's entries in order, and fires timers between them."""
 
 import heapq
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from keystate.engine import dispatch, lifecycle, rule_changes, steady
-from keystate.engine.admission import Refused, objection
-from keystate.engine.clock import Watch
+from msgspec.structs import replace
+
+from keystate.engine import dispatch, lifecycle, rule_changes, timers
+from keystate.engine.admission import objection
+from keystate.engine.clock import OutagePolicy
 from keystate.engine.facts import RunFacts
 from keystate.engine.gates import answers
 from keystate.engine.plan import Plan
 from keystate.engine.policies.actions import unpriced_alert
-from keystate.engine.storage.journal import Report
-from keystate.engine.storage.ledger import id_hash
-from keystate.engine.storage.run_table import Roster
-from keystate.engine.storage.slots import NEVER, Book, Slot
+from keystate.engine.run import NEVER, UNKNOWN
+from keystate.engine.storage.run_table import BadRules, RunTable
+from keystate.engine.storage.slots import ScopeRuns, Slot
 from keystate.engine.storage.snapshot import DELETED, RULES, UNPRICED, Key, dump
-from keystate.engine.timers import next_timer
-from keystate.engine.turn import Turn
+from keystate.engine.turn import Cache, Outgrown, Turn
 from keystate.messages.events import BaseEvent, Event, GateEvent, StateEvent
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
-from keystate.messages.log import Entry, Gap, Rejection, RulesEntry, SpanCounts
+from keystate.messages.log import Entry, Gap, Rejection, RulesEntry, SpanCounts, encode_entry
 from keystate.messages.records import Record, RejectedRecord
 from keystate.messages.times import format_time
 from keystate.rules.model import Facts, Scope
+
+Origin = Callable[[], tuple[bytes, str | None]]
+"""Gives the entry as its sender wrote it, and where it came in. It is called only for a rejection."""
 
 _MOST_UNPRICED = 100
 
@@ -37,147 +40,159 @@ class Partition:
 
     `stored` is all that earlier calls of `take_changes` left, in any order. With a `journal`, a run's stored snapshot
     can lack its latest steady reports, which `caught_up` adds.
+    `on_error` is told of each exception that quarantines a run.
     """
 
     def __init__(
         self,
         limits: Limits = DEFAULT_LIMITS,
-        watch: Watch | None = None,
+        watch: OutagePolicy | None = None,
         stored: Iterable[tuple[Key, bytes]] = (),
         keep_changes: bool = False,
         journal: bool = False,
+        on_error: Callable[[str, str, Exception], None] = lambda scope, run, error: None,
     ) -> None:
+        self._on_error = on_error
         self._watch = watch
-        self._roster = Roster(limits, stored, keep_changes=keep_changes, journal=journal)
-        self._sight = self._roster.sight
-        self._books = self._roster.books
+        self._runs = RunTable(limits, stored, keep_changes=keep_changes, journal=journal)
+        self._clock = self._runs.clock
+        self._by_scope = self._runs.by_scope
         self._wakes: list[tuple[int, str, str]] = []
         self._alarm = 0
         """Nothing is to be done for the clock's sake until it has passed this."""
         self._seeing_until = 0
         """Under a watch, no gap can be found until the clock has passed this."""
         self.live_runs = 0
-        for book, slot in list(self._roster.slots()):
-            self._file(book, slot)
+        for group, slot in list(self._runs.slots()):
+            self._file(group, slot)
 
     @property
     def clock(self) -> int:
-        return self._sight.clock
+        return self._clock.now
 
     @property
     def scopes(self) -> Mapping[str, Scope]:
-        return {name: book.plan.scope for name, book in self._books.items() if not book.deleted}
+        return {name: group.plan.scope for name, group in self._by_scope.items() if not group.deleted}
 
     @property
     def known_scopes(self) -> Mapping[str, Scope]:
         """Also the deleted scopes whose runs are still finishing."""
-        return {name: book.plan.scope for name, book in self._books.items()}
+        return {name: group.plan.scope for name, group in self._by_scope.items()}
 
     @property
     def blind(self) -> bool:
-        return self._sight.is_blind()
+        return self._clock.is_blind()
 
     @property
     def blind_until(self) -> int | None:
-        return self._sight.blind_until if self.blind and not self._sight.in_gap else None
+        return self._clock.blind_until if self.blind and not self._clock.in_gap else None
 
     @property
     def next_wake(self) -> int | None:
         """No timer is due before this. A tick after it fires what is due."""
-        if self._sight.blind_since is not None:
-            return self._sight.blind_until
+        if self._clock.blind_since is not None:
+            return self._clock.blind_until
         return self._wakes[0][0] if self._wakes else None
 
-    def apply(self, entry: Entry) -> Sequence[Record]:
-        """Raises `Refused`, having changed nothing, for an event or rules that cannot be taken."""
-        if type(entry) is StateEvent and self._absorb(entry):
-            return ()
+    def apply(self, entry: Entry, origin: Origin | None = None) -> Sequence[Record]:
+        """An event or rules that cannot be taken change nothing, and their last record is a `rejected` one."""
         if not isinstance(entry, BaseEvent):
-            return self._apply_own(entry)
-        book = self._books.get(entry.scope)
-        if book is not None and book.deleted and not self._knows(book, entry):
-            book = None
-        if (reason := objection(book.plan.scope if book else None, entry)) or book is None:
-            raise Refused(reason)
-        sight = self._sight
-        if entry.received < sight.clock:
-            entry.received = sight.clock
-        now = sight.clock = entry.received
-        if entry.time is None or entry.time > now:
-            entry.time = now
-        if self._watch is None and now <= self._alarm:
-            return self._hear(book, entry)
-        records = self._pass_time(entry)
-        if self._watch is not None and (slot := book.slots.get(entry.run)) and slot.wake_at < now:
-            self._catch_up(book, slot, records)
-        records += self._hear(book, entry)
-        return records
+            return self._apply_own(entry, origin)
+        group = self._by_scope.get(entry.scope)
+        if group is not None and group.deleted and not self._knows(group, entry):
+            group = None
+        if (reason := objection(group.plan.scope if group else None, entry)) or group is None:
+            return self._reject(entry, reason or "", origin)
+        clock = self._clock
+        if entry.received > clock.now:
+            clock.now = entry.received
+        now = clock.now
+        due = self._pass_time(entry) if now > (self._alarm if self._watch is None else self._seeing_until) else []
+        slot = group.slots.get(entry.run)
+        if slot is not None and slot.wake_at < now:
+            self._catch_up(group, slot, due)
+            slot = group.slots.get(entry.run)
+        slot = slot or self._runs.open(group, entry.run)
+        if clock.blind_since is None:
+            turn = Turn(group.plan, slot.name, slot.run, slot.ledger, slot.cache, now, now - 1, False, entry.id)
+        else:
+            turn = self._turn(group, slot, entry.id)
+        try:
+            dispatch.handle(turn, entry)
+            if turn.records:
+                turn.seal()
+        except Exception as error:  # noqa: BLE001
+            self._quarantine(turn, error, entry)
+        if turn.steady and type(entry) is StateEvent:
+            slot.ledger = turn.ledger
+            if self._runs.unsaved is not None:
+                self._runs.save_steady(slot, entry.state, turn.touched)
+            return due
+        self._finish(group, slot, turn)
+        if turn.unpriced is not None:
+            self._note_unpriced(group, turn, turn.unpriced)
+        return due + turn.records if due else turn.records
 
     def facts(self, scope: str, run: str) -> Facts | None:
         """What an expression would see of a live run at this moment."""
-        book = self._books.get(scope)
-        slot = book.slots.get(run) if book else None
-        return RunFacts(self._turn(book, slot, None)) if book and slot and slot.run.phase == "live" else None
+        group = self._by_scope.get(scope)
+        slot = group.slots.get(run) if group else None
+        return RunFacts(self._turn(group, slot, None)) if group and slot and slot.run.phase == "live" else None
 
     def take_changes(self) -> list[tuple[Key, bytes | None]]:
         """What has to be stored with the records since the last call. A value of None deletes its key."""
-        return self._roster.take_changes()
+        return self._runs.take_changes()
 
     def newer_snapshot(self, scope: str, run: str) -> bytes | None:
         """What `caught_up` would give, if the run's stored snapshot is behind. It spares reading the journal."""
-        book = self._books.get(scope)
-        slot = book.slots.get(run) if book else None
+        group = self._by_scope.get(scope)
+        slot = group.slots.get(run) if group else None
         return dump(slot.run) if slot and slot.behind else None
 
-    def _absorb(self, event: StateEvent) -> bool:
-        """Takes a steady report, if no timer and no gap can come before it."""
-        now, sight, book = event.received, self._sight, self._books.get(event.scope)
-        if book is None or not sight.clock <= now <= (self._alarm if self._watch is None else self._seeing_until):
-            return False
-        spec, slot = book.plan.steady.get(event.state), book.slots.get(event.run)
-        if spec is None or slot is None or slot.wake_at < now or (run := slot.run).phase != "live" or run.loop:
-            return False
-        if event.time is None or event.time > now:
-            event.time = now
-        digest = None
-        if event.id is not None and (slot.ledger is None or (digest := id_hash(event.id)) in slot.ledger.ids):
-            return False
-        if (reading := steady.reading_of(spec, data := run.states[event.state], event, event.time)) is None:
-            return False
-        steady.take(run, data, reading, event.time, now)
-        sight.clock = now
-        if digest is not None or self._roster.unsaved is not None:
-            self._roster.save_steady(slot, Report(event.scope, event.run, spec.id, now, event.time, reading, digest))
-        return True
+    def _reject(self, entry: Event | RulesEntry, reason: str, origin: Origin | None) -> list[Record]:
+        raw, where = origin() if origin else (encode_entry(entry), None)
+        text, run = raw.decode(errors="backslashreplace"), None if isinstance(entry, RulesEntry) else entry.run
+        rejection = Rejection(received=entry.received, reason=reason, raw=text, where=where, scope=entry.scope, run=run)
+        return self._apply_own(rejection, None)
 
-    def _knows(self, book: Book, event: Event) -> bool:
+    def _note_unpriced(self, group: ScopeRuns, turn: Turn, model: str) -> None:
+        if group.plan.reads_cost and model not in group.unpriced and len(group.unpriced) < _MOST_UNPRICED:
+            group.unpriced.append(model)
+            self._runs.touch(group.entry.scope, "", [UNPRICED])
+            turn.records.append(unpriced_alert(group.plan.scope, model, turn.now))
+
+    def _knows(self, group: ScopeRuns, event: Event) -> bool:
         """A deleted scope lets its runs finish, and starts no more."""
-        slot = book.slots.get(event.run)
+        slot = group.slots.get(event.run)
         if slot is None:
-            ended = self._roster.remembered.get(event.scope, event.run)
+            ended = self._runs.ended.get(event.scope, event.run)
             return ended is not None and max(event.received, self.clock) <= ended.forget_at
         run = slot.run
         return run.phase != "unstarted" and (run.unsettled > 0 or event.received <= (run.forget_at or NEVER))
 
-    def _apply_own(self, entry: Entry) -> list[Record]:
+    def _apply_own(self, entry: Entry, origin: Origin | None) -> list[Record]:
         if isinstance(entry, SpanCounts):
-            self._roster.count_spans(entry)
+            self._runs.count_spans(entry)
             return []
-        book = self._books.get(entry.scope) if isinstance(entry, RulesEntry) else None
+        group = self._by_scope.get(entry.scope) if isinstance(entry, RulesEntry) else None
         plan = None
         if isinstance(entry, RulesEntry) and entry.text is not None:
-            unchanged = book is not None and (book.entry.text, book.entry.patterns) == (entry.text, entry.patterns)
-            plan = book.plan if book and unchanged else self._roster.compile(entry)
-        sight = self._sight
-        entry.received = max(entry.received, sight.clock)
+            unchanged = group is not None and (group.entry.text, group.entry.patterns) == (entry.text, entry.patterns)
+            try:
+                plan = group.plan if group and unchanged else self._runs.compile(entry)
+            except BadRules as error:
+                return self._reject(entry, str(error), origin)
+        clock = self._clock
+        if entry.received < clock.now:
+            entry = replace(entry, received=clock.now)
         if isinstance(entry, Gap):
-            since = min(max(entry.since, sight.clock), entry.received)
+            since = min(max(entry.since, clock.now), entry.received)
             records: list[Record] = []
             self._advance(since, records)
-            sight.clock, sight.blind_until = entry.received, entry.received + entry.grace
+            clock.now, clock.blind_until = entry.received, entry.received + entry.grace
             self._alarm = 0
-            return records + sight.go_blind(since)
-        sight.clock = entry.received
+            return records + clock.go_blind(since)
+        clock.now = entry.received
         records = self._pass_time(entry)
         if isinstance(entry, Rejection):
             time, reason, where = format_time(entry.received), entry.reason, entry.where
@@ -185,147 +200,149 @@ class Partition:
                 RejectedRecord(time=time, scope=entry.scope, run=entry.run, reason=reason, where=where, raw=entry.raw)
             )
         elif isinstance(entry, RulesEntry):
-            self._change_rules(entry, book, plan, records)
+            self._change_rules(entry, group, plan, records)
         return records
 
-    def _change_rules(self, entry: RulesEntry, book: Book | None, plan: Plan | None, records: list[Record]) -> None:
+    def _change_rules(
+        self, entry: RulesEntry, group: ScopeRuns | None, plan: Plan | None, records: list[Record]
+    ) -> None:
         if plan is None:
-            if book is not None:
-                book.deleted = True
-                self._roster.touch(entry.scope, "", [DELETED])
+            if group is not None:
+                group.deleted = True
+                self._runs.touch(entry.scope, "", [DELETED])
             return
-        if book is None:
-            book = self._books[entry.scope] = Book(plan, entry)
-        self._roster.touch(entry.scope, "", [RULES, DELETED] if book.deleted else [RULES])
-        old = book.plan.scope
-        names = sorted(book.slots) if plan.scope.revision != old.revision else []
+        if group is None:
+            group = self._by_scope[entry.scope] = ScopeRuns(plan, entry)
+        self._runs.touch(entry.scope, "", [RULES, DELETED] if group.deleted else [RULES])
+        old = group.plan.scope
+        names = sorted(group.slots) if plan.scope.revision != old.revision else []
         for name in names:
-            self._catch_up(book, book.slots[name], records)
-        book.plan, book.entry, book.deleted = plan, entry, False
+            self._catch_up(group, group.slots[name], records)
+        group.plan, group.entry, group.deleted = plan, entry, False
         for name in names:
-            if slot := book.slots.get(name):
-                turn = self._turn(book, slot, None)
+            if slot := group.slots.get(name):
+                slot.cache = Cache(plan.everything)
+                turn = self._turn(group, slot, None)
                 try:
                     rule_changes.adapt(turn, old)
                     dispatch.evaluate(turn)
                     turn.seal()
                 except Exception as error:  # noqa: BLE001
-                    _quarantine(turn, error)
-                records += self._finish(book, slot, turn)
+                    self._quarantine(turn, error)
+                self._finish(group, slot, turn)
+                records += turn.records
 
     def _pass_time(self, entry: Entry) -> list[Record]:
-        sight = self._sight
+        clock = self._clock
         records: list[Record] = []
-        horizon = sight.clock
+        horizon = clock.now
         if self._watch is not None:
-            records, horizon = sight.follow(entry, self._watch), sight.horizon()
-            self._seeing_until = 0 if sight.in_gap else horizon + self._watch.gap
-        if horizon > self._alarm or sight.blind_since is not None:
+            records, horizon = clock.follow(entry, self._watch), clock.horizon()
+            self._seeing_until = 0 if clock.in_gap else horizon + self._watch.gap
+        if horizon > self._alarm or clock.blind_since is not None:
             self._advance(horizon, records)
         return records
 
     def _advance(self, horizon: int, records: list[Record]) -> None:
         """Fires every timer that is due before the horizon, earliest first."""
-        sight, wakes = self._sight, self._wakes
-        if sight.blind_since is not None:
-            if sight.in_gap or horizon <= sight.blind_until:
-                self._alarm = sight.blind_until
+        clock, wakes = self._clock, self._wakes
+        if clock.blind_since is not None:
+            if clock.in_gap or horizon <= clock.blind_until:
+                self._alarm = clock.blind_until
                 return
-            records.append(sight.see_again())
+            records.append(clock.see_again())
         while wakes and wakes[0][0] < horizon:
             wake_at, scope, name = heapq.heappop(wakes)
-            book = self._books[scope]
-            slot = book.slots.get(name)
+            group = self._by_scope[scope]
+            slot = group.slots.get(name)
             if slot is not None and slot.wake_at == wake_at:
                 slot.wake_at = NEVER
-                if self._due(book, slot) == wake_at:
-                    records += self._fire(book, slot, wake_at)
+                if self._due(group, slot, wake_at) == wake_at:
+                    records += self._fire(group, slot, wake_at)
                 else:
-                    self._schedule(book, slot)
-        self._roster.sweep(horizon)
-        self._alarm = min(wakes[0][0] if wakes else NEVER, self._roster.remembered.next_sweep or NEVER)
+                    self._schedule(group, slot)
+        self._runs.sweep(horizon)
+        self._alarm = min(wakes[0][0] if wakes else NEVER, self._runs.ended.next_sweep or NEVER)
 
-    def _catch_up(self, book: Book, slot: Slot, records: list[Record]) -> None:
+    def _catch_up(self, group: ScopeRuns, slot: Slot, records: list[Record]) -> None:
         """Fires one run's timers ahead of the horizon, since something newer is about to happen to it."""
-        sight = self._sight
-        while not sight.is_blind() and slot.name in book.slots and (due := self._due(book, slot)) < sight.clock:
-            records += self._fire(book, slot, due)
+        clock = self._clock
+        while not clock.is_blind() and slot.name in group.slots:
+            if (due := self._due(group, slot, clock.now)) >= clock.now:
+                return
+            records += self._fire(group, slot, due)
 
-    def _hear(self, book: Book, event: Event) -> list[Record]:
-        slot = book.slots.get(event.run) or self._roster.open(book, event.run)
-        turn = self._turn(book, slot, event.id)
-        try:
-            dispatch.hear(turn, event)
-            turn.seal()
-        except Exception as error:  # noqa: BLE001
-            _quarantine(turn, error, unanswered=event)
-        records = self._finish(book, slot, turn)
-        model = turn.unpriced
-        if (
-            model is not None
-            and book.plan.reads_cost
-            and model not in book.unpriced
-            and len(book.unpriced) < _MOST_UNPRICED
-        ):
-            book.unpriced.append(model)
-            self._roster.touch(event.scope, "", [UNPRICED])
-            records.append(unpriced_alert(book.plan.scope, model, turn.now))
-        return records
-
-    def _fire(self, book: Book, slot: Slot, due: int) -> list[Record]:
-        turn = Turn(book.plan, slot.name, slot.run, slot.ledger, due, due)
+    def _fire(self, group: ScopeRuns, slot: Slot, due: int) -> list[Record]:
+        turn = Turn(group.plan, slot.name, slot.run, slot.ledger, slot.cache, due, due)
         try:
             dispatch.evaluate(turn)
-            turn.seal()
+            if turn.records:
+                turn.seal()
         except Exception as error:  # noqa: BLE001
-            _quarantine(turn, error)
-        return self._finish(book, slot, turn)
-
-    def _turn(self, book: Book, slot: Slot, event_id: str | None) -> Turn:
-        sight = self._sight
-        if sight.blind_since is not None and sight.is_blind():
-            return Turn(book.plan, slot.name, slot.run, slot.ledger, sight.clock, sight.blind_since - 1, True, event_id)
-        return Turn(book.plan, slot.name, slot.run, slot.ledger, sight.clock, sight.clock - 1, False, event_id)
-
-    def _finish(self, book: Book, slot: Slot, turn: Turn) -> list[Record]:
-        slot.ledger = turn.ledger
-        self._roster.save(slot, turn.touched)
-        if turn.evaluated:
-            self._file(book, slot)
+            self._quarantine(turn, error)
+        self._finish(group, slot, turn)
         return turn.records
 
-    def _file(self, book: Book, slot: Slot) -> None:
+    def _turn(self, group: ScopeRuns, slot: Slot, event_id: str | None) -> Turn:
+        clock, blind = self._clock, self._clock.is_blind()
+        passing = (clock.blind_since or 0 if blind else clock.now) - 1
+        return Turn(group.plan, slot.name, slot.run, slot.ledger, slot.cache, clock.now, passing, blind, event_id)
+
+    def _quarantine(self, turn: Turn, error: Exception, event: Event | None = None) -> None:
+        """Whatever one run does, the partition goes on. Each change that stays in the run keeps its record."""
+        if not isinstance(error, Outgrown):
+            self._on_error(turn.plan.scope.name, turn.name, error)
+        turn.roll_back()
+        try:
+            turn.seal()
+        except Exception:  # noqa: BLE001
+            del turn.records[turn.sealed :]  # The fault is in this record.
+        lifecycle.quarantine(turn, error)
+        if isinstance(event, GateEvent):
+            answers.refuse(turn, event, "the run is quarantined")
+        turn.cache, turn.evaluated, turn.steady = Cache(turn.plan.everything), True, False
+        turn.seal()
+
+    def _finish(self, group: ScopeRuns, slot: Slot, turn: Turn) -> None:
+        slot.run, slot.ledger, slot.cache = turn.run, turn.ledger, turn.cache
+        if self._runs.unsaved is not None:
+            self._runs.save(slot, turn.touched)
+        if turn.evaluated:
+            if slot.live and turn.run.forget_at is None:
+                self._schedule(group, slot)
+            else:
+                self._file(group, slot)
+
+    def _file(self, group: ScopeRuns, slot: Slot) -> None:
         """Puts a run where it now belongs: on the timers' heap, among the remembered, or nowhere."""
         run = slot.run
         self.live_runs += (run.forget_at is None) - slot.live
         slot.live = run.forget_at is None
         if run.forget_at is not None and not run.unsettled and run.forget_at <= run.passed_at:
-            self._roster.close(book, slot, remember=False)
+            self._runs.close(group, slot, remember=False)
         elif run.phase == "ended" and not (slot.ledger and slot.ledger.effects):
-            self._roster.close(book, slot, remember=True)
+            self._runs.close(group, slot, remember=True)
             self._alarm = min(self._alarm, run.forget_at or NEVER)
         else:
-            self._schedule(book, slot)
+            self._schedule(group, slot)
 
-    def _due(self, book: Book, slot: Slot) -> int:
-        due = next_timer(book.plan, slot.run, slot.ledger)
-        return NEVER if due is None else max(due, self._sight.blind_until)
+    def _due(self, group: ScopeRuns, slot: Slot, by: int) -> int:
+        """When the run's next timer fires. That is exact if it is not after `by`, and else it is no sooner."""
+        cache = slot.cache
+        if cache.timer_at <= by:
+            cache.timer_at = timers.next_timer(group.plan, slot.run, slot.ledger)
+        if cache.slack_at == UNKNOWN:
+            cache.slack_at = timers.next_slack_step(group.plan, slot.run)
+        due = cache.timer_at if cache.timer_at < cache.slack_at else cache.slack_at
+        return due if due > self._clock.blind_until else self._clock.blind_until
 
-    def _schedule(self, book: Book, slot: Slot) -> None:
-        if (due := self._due(book, slot)) >= slot.wake_at:
+    def _schedule(self, group: ScopeRuns, slot: Slot) -> None:
+        if (due := self._due(group, slot, UNKNOWN)) >= slot.wake_at:
             return
         slot.wake_at = due
-        self._alarm = min(self._alarm, due)
-        heapq.heappush(self._wakes, (due, book.entry.scope, slot.name))
-        if len(self._wakes) % 1024 == 0 and len(self._wakes) > 2 * sum(len(b.slots) for b in self._books.values()):
+        if due < self._alarm:
+            self._alarm = due
+        heapq.heappush(self._wakes, (due, group.entry.scope, slot.name))
+        if len(self._wakes) % 1024 == 0 and len(self._wakes) > 2 * sum(len(b.slots) for b in self._by_scope.values()):
             # Ended runs leave their wakes behind, which a long idle_timeout would keep for as long.
-            self._wakes[:] = sorted((s.wake_at, b.entry.scope, s.name) for b, s in self._roster.slots())
-
-
-def _quarantine(turn: Turn, error: Exception, unanswered: Event | None = None) -> None:
-    """Whatever one run does, the partition goes on."""
-    lifecycle.quarantine(turn, error)
-    if isinstance(unanswered, GateEvent):
-        answers.refuse(turn, unanswered, "the run is quarantined")
-    turn.evaluated = True
-    turn.seal()
+            self._wakes[:] = sorted((s.wake_at, b.entry.scope, s.name) for b, s in self._runs.slots())

@@ -1,99 +1,197 @@
-"""What the engine works out once for a scope, so that no event has to."""
+"""A scope compiled into a dependency graph: states, then stage and run scores, then the policies' conditions.
 
-from collections.abc import Iterator
+Each node is one bit of an integer, in the order of computing, so a set of nodes is a mask. An event or a timer marks
+the nodes that it touches. A node whose result changes marks its readers, and nothing else is computed again.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from graphlib import TopologicalSorter
+from typing import Any
 
+from msgspec import Struct
+
+from keystate.engine.reads import direct
 from keystate.messages.limits import Limits
+from keystate.rules.expressions.names import READING
 from keystate.rules.model import Expression, Policy, Scope, Stage, State
 
+Compiled = Callable[..., Any]
+"""An expression as a function of a turn."""
+
+# Four bits stand for the work that follows the nodes.
+STAGES, CAUSES, SCORES, POLICIES = 1, 2, 4, 8
+_FIRST_NODE = 16
 _READING_MEMBERS = ("value", "confidence", "forecast")
 _LOOP_READS = frozenset(("run", member) for member in ("stuck", "stuck_calls", "stuck_reason"))
+
+
+class StateNode(Struct, kw_only=True):
+    spec: State
+    bit: int
+    healthy: Compiled
+    failed: Compiled | None
+    recovered: Compiled | None
+    score: Compiled | None
+    derive: Compiled | None
+    quorum: Compiled | None
+    computed: bool
+    """Its reports go through a window, a vote or a trend."""
+    moving_score: bool
+    """Its score can change without a reading."""
+    below: tuple[State, ...]
+    """The states with a `ttl` that depend on it."""
+    status_readers: int = STAGES | CAUSES | POLICIES
+    score_readers: int = 0
+    value_readers: int = 0
+
+
+class ScoreNode(Struct, kw_only=True):
+    """The score of a stage, or of the run. Without a formula it is the lowest of its parts."""
+
+    stage: str | None
+    bit: int
+    formula: Compiled | None
+    states: tuple[str, ...]
+    stages: tuple[str, ...] = ()
+    readers: int = 0
 
 
 class Plan:
     def __init__(self, scope: Scope, limits: Limits) -> None:
         self.scope = scope
         self.limits = limits
-        states, policies = scope.states.values(), scope.policies.values()
+        self._readers: defaultdict[tuple[str, str], int] = defaultdict(int)
+        self.nodes: dict[int, StateNode | ScoreNode] = {}
+        for item in scope.order:
+            bit = _FIRST_NODE << len(self.nodes)
+            self.nodes[bit] = self._state(item, bit) if isinstance(item, State) else self._score(item, bit)
+        self.node_bits = sum(self.nodes)
+        self.states = {node.spec.id: node for node in self.nodes.values() if isinstance(node, StateNode)}
+        self.scores = tuple(node for node in self.nodes.values() if isinstance(node, ScoreNode))
+        self._add_policies()
+        self._link()
+        self.everything = self.node_bits | self.condition_bits | STAGES | CAUSES | SCORES | POLICIES
+
         reads = {read for expression in _expressions(scope) for read in expression.reads}
-
-        gate_reads = {read for gate in _gate_expressions(scope) for read in gate.reads}
-        every_read = reads | gate_reads | {read for placeholder in scope.placeholders for read in placeholder.reads}
-        self.reads_output = ("step", "output") in every_read
-        self.reads_cost = ("run", "cost") in every_read
-        self.detects_loops = not _LOOP_READS.isdisjoint(every_read)
-        self.slack_read = frozenset(name for name, member in reads if member == "slack")
-        """`run`, and the stages, whose slack some rule reads."""
-        watched = {name for name, member in reads if member in _READING_MEMBERS}
-        watched.update(name for state in states if state.derive for name in state.derive.states)
-        self.quiet = frozenset(() if self.slack_read else (state.id for state in states if state.id not in watched))
-        """The states of which a report needs no evaluation, as long as it leaves their status and score alone."""
-        self.observed = frozenset(state.id for state in states if _is_observed(state))
-        self.steady = {
-            state.id: state
-            for state in states
-            if state.id in self.quiet - self.observed
-            and not (state.score or state.derive or any(criterion.reads for criterion in criteria(state)))
-        }
-        """The quiet states whose reports can be judged without looking at the rest of the run."""
-        self.moving_scores = frozenset(state.id for state in states if state.score and state.score.reads)
-        """The states whose score can change without a reading."""
+        self.reads_output = ("step", "output") in reads
+        self.reads_cost = ("run", "cost") in reads
+        self.detects_loops = not _LOOP_READS.isdisjoint(reads)
         self.read_mode = tuple(
-            state for state in states if any(("run", "mode") in criterion.reads for criterion in criteria(state))
+            self.states[state.id]
+            for state in scope.states.values()
+            if any(("run", "mode") in criterion.reads for criterion in _criteria(state))
         )
-        self.after_report = {
-            state.id: tuple(
-                node
-                for node in scope.order
-                if (isinstance(node, State) and node.id == state.id) or self._moves_by_itself(node)
-            )
-            for state in states
-        }
-        """The part of the scope's order that a report of each state can change."""
-        self.unstaged = tuple(state.id for state in states if state.stage is None)
 
-        ladder = TopologicalSorter({policy.id: policy.parents for policy in policies})
-        self.parents_first: tuple[Policy, ...] = tuple(scope.policies[name] for name in ladder.static_order())
-        self.by_precedence = tuple(sorted(policies, key=lambda policy: (-policy.tier, -policy.priority)))
+    def _compiled(self, expression: Expression | int | None, bit: int, given: tuple[str, ...] = ()) -> Compiled | None:
+        """Also notes that the node `bit` reads what the expression does."""
+        if not isinstance(expression, Expression):
+            return None
+        for read in expression.reads:
+            self._readers[read] |= bit
+        return direct(self.scope, expression, given)
+
+    def _state(self, state: State, bit: int) -> StateNode:
+        for source in state.derive.states if state.derive else ():
+            self._readers[source, "value"] |= bit  # Each report of a source gives it a reading.
+        # Criteria are applied to readings as they come, so what they read marks nothing.
+        healthy = self._compiled(state.healthy, 0, READING)
+        assert healthy is not None
+        return StateNode(
+            spec=state,
+            bit=bit,
+            healthy=healthy,
+            failed=self._compiled(state.failed, 0, READING),
+            recovered=self._compiled(state.recovered, 0, READING),
+            score=self._compiled(state.score, bit, READING),
+            derive=self._compiled(state.derive, bit),
+            quorum=self._compiled(state.quorum, bit),
+            computed=bool(state.window_count or state.window_time or state.combine or state.forecast is not None),
+            moving_score=bool(state.score and state.score.reads),
+            below=tuple(other for other in self.scope.states.values() if other.ttl and state.id in other.upstream),
+        )
+
+    def _score(self, stage: Stage | None, bit: int) -> ScoreNode:
+        scope = self.scope
+        if stage is None:
+            unstaged = tuple(state.id for state in scope.states.values() if state.stage is None)
+            formula = self._compiled(scope.score, bit)
+            node = ScoreNode(stage=None, bit=bit, formula=formula, states=unstaged, stages=tuple(scope.stages))
+        else:
+            node = ScoreNode(stage=stage.id, bit=bit, formula=self._compiled(stage.score, bit), states=stage.scored)
+        # A stage that is still waiting has the lowest of its parts even if it has a formula.
+        for part in (*node.states, *node.stages) if stage or not node.formula else ():
+            self._readers[part, "score"] |= bit
+        return node
+
+    def _add_policies(self) -> None:
+        policies = self.scope.policies
+        self.conditions: dict[int, Compiled] = {}
+        self.condition_of = dict.fromkeys(policies, 0)
+        for policy in policies.values():
+            bit = _FIRST_NODE << len(self.nodes) + len(self.conditions)
+            if when := self._compiled(policy.when, bit):
+                self.conditions[bit], self.condition_of[policy.id] = when, bit
+        self.condition_bits = sum(self.conditions)
+        ladder = TopologicalSorter({policy.id: policy.parents for policy in policies.values()})
+        self.parents_first: tuple[Policy, ...] = tuple(policies[name] for name in ladder.static_order())
+        self.by_precedence = tuple(sorted(policies.values(), key=lambda policy: (-policy.tier, -policy.priority)))
+        self.takes_snapshots = any(policy.tier == 3 for policy in policies.values())
         paced: set[str] = set()
         for policy in self.parents_first:
             if paced.intersection(policy.parents) or (policy.when and _LOOP_READS.intersection(policy.when.reads)):
                 paced.add(policy.id)
-        self.paced_by_calls = tuple(p for p in policies if p.id in paced and p.type in ("retry", "downgrade"))
+        self.paced_by_calls = tuple(p for p in policies.values() if p.id in paced and p.type in ("retry", "downgrade"))
         """The retries and downgrades of a ladder that is about a loop. Time alone does not move them on."""
-        self.downstream = {
-            state.id: tuple(below for below in states if state.id in below.upstream and below.ttl is not None)
-            for state in states
+
+    def _link(self) -> None:
+        """Gives each thing that can change the mask of what reads it."""
+        scope, scores = self.scope, {node.stage or "run": node for node in self.scores}
+        self.stage_readers = {
+            stage.id: scores[stage.id].bit | STAGES | POLICIES | sum(self.states[state].bit for state in stage.states)
+            for stage in scope.stages.values()
         }
-        """The states with a `ttl` that depend on each state."""
-        self.takes_snapshots = any(policy.tier == 3 for policy in policies)
+        self.slack_readers = self.counter_readers = 0
+        for (name, member), readers in self._readers.items():
+            if state := self.states.get(name):
+                if member == "score":
+                    state.score_readers |= readers
+                elif member in _READING_MEMBERS:
+                    state.value_readers |= readers
+                else:
+                    for moved in (name, *state.spec.upstream) if member == "blocked" else (name,):
+                        self.states[moved].status_readers |= readers
+            elif name in scores and member in ("score", "risk"):
+                scores[name].readers |= readers
+            elif name in scores and member == "slack":
+                self.slack_readers |= readers
+                if name in scope.stages:
+                    self.stage_readers[name] |= readers
+            elif name in scope.stages:
+                self.stage_readers[name] |= readers
+            else:
+                self.counter_readers |= readers
+        self.slack_read = tuple(name for name in scores if (name, "slack") in self._readers)
+        """`run`, and the stages, whose slack some rule reads."""
 
-    def _moves_by_itself(self, node: State | Stage | None) -> bool:
-        return not isinstance(node, State) or bool(node.derive or node.combine) or node.id in self.moving_scores
+
+@lru_cache(maxsize=256)
+def plan_of(scope: Scope, limits: Limits) -> Plan:
+    return Plan(scope, limits)
 
 
-def criteria(state: State) -> list[Expression]:
+def _criteria(state: State) -> list[Expression]:
     return [criterion for criterion in (state.healthy, state.failed, state.recovered) if criterion]
 
 
-def _is_observed(state: State) -> bool:
-    return bool(state.window_count or state.window_time or state.combine or state.forecast is not None)
-
-
-def _gate_expressions(scope: Scope) -> Iterator[Expression]:
-    for edge in scope.edges.values():
-        yield from edge.checks
-    for effect in scope.effects.values():
-        yield from effect.checks
-        if effect.approval and effect.approval.when:
-            yield effect.approval.when
-
-
 def _expressions(scope: Scope) -> Iterator[Expression]:
-    """All that an evaluation computes. Gates compute theirs when they are asked."""
-    found: list[object] = [scope.score]
+    found: list[object] = [scope.score, *scope.placeholders]
     for state in scope.states.values():
-        found += [*criteria(state), state.score, state.derive, state.quorum]
+        found += [*_criteria(state), state.score, state.derive, state.quorum]
     found += [stage.score for stage in scope.stages.values()]
     found += [policy.when for policy in scope.policies.values()]
+    found += [check for edge in scope.edges.values() for check in edge.checks]
+    for effect in scope.effects.values():
+        found += [*effect.checks, effect.approval and effect.approval.when]
     return (expression for expression in found if isinstance(expression, Expression))

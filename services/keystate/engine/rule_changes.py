@@ -18,13 +18,13 @@ def adapt(turn: Turn, old: Scope) -> None:
     for spec in new.states.values():
         if (before := old.states.get(spec.id)) is None:
             continue
-        data = run.states[spec.id]
+        node, data = turn.plan.states[spec.id], run.states[spec.id]
         if _kind(spec) != _kind(before):
             data.observation = None  # Votes and derived values mean nothing to another kind of observer.
         recounted = bool(spec.combine and _electorate(spec) != _electorate(before)) and _recount(turn, spec, data)
         if recounted or _criteria(spec) != _criteria(before):
-            levels.judge_again(turn, spec)
-        levels.rescore(turn, spec, data)
+            levels.judge_again(turn, node)
+        levels.rescore(turn, node, data)
     for before_policy in old.policies.values():
         policy, used = new.policies.get(before_policy.id), run.policies.get(before_policy.id)
         if used and (policy is None or (policy.type, policy.dry_run) != (before_policy.type, before_policy.dry_run)):
@@ -39,7 +39,7 @@ def _recount(turn: Turn, spec: State, data: StateData) -> bool:
         return False
     if spec.producers:
         observation.votes = {agent: vote for agent, vote in observation.votes.items() if agent in spec.producers}
-    computed.count_votes(turn, spec, data, data.reading.confidence if data.reading else None)
+    computed.count_votes(turn, turn.plan.states[spec.id], data, data.reading.confidence if data.reading else None)
     return not observation.short
 
 

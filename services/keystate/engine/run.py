@@ -11,6 +11,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from keystate.messages.records import Attempt, Recent, Refusal, Risk, Status
+from keystate.rules.model import Action, Policy, Stage
 
 Level = Literal["healthy", "degraded", "failed"]
 Phase = Literal["unstarted", "live", "quarantined", "ended"]
@@ -18,6 +19,9 @@ StageStatus = Literal["waiting", "started", "done", "skipped"]
 
 LoopKind = Literal["result", "error", "transfer", "cycle"]
 
+NEVER = 1 << 62
+UNKNOWN = -NEVER
+"""An instant that has yet to be worked out."""
 LEVELS = frozenset({"healthy", "degraded", "failed"})
 UNHEALTHY = frozenset({"degraded", "failed", "stale", "missing"})
 MAX_AGENTS = 1000
@@ -105,6 +109,9 @@ class PolicyData(Stored):
     claimed: bool = False
     awaits_call: bool = False
     """It is about a loop, and no further call without progress has come since its wait."""
+
+    def next_attempt(self, policy: Policy) -> Action:
+        return policy.attempts[min(self.used, len(policy.attempts) - 1)]
 
 
 class AgentData(Stored):
@@ -246,12 +253,29 @@ class Run(Stored):
     def pass_time(self, instant: int) -> None:
         if instant > self.passed_at:
             self.passed_at = instant
-            self.passed_age = max(self.passed_age, self.age(instant))
+            if (age := self.age(instant)) > self.passed_age:
+                self.passed_age = age
 
     def slack(self, now: int, budget: int | None, start_age: int = 0) -> float | None:
         if budget is None:
             return None
-        return max(0, budget - (self.age(now) - start_age)) / budget if budget else 0.0
+        left = budget - self.age(now) + start_age
+        return left / budget if left > 0 and budget else 0.0
+
+    def stage_slack(self, now: int, stage: Stage) -> float | None:
+        data = self.stages[stage.id]
+        return self.slack(now, stage.budget, data.start_age or 0) if data.status == "started" else None
+
+    def retry_targets(self, policy: Policy, data: PolicyData) -> list[AgentData]:
+        """The agents whose latest errors say whether, and when, a retry may go out."""
+        if policy.type != "retry" or not self.agents:
+            return []
+        if (name := data.next_attempt(policy).target) is None:
+            # It reaches every agent. If it is about a failed step, each of them might repeat its own.
+            if policy.when and not {("step", "failed"), ("step", "error")}.isdisjoint(policy.when.reads):
+                return list(self.agents.values())
+            name = self.step["agent"] if self.step else None
+        return [self.agents[name or ""]] if (name or "") in self.agents else []
 
     def agent(self, name: str | None) -> AgentData:
         if (known := self.agents.get(name or "")) is None:

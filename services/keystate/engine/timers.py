@@ -1,89 +1,103 @@
-"""When a run next needs an evaluation. No timer is stored: each follows from the run's data and its rules."""
+"""When a run next needs an evaluation. No timer is stored: each follows from the run's data and its rules.
 
-from bisect import bisect_right
-from collections.abc import Iterator
+They are exact, because an evaluation that no rule called for could show a slack, and so a record, that a replay lacks.
+"""
 
-from keystate.engine.plan import Plan
-from keystate.engine.policies.triggers import INSTRUCTIONS, retry_targets
-from keystate.engine.run import Run
-from keystate.engine.states.evaluator import due_age
+from keystate.engine.plan import POLICIES, Plan
+from keystate.engine.run import NEVER, PolicyData, Run, StateData
 from keystate.engine.storage.ledger import Ledger
+from keystate.engine.turn import Turn
+from keystate.rules.model import INSTRUCTIONS, Policy, State
 
 SLACK_STEPS = 20
 
 
-def next_timer(plan: Plan, run: Run, ledger: Ledger | None) -> int | None:
-    """Exact, because an evaluation that no rule called for could show a slack, and so a record, that replay lacks."""
+def next_timer(plan: Plan, run: Run, ledger: Ledger | None) -> int:
+    """But for those of slack."""
     if run.deferred:
         return run.passed_at
     instants = [effect.due_at for effect in ledger.effects.values() if effect.due_at is not None] if ledger else []
     if run.forget_at is not None:
-        if not run.unsettled:
-            instants.append(run.forget_at)
-        return min(instants, default=None)
+        return min(instants if run.unsettled else [*instants, run.forget_at], default=NEVER)
     instants.append((run.heard_at if run.paused_at is None else run.reminded_at) + plan.scope.idle_timeout)
     if run.phase == "live":
-        ages: list[int] = []
-        _of_states(plan, run, instants, ages)
-        if run.policies:
-            _of_policies(plan, run, instants, ages)
-        if run.commitments:
-            instants += [c.due_at for c in run.commitments.values() if c.status == "promised" and c.due_at is not None]
-        if plan.slack_read:
-            ages += _slack_steps(plan, run)
-        if ages:
-            ages.sort()
-            coming = bisect_right(ages, run.passed_age)
-            if coming < len(ages) and (instant := run.instant(ages[coming])) is not None:
-                instants.append(instant)
+        states, policies = plan.scope.states, plan.scope.policies
+        instants += [of_state(run, states[name], data) for name, data in run.states.items()]
+        instants += [
+            of_policy(plan, run, policies[name], data) for name, data in run.policies.items() if name in policies
+        ]
+        instants += [c.due_at for c in run.commitments.values() if c.status == "promised" and c.due_at is not None]
     return min(instants)
 
 
-def _of_states(plan: Plan, run: Run, instants: list[int], ages: list[int]) -> None:
-    states = plan.scope.states
+def mark_due(turn: Turn) -> None:
+    """Marks the nodes whose timers fall due as the run's time passes, which it is about to."""
+    run, plan = turn.run, turn.plan
+    turn.cache.marked |= plan.counter_readers | POLICIES
     for name, data in run.states.items():
-        spec = states[name]
-        if data.blocked_until is not None:
-            instants.append(data.blocked_until)
-        if data.status == "skipped":
-            continue
-        if spec.ttl is not None and data.observed_at is not None and data.observed_at + spec.ttl > run.passed_at:
-            instants.append(data.observed_at + spec.ttl)
-        if data.level is None and (data.reading or not spec.optional) and (due := due_age(run, spec)) is not None:
-            ages.append(due)
+        if of_state(run, plan.scope.states[name], data) <= turn.passing:
+            turn.cache.marked |= plan.states[name].bit
 
 
-def _of_policies(plan: Plan, run: Run, instants: list[int], ages: list[int]) -> None:
-    for policy in plan.by_precedence:
-        if (data := run.policies.get(policy.id)) is None:
-            continue
-        if data.excused_age is not None and plan.scope.deadline is not None:
-            ages.append(plan.scope.deadline)
-        if data.told_exhausted and data.well_age is not None:
-            ages.append(data.well_age + policy.reset_after)
-        if not data.wanted:
-            continue
-        ages += [target.retry_age for target in retry_targets(run, policy, data) if target.retry_age is not None]
-        if data.wait_ends is None:
-            continue
-        delayed_alert = policy.type == "alert" and not data.open
-        unclaimed_takeover = policy.type == "takeover" and policy.then and not data.claimed
-        if policy.type in INSTRUCTIONS:
-            ages.append(data.wait_ends)
-        elif (delayed_alert or unclaimed_takeover) and data.wait_ends > run.passed_at:
-            instants.append(data.wait_ends)
+def of_state(run: Run, spec: State, data: StateData) -> int:
+    soonest = NEVER if data.blocked_until is None else data.blocked_until
+    if data.status == "skipped":
+        return soonest
+    if spec.ttl is not None and data.observed_at is not None and run.passed_at < data.observed_at + spec.ttl < soonest:
+        soonest = data.observed_at + spec.ttl
+    if data.level is None and (data.reading or not spec.optional) and (due := due_age(run, spec)) is not None:
+        return min(soonest, _at(run, due))
+    return soonest
 
 
-def _slack_steps(plan: Plan, run: Run) -> Iterator[int]:
+def due_age(run: Run, spec: State) -> int | None:
+    """When the state falls due; None if it never does, or its stage has not started."""
+    if spec.due is None or spec.due_from_run or spec.stage is None:
+        return spec.due
+    start = run.stages[spec.stage].start_age
+    return None if start is None else start + spec.due
+
+
+def of_policy(plan: Plan, run: Run, policy: Policy, data: PolicyData) -> int:
+    soonest = NEVER
+    if data.excused_age is not None and plan.scope.deadline is not None:
+        soonest = _at(run, plan.scope.deadline)
+    if data.told_exhausted and data.well_age is not None:
+        soonest = min(soonest, _at(run, data.well_age + policy.reset_after))
+    if not data.wanted:
+        return soonest
+    for target in run.retry_targets(policy, data):
+        if target.retry_age is not None:
+            soonest = min(soonest, _at(run, target.retry_age))
+    if data.wait_ends is None:
+        return soonest
+    if policy.type in INSTRUCTIONS:
+        return min(soonest, _at(run, data.wait_ends))
+    delayed_alert = policy.type == "alert" and not data.open
+    unclaimed_takeover = policy.type == "takeover" and policy.then and not data.claimed
+    if (delayed_alert or unclaimed_takeover) and data.wait_ends > run.passed_at:
+        return min(soonest, data.wait_ends)
+    return soonest
+
+
+def next_slack_step(plan: Plan, run: Run) -> int:
     """One millisecond after each twentieth of a budget, so that `slack < 0.3` is seen as soon as it is true."""
-    for name in plan.slack_read:
+    soonest = NEVER
+    for name in plan.slack_read if run.phase == "live" else ():
         if name == "run":
             start, budget = 0, plan.scope.deadline
         elif (stage := run.stages[name]).status == "started":
             start, budget = stage.start_age or 0, plan.scope.stages[name].budget
         else:
             continue
-        if budget:
-            step = max(1, -((start - run.passed_age) * SLACK_STEPS // budget))
-            if step <= SLACK_STEPS:
-                yield start + step * budget // SLACK_STEPS + 1
+        if budget and (step := -((start - run.passed_age) * SLACK_STEPS // budget)) <= SLACK_STEPS:
+            age = start + (step if step > 0 else 1) * budget // SLACK_STEPS + 1
+            if run.passed_age < age < soonest:
+                soonest = age
+    return soonest if soonest == NEVER else _at(run, soonest)
+
+
+def _at(run: Run, age: int) -> int:
+    """The instant of an age that is still to come. It never comes while a pause stands in the way."""
+    instant = run.started_at + run.paused_for + age
+    return NEVER if age <= run.passed_age or (run.paused_at is not None and instant > run.paused_at) else instant

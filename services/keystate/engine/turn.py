@@ -1,14 +1,20 @@
 """One run at one instant: what an event or a timer works on, and the records that come of it."""
 
+from collections.abc import Callable, Mapping
+from copy import copy
+from hashlib import sha256
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from keystate.engine.plan import Plan
-from keystate.engine.run import Run
+from keystate.engine.run import UNKNOWN, Run
 from keystate.engine.storage.ledger import Ledger
+from keystate.engine.storage.snapshot import copy_of
+from keystate.engine.values import shortened
 from keystate.messages import records as r
-from keystate.messages.chain import link
+from keystate.messages.chain import sorted_json
 from keystate.messages.times import format_time
 
 RECENT_RECORDS = 15
@@ -18,6 +24,19 @@ class Outgrown(Exception):
     """The run has passed one of its limits, and is to be quarantined."""
 
 
+class Cache(Struct, gc=False):
+    """What a run's turns pass on to each other. It is never stored: after a restore, everything is marked."""
+
+    marked: int
+    """The nodes of the plan that are out of date."""
+    true: int = 0
+    """The policies' conditions that hold."""
+    timer_at: int = UNKNOWN
+    """No timer is due before this, but for those of slack. A fresh report moves a TTL without touching it."""
+    slack_at: int = UNKNOWN
+    """The next twentieth of a budget whose slack is read."""
+
+
 class Turn(Struct, gc=False):
     plan: Plan
     name: str
@@ -25,73 +44,86 @@ class Turn(Struct, gc=False):
     run: Run
     ledger: Ledger | None
     """None until the run needs one."""
+    cache: Cache
     now: int
     passing: int
     """Timers up to this instant apply: `now` for a timer, just before it for an event, and earlier while blind."""
     blind: bool = False
     event_id: str | None = None
     records: list[r.Record] = []
-    touched: list[str] = []
+    touched: tuple[str, ...] = ()
     """The parts of the ledger that changed."""
     sealed: int = 0
     evaluated: bool = False
-    """The run's timers may have moved closer."""
     worse: bool = False
     """Something got worse, which ends excuses."""
     reported: tuple[str, ...] = ()
-    """The states that took a reading, of which observers have yet to hear."""
-    only_report: str | None = None
-    """A report of this state is all that has happened since the last evaluation."""
-
+    """The states that took a reading, of which derived states have yet to hear."""
+    steady: bool = False
+    """It was a report that moved nothing but a streak and a TTL, so the journal can hold it."""
     unpriced: str | None = None
     """The model of a call that has no price."""
+    own_effect: str | None = None
+    """The effect that is being checked, which `run.effects` leaves out."""
+    saved: tuple[Run, Ledger | None, int, int] | None = None
 
     def open_ledger(self) -> Ledger:
         if self.ledger is None:
             self.ledger = Ledger()
         return self.ledger
 
+    def time_of(self, observed_at: int | None) -> int:
+        """An event's `time`. One that is missing, or in the future, is now."""
+        return self.now if observed_at is None or observed_at > self.now else observed_at
+
+    def wake_by(self, instant: int) -> None:
+        if instant < self.cache.timer_at:
+            self.cache.timer_at = instant
+
+    def savepoint(self) -> None:
+        """If the turn raises after this, all that it did since is undone. It costs a copy of the run."""
+        ledger = self.ledger
+        if ledger is not None:
+            effects = {name: replace(data, reviews=list(data.reviews)) for name, data in ledger.effects.items()}
+            ledger = replace(ledger, effects=effects, answers=copy(ledger.answers))
+        self.saved = self.saved or (copy_of(self.run), ledger, len(self.records), self.sealed)
+
+    def roll_back(self) -> None:
+        if self.saved is not None:
+            self.run, self.ledger, kept, self.sealed = self.saved
+            del self.records[kept:]
+
     def seal(self) -> None:
-        """Gives the new records their place in the run: time, `seq` and hash."""
-        if self.sealed == len(self.records):
-            return
+        """Gives the new records their place in the run: time, `seq` and hash (see `keystate.messages.chain`)."""
         run, time, scope = self.run, format_time(self.now), self.plan.scope.name
         keeps_recent = self.plan.takes_snapshots and run.phase == "live"
         for record in self.records[self.sealed :]:
             record.time, record.scope, record.run = time, scope, self.name
             record.seq, record.event = run.seq + 1, self.event_id
-            run.chain = link(run.chain, record)
+            run.chain = sha256(run.chain + sorted_json(record)).digest()
             record.hash = run.chain.hex()
             run.seq += 1
             self.sealed += 1
-            if keeps_recent and type(record) is not r.ReliabilityRecord and (text := _in_brief(record)):
-                recent = r.Recent(seq=run.seq, time=time, kind=r.kind_of(record), text=shortened(text, 200))
+            if keeps_recent and (brief := _IN_BRIEF.get(type(record))):
+                text = shortened(brief[1](record), 200)
+                recent = r.Recent(seq=run.seq, time=time, kind=brief[0], text=text)
                 run.recent = (*run.recent[1 - RECENT_RECORDS :], recent)
 
 
-def shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most - 1]}…"
-
-
-def _in_brief(record: r.Record) -> str:
-    words: tuple[Any, ...] = ()
-    match record:
-        case r.StateRecord():
-            return f"{record.status}: {record.reason}"
-        case r.StageRecord():
-            words = (record.stage, record.status)
-        case r.RunRecord():
-            words = (record.status, record.agent and f"by {record.agent}")
-        case r.ActionRecord():
-            words = (record.type, record.policy or record.command, record.dry_run and "(dry run)")
-        case r.HeldRecord() | r.ResolvedRecord():
-            words = (f"{record.policy}:", record.reason)
-        case r.AckRecord():
-            words = (record.policy, record.status, record.note)
-        case r.GateRecord():
-            words = (record.edge or record.effect, "allowed" if record.allowed else "refused:", *record.reasons)
-        case r.EffectRecord():
-            words = (record.effect, record.status)
-        case r.CommitmentRecord():
-            words = (record.commitment, record.status)
+def _words(*words: Any) -> str:
     return " ".join(filter(None, words))
+
+
+_BRIEFS: Mapping[Any, Callable[[Any], str]] = {
+    r.StateRecord: lambda it: f"{it.status}: {it.reason}",
+    r.StageRecord: lambda it: f"{it.stage} {it.status}",
+    r.RunRecord: lambda it: f"{it.status} by {it.agent}" if it.agent else it.status,
+    r.ActionRecord: lambda it: _words(it.type, it.policy or it.command, it.dry_run and "(dry run)"),
+    r.HeldRecord: lambda it: f"{it.policy}: {it.reason}",
+    r.ResolvedRecord: lambda it: f"{it.policy}: {it.reason}",
+    r.AckRecord: lambda it: _words(it.policy, it.status, it.note),
+    r.GateRecord: lambda it: _words(it.edge or it.effect, "allowed" if it.allowed else "refused:", *it.reasons),
+    r.EffectRecord: lambda it: _words(it.effect, it.status),
+    r.CommitmentRecord: lambda it: _words(it.commitment, it.status),
+}
+_IN_BRIEF = {kind: (kind.__struct_config__.tag, brief) for kind, brief in _BRIEFS.items()}

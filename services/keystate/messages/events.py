@@ -21,7 +21,7 @@ Command = Literal["claim", "pause", "resume", "abort"]
 EffectClaim = Literal["planned", "sent", "confirmed", "not_committed", "unknown"]
 
 
-class BaseEvent(Struct, tag_field="type", kw_only=True, omit_defaults=True, gc=False):
+class BaseEvent(Struct, tag_field="type", kw_only=True, frozen=True, omit_defaults=True, gc=False):
     scope: Annotated[str, Sent("id", "the name of the scope whose rules judge this run")]
     run: Annotated[str, Sent("id", "the id of the run that the event is about")]
     time: Instant | None = None
@@ -32,7 +32,7 @@ class BaseEvent(Struct, tag_field="type", kw_only=True, omit_defaults=True, gc=F
     agent: Id | None = None
 
 
-class StateEvent(BaseEvent, tag="state", kw_only=True):
+class StateEvent(BaseEvent, tag="state", kw_only=True, frozen=True):
     """A report of one key state."""
 
     state: Annotated[str, Sent("id", "the id of the state that is reported, or a 'type' for another kind of event")]
@@ -40,27 +40,27 @@ class StateEvent(BaseEvent, tag="state", kw_only=True):
     confidence: Annotated[float, Sent("number", "a number from 0 to 1", most=1)] | None = None
 
 
-class StartEvent(BaseEvent, tag="start", kw_only=True):
+class StartEvent(BaseEvent, tag="start", kw_only=True, frozen=True):
     """Starts a run. The first one pins its invariants and labels."""
 
     invariants: KeptObject | None = None
     labels: KeptObject | None = None
 
 
-class EndEvent(BaseEvent, tag="end", kw_only=True):
+class EndEvent(BaseEvent, tag="end", kw_only=True, frozen=True):
     """Ends a run."""
 
     outcome: Literal["success", "failure"]
 
 
-class StageEvent(BaseEvent, tag="stage", kw_only=True):
+class StageEvent(BaseEvent, tag="stage", kw_only=True, frozen=True):
     """Says outright where a stage stands."""
 
     stage: Annotated[str, Sent("id", "the id of the stage")]
     status: Literal["started", "done", "skipped"]
 
 
-class AckEvent(BaseEvent, tag="ack", kw_only=True):
+class AckEvent(BaseEvent, tag="ack", kw_only=True, frozen=True):
     """An agent's answer to an action, named by its id or as the latest firing of a policy."""
 
     status: Literal["done", "failed"]
@@ -69,14 +69,14 @@ class AckEvent(BaseEvent, tag="ack", kw_only=True):
     note: str | None = None
 
 
-class ControlEvent(BaseEvent, tag="control", kw_only=True):
+class ControlEvent(BaseEvent, tag="control", kw_only=True, frozen=True):
     """An operator's command."""
 
     command: Command
     note: str | None = None
 
 
-class StepError(Struct, kw_only=True, omit_defaults=True, gc=False):
+class StepError(Struct, kw_only=True, frozen=True, omit_defaults=True, gc=False):
     kind: ErrorKind = "tool_error"
     message: str | None = None
     retryable: bool | None = None
@@ -84,7 +84,7 @@ class StepError(Struct, kw_only=True, omit_defaults=True, gc=False):
     retry_after: Duration | None = None
 
 
-class StepEvent(BaseEvent, tag="step", kw_only=True):
+class StepEvent(BaseEvent, tag="step", kw_only=True, frozen=True):
     """One call of a tool."""
 
     name: Annotated[str, Sent("id", "the name of the tool that was called")]
@@ -97,7 +97,7 @@ class StepEvent(BaseEvent, tag="step", kw_only=True):
     duration: Duration | None = None
 
 
-class ModelEvent(BaseEvent, tag="model", kw_only=True):
+class ModelEvent(BaseEvent, tag="model", kw_only=True, frozen=True):
     """One call of a model. It is not a step."""
 
     model: Id | None = None
@@ -114,7 +114,7 @@ class ModelEvent(BaseEvent, tag="model", kw_only=True):
     error: StepError | None = None
 
 
-class CommitmentEvent(BaseEvent, tag="commitment", kw_only=True):
+class CommitmentEvent(BaseEvent, tag="commitment", kw_only=True, frozen=True):
     """A promise of one agent to another. A `promised` one has `due` (an instant) or `due_in` (from its `time`)."""
 
     commitment: Annotated[str, Sent("id", "the id of the commitment")]
@@ -124,7 +124,7 @@ class CommitmentEvent(BaseEvent, tag="commitment", kw_only=True):
     due_in: Annotated[int, Sent("duration", under="due")] | None = None
 
 
-class Validation(Struct, kw_only=True, omit_defaults=True, gc=False):
+class Validation(Struct, kw_only=True, frozen=True, omit_defaults=True, gc=False):
     """What a check that ran before the engine said. It is logged with the event, and no sender can set it."""
 
     validator: str
@@ -137,7 +137,7 @@ class Validation(Struct, kw_only=True, omit_defaults=True, gc=False):
 Validations = Annotated[tuple[Validation, ...], Sent("never")]
 
 
-class HandoffEvent(BaseEvent, tag="handoff", kw_only=True):
+class HandoffEvent(BaseEvent, tag="handoff", kw_only=True, frozen=True):
     """Asks leave to pass work along an edge."""
 
     edge: Annotated[str, Sent("id", "the id of the edge that the work passes along")]
@@ -148,7 +148,7 @@ class HandoffEvent(BaseEvent, tag="handoff", kw_only=True):
     validations: Validations = ()
 
 
-class EffectEvent(BaseEvent, tag="effect", kw_only=True):
+class EffectEvent(BaseEvent, tag="effect", kw_only=True, frozen=True):
     """Plans an action on the outside world, asks leave to send it, or says what became of it."""
 
     effect: Annotated[str, Sent("id", "the id of this one effect, such as an order number")]
@@ -166,7 +166,7 @@ class EffectEvent(BaseEvent, tag="effect", kw_only=True):
     validations: Validations = ()
 
 
-class ApprovalEvent(BaseEvent, tag="approval", kw_only=True):
+class ApprovalEvent(BaseEvent, tag="approval", kw_only=True, frozen=True):
     """A person's decision on a planned effect."""
 
     effect: Annotated[str, Sent("id", "the id of the effect that is decided")]
@@ -177,7 +177,7 @@ class ApprovalEvent(BaseEvent, tag="approval", kw_only=True):
     validations: Validations = ()
 
 
-class VerdictEvent(BaseEvent, tag="verdict", kw_only=True):
+class VerdictEvent(BaseEvent, tag="verdict", kw_only=True, frozen=True):
     """A judgement of the run's result. It may come at any time, even after the end."""
 
     judge: Literal["machine", "human"]

@@ -4,13 +4,14 @@ import msgspec
 from msgspec import Struct
 
 from keystate.messages.events import Event
+from keystate.messages.records import RejectedRecord
 
 
-class BaseEntry(Struct, tag_field="type", kw_only=True, omit_defaults=True, gc=False):
+class BaseEntry(Struct, tag_field="type", kw_only=True, frozen=True, omit_defaults=True, gc=False):
     received: int = 0
 
 
-class RulesEntry(BaseEntry, tag="rules", kw_only=True):
+class RulesEntry(BaseEntry, tag="rules", kw_only=True, frozen=True):
     """From here on `scope` has these rules. Without `text` it is deleted, and its live runs finish as they were."""
 
     scope: str
@@ -19,25 +20,25 @@ class RulesEntry(BaseEntry, tag="rules", kw_only=True):
     """The text of each pattern that the scope uses, so that the entry compiles alone."""
 
 
-class Tick(BaseEntry, tag="tick", kw_only=True):
+class Tick(BaseEntry, tag="tick", kw_only=True, frozen=True):
     """The clock has reached `received`, and the engine has judged all that came before."""
 
 
-class Mark(BaseEntry, tag="mark", kw_only=True):
+class Mark(BaseEntry, tag="mark", kw_only=True, frozen=True):
     """A collector has forwarded all that waited in one of `sources` partitions of reports."""
 
     source: int
     sources: int
 
 
-class Gap(BaseEntry, tag="gap", kw_only=True):
+class Gap(BaseEntry, tag="gap", kw_only=True, frozen=True):
     """keystate was blind from `since` to `received`. Timers and policies wait until `grace` after that."""
 
     since: int
     grace: int
 
 
-class Rejection(BaseEntry, tag="rejected", kw_only=True):
+class Rejection(BaseEntry, tag="rejected", kw_only=True, frozen=True):
     """An event that could not be taken, kept whole."""
 
     reason: str
@@ -45,6 +46,17 @@ class Rejection(BaseEntry, tag="rejected", kw_only=True):
     where: str | None = None
     scope: str | None = None
     run: str | None = None
+
+    @staticmethod
+    def of(record: RejectedRecord, received: int) -> "Rejection":
+        return Rejection(
+            received=received,
+            reason=record.reason,
+            raw=record.raw,
+            where=record.where,
+            scope=record.scope,
+            run=record.run,
+        )
 
 
 class SpanCount(Struct, kw_only=True, gc=False):
@@ -55,7 +67,7 @@ class SpanCount(Struct, kw_only=True, gc=False):
     count: int
 
 
-class SpanCounts(BaseEntry, tag="spans", kw_only=True):
+class SpanCounts(BaseEntry, tag="spans", kw_only=True, frozen=True):
     """What became of a scope's spans in one OTLP request. It causes no record, so exports may leave it out."""
 
     scope: str

@@ -9,6 +9,8 @@ from typing import Any, Literal, Protocol
 
 PolicyType = Literal["alert", "retry", "downgrade", "takeover", "abort"]
 TIERS: Mapping[PolicyType, int] = {"alert": 0, "retry": 1, "downgrade": 2, "takeover": 3, "abort": 3}
+INSTRUCTIONS = ("retry", "downgrade")
+"""The types of policy that instruct an agent, and have attempts."""
 
 STATE_MEMBERS = (
     *("status", "score", "value", "confidence", "forecast", "blocked"),

@@ -28,6 +28,12 @@ def configure_logging(level: LogLevel = "info", form: LogFormat = "auto") -> Non
         logging.getLogger(name).setLevel(max(logging.WARNING, logging.root.level))
 
 
+def log_quarantine(scope: str, run: str, error: Exception) -> None:
+    logging.getLogger("keystate.engine").error(
+        "judging a run raised, so it is quarantined", exc_info=error, extra={"scope": scope, "run": run}
+    )
+
+
 class _Json(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = {"time": _time(record), "level": record.levelname.lower(), "message": record.getMessage()}

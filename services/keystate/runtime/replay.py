@@ -8,13 +8,14 @@ from keystate.collector.files.export import export_line
 from keystate.collector.files.merge import Line, Progress, UnreadableFile, read_lines
 from keystate.collector.files.source import as_utf8
 from keystate.collector.prepare import prepare
-from keystate.engine import Partition, Refused, Watch, rules_entry
+from keystate.engine import OutagePolicy, Partition, rules_entry
 from keystate.messages.events import Event, ModelEvent
 from keystate.messages.limits import DEFAULT_LIMITS, MIB, Limits
 from keystate.messages.log import Entry, Gap, Mark, Rejection, RulesEntry, Tick
-from keystate.messages.records import Record
+from keystate.messages.records import Record, RejectedRecord
 from keystate.messages.times import HOUR, format_time
 from keystate.rules.model import Scope
+from keystate.runtime.logs import log_quarantine
 from keystate.runtime.silence import LongSilence, cross, longest_leap
 
 Scopes = Mapping[str, Scope]
@@ -31,9 +32,9 @@ class Replay:
     """A partition that is fed a log. `scopes` take the place of the log's own rules of the same names."""
 
     def __init__(
-        self, scopes: Scopes | None = None, *, limits: Limits = DEFAULT_LIMITS, watch: Watch | None = None
+        self, scopes: Scopes | None = None, *, limits: Limits = DEFAULT_LIMITS, watch: OutagePolicy | None = None
     ) -> None:
-        self.partition = Partition(limits=limits, watch=watch)
+        self.partition = Partition(limits=limits, watch=watch, on_error=log_quarantine)
         self._scopes = scopes or {}
         self._watched = watch is not None
         self._begun = False
@@ -57,7 +58,7 @@ class Replay:
     def judge(self, lines: Iterable[Line], until: int | None = None) -> Iterator[Record]:
         last = _NEVER if until is None else until
         near = min(last, self.partition.clock + self._leap) if self._begun else -1
-        apply = self.partition.apply
+        apply, origin = self.partition.apply, self._origin
         for line in lines:
             if line[0] > near:
                 if line[0] > last:
@@ -72,11 +73,11 @@ class Replay:
             elif self._redacting or type(entry) is ModelEvent:
                 line = self._latest = self._prepared(line)
                 entry = line[1]
-            try:
-                records = apply(entry)
-            except Refused as refusal:
-                records = apply(self._rejection(line, str(refusal)))
+            records = apply(entry, origin)
             if type(entry) is RulesEntry:
+                if records and type(refusal := records[-1]) is RejectedRecord:
+                    problem = f"the exported rules of {entry.scope!r} do not load here. Give others with --rules."
+                    raise CannotReplay(_placed(line, f"{problem}\n{refusal.reason}"))
                 self._leap, near = longest_leap(self.partition), -1
             if records:
                 yield from records
@@ -128,26 +129,17 @@ class Replay:
             entry, raw = prepare(entry, raw, self.partition.known_scopes, received)
         return received, entry, raw, file, number
 
-    def _rejection(self, line: Line, reason: str) -> Rejection:
-        received, entry, raw, *_ = line
-        where = _place(line)
-        place = f"{where}: " if where else ""
-        if isinstance(entry, RulesEntry):
-            raise CannotReplay(
-                f"{place}the exported rules of {entry.scope!r} do not load here. Give others with --rules.\n{reason}"
-            )
+    def _origin(self) -> tuple[bytes, str | None]:
+        line = self._latest
+        assert line is not None
         if not self._has_rules:
-            raise CannotReplay(
-                f"{place}there are no rules to judge this event by. Give --rules PATH: only an export carries its own"
-            )
-        return Rejection(
-            received=received,
-            reason=reason,
-            raw=as_utf8(raw.strip() or export_line(entry)).decode(errors="backslashreplace"),
-            where=where,
-            scope=getattr(entry, "scope", None),
-            run=getattr(entry, "run", None),
-        )
+            problem = "there are no rules to judge this event by. Give --rules PATH: only an export carries its own"
+            raise CannotReplay(_placed(line, problem))
+        return as_utf8(line[2].strip() or export_line(line[1])), _place(line)
+
+
+def _placed(line: Line, problem: str) -> str:
+    return f"{place}: {problem}" if (place := _place(line)) else problem
 
 
 def _place(line: Line) -> str | None:
@@ -165,7 +157,7 @@ def replay(
     *,
     until: int | None = None,
     linger: int | None = None,
-    watch: Watch | None = None,
+    watch: OutagePolicy | None = None,
     limits: Limits = DEFAULT_LIMITS,
     progress: Progress | None = None,
 ) -> Iterator[Record]:
@@ -185,7 +177,7 @@ def replay_entries(
     scopes: Scopes | None = None,
     *,
     until: int | None = None,
-    watch: Watch | None = None,
+    watch: OutagePolicy | None = None,
     limits: Limits = DEFAULT_LIMITS,
 ) -> Iterator[Record]:
     """`replay`, for entries that are already read and in order."""
@@ -197,23 +189,25 @@ def _replay(
     scopes: Scopes | None,
     until: int | None,
     linger: int | None,
-    watch: Watch | None,
+    watch: OutagePolicy | None,
     limits: Limits,
 ) -> Iterator[Record]:
-    watch, lines = watch_of(lines, watch)
+    watch, lines = outage_policy_of(lines, watch)
     runtime = Replay(scopes, limits=limits, watch=watch)
     yield from runtime.judge(lines, until)
     yield from chain.from_iterable(runtime.finish(until if linger is None else runtime.partition.clock + linger))
 
 
-def watch_of(lines: Iterator[Line], watch: Watch | None = None) -> tuple[Watch | None, Iterator[Line]]:
+def outage_policy_of(
+    lines: Iterator[Line], watch: OutagePolicy | None = None
+) -> tuple[OutagePolicy | None, Iterator[Line]]:
     """The watch that a log needs, and the log again. Only a cluster's needs one, and that has a mark each second."""
     first, length = [], 0
     for line in lines:
         first.append(line)
         length += len(line[2])
         if isinstance(line[1], Mark):
-            return watch or Watch(), chain(first, lines)
+            return watch or OutagePolicy(), chain(first, lines)
         if len(first) >= _LINES_TO_FIND_A_MARK or length > 8 * MIB:
             break
     return None, chain(first, lines)

@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from keystate.collector.events.parse import Unreadable, decode_event
 from keystate.collector.prepare import prepare
-from keystate.engine import Partition, Refused, describe, rules_entry
-from keystate.messages.log import Entry, Tick
-from keystate.messages.records import ActionRecord, Record, RunRecord, VerdictRecord, kind_of
+from keystate.engine import Partition, describe, rules_entry
+from keystate.messages.log import Entry, Rejection, Tick
+from keystate.messages.records import ActionRecord, Record, RejectedRecord, RunRecord, VerdictRecord, kind_of
 from keystate.messages.standing import RunStanding
 from keystate.rules.model import Scope
 from keystate.runtime.silence import LongSilence, cross
@@ -49,11 +50,14 @@ class LocalLink:
             for index, line in enumerate(events):
                 try:
                     event, _ = prepare(decode_event(line), line, self._partition.known_scopes, self.now)
-                    event.received = self.now
-                    records += self._apply(event)
-                except (Unreadable, Refused) as error:
-                    rejected.append({"index": index, "reason": str(error)})
-                    self.rejections.append(str(error))
+                except Unreadable as error:
+                    event = Rejection(reason=str(error), raw="")
+                for record in self._apply(replace(event, received=self.now)):
+                    if type(record) is RejectedRecord:
+                        rejected.append({"index": index, "reason": record.reason})
+                        self.rejections.append(record.reason)
+                    else:
+                        records.append(record)
         return {"accepted": len(events) - len(rejected), "rejected": rejected, "records": _as_json(records)}
 
     def describe(self, scope: str, run: str) -> RunStanding | None:

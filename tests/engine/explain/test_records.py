@@ -2,8 +2,8 @@
 
 import pytest
 
-from keystate.engine import Partition, Refused
-from keystate.messages.records import encode_record
+from keystate.engine import Partition
+from keystate.messages.records import encode_record, kind_of
 from tests.support.story import Story
 from tests.support.transcripts import ZERO, event, rules
 
@@ -133,10 +133,10 @@ def test_a_refused_event_changes_nothing(fields, reason):
     partition = Partition(keep_changes=True)
     partition.apply(rules(LADDER))
     partition.take_changes()
-    with pytest.raises(Refused) as refusal:
-        partition.apply(event(ZERO + 1000, fields))
-    assert reason in str(refusal.value)
-    assert (partition.take_changes(), partition.clock) == ([], ZERO)
+    (record,) = partition.apply(event(ZERO, fields), lambda: (b"as sent", "here"))
+    assert (kind_of(record), record.raw, record.where) == ("rejected", "as sent", "here")
+    assert reason in record.reason
+    assert partition.take_changes() == []
 
 
 def test_two_lives_of_one_id_share_no_action_id_even_after_their_ends():

@@ -29,7 +29,7 @@ def read(path):
 
 
 def outline(records):
-    return [f"{brief(record)} {record.run} {record.seq} {getattr(record, 'id', '')}" for record in records]
+    return [f"{brief(r)} {r.seq and r.run} {r.seq} {getattr(r, 'id', '')}" for r in records]
 
 
 @pytest.mark.parametrize("version", range(1, VERSION + 1))

@@ -29,7 +29,7 @@ def client(backend):
 
 async def test_the_verdict_of_a_check_is_logged_with_its_event(backend, shop):
     async def closed(gate, scope, _batch):
-        gate.validations += (Validation(validator="hours", passed=False, reason=f"{scope.name} is closed"),)
+        return (Validation(validator="hours", passed=False, reason=f"{scope.name} is closed"),)
 
     backend, _ = backend
     backend.checks = [closed]

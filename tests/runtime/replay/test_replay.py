@@ -9,12 +9,13 @@ from itertools import chain, islice
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from keystate.cli.output import progress
 from keystate.cli.output.timeline import Timeline
 from keystate.collector.events.parse import parse_event
 from keystate.collector.files.export import export_line
-from keystate.engine import Partition, Watch, rules_entry
+from keystate.engine import OutagePolicy, Partition, rules_entry
 from keystate.messages.log import Gap, Mark, Rejection, Tick
 from keystate.messages.records import StateRecord, encode_record
 from keystate.rules import compile_scope
@@ -113,8 +114,7 @@ def test_limits_are_the_servers_settings(replay, monkeypatch):
 
 def logged(event):
     entry = parse_event(event)
-    entry.received = entry.time
-    return entry
+    return replace(entry, received=entry.time)
 
 
 def export(entries, partition):
@@ -156,7 +156,7 @@ def test_a_clusters_log_shows_its_own_gaps(command):
     entries = [rules_entry(compile_scope(RULES), TEN), logged(heat(0, 20))]
     for second in (*range(5), *range(50, 90)):
         entries += [Tick(received=TEN + second * 1000), Mark(source=0, sources=1, received=TEN + second * 1000)]
-    stored = export(entries, Partition(watch=Watch()))
+    stored = export(entries, Partition(watch=OutagePolicy()))
     finished = command("replay", "log.jsonl", "--format", "jsonl")
     assert finished.out == stored
     assert statuses(finished) == [("00:00", "healthy"), ("01:20", "stale")]
@@ -218,7 +218,7 @@ def test_a_real_process_with_a_pipe_and_a_plain_terminal(replay):
 def test_a_long_silence_is_streamed_and_gives_the_records_of_one_leap(by_until):
     scope, later = compile_scope(RULES), TEN + 1000 * 3_600_000
     pause = parse_event({"scope": "oven", "run": "r1", "type": "control", "command": "pause"})
-    pause.received = TEN
+    pause = replace(pause, received=TEN)
     runtime, leaping = Replay({"oven": scope}), Partition()
     runtime.apply(pause)
     leaping.apply(rules_entry(scope, TEN))

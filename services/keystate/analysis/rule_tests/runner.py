@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from keystate.analysis.rule_tests.comparison import differences, observe
 from keystate.analysis.rule_tests.script import RUN, Script, Step
 from keystate.collector.prepare import prepare
-from keystate.engine import Partition, Refused, describe, rules_entry
+from keystate.engine import Origin, Partition, describe, rules_entry
 from keystate.messages.events import ApprovalEvent, EffectEvent, Event, HandoffEvent, Validation
-from keystate.messages.log import Entry, Rejection, Tick
+from keystate.messages.log import Entry, Tick
 from keystate.messages.records import EffectRecord, Record, RejectedRecord, RunRecord
 from keystate.messages.times import format_duration
 from keystate.rules import Scope
@@ -76,15 +76,13 @@ class _Play:
     def send(self, written: Event, at: int, step: Step) -> None:
         event, _ = prepare(replace(written, received=at), b"", {self.scope.name: self.scope}, at)
         if isinstance(event, ApprovalEvent) and event.intent_hash is None and event.effect in self.effects:
-            event.intent_hash = self.effects[event.effect].intent_hash
+            event = replace(event, intent_hash=self.effects[event.effect].intent_hash)
         if isinstance(event, HandoffEvent | EffectEvent):
             given = {validation.validator for validation in event.validations}
             unspoken = (validator.name for validator in self._validators(event) if validator.name not in given)
-            event.validations += tuple(Validation(validator=name, passed=True) for name in unspoken)
-        try:
-            self._apply(event)
-        except Refused as refusal:
-            self._apply(Rejection(received=at, reason=str(refusal), raw="", where=str(step.place)))
+            passed = (Validation(validator=name, passed=True) for name in unspoken)
+            event = replace(event, validations=(*event.validations, *passed))
+        self._apply(event, lambda: (b"", str(step.place)))
 
     def _validators(self, event: HandoffEvent | EffectEvent) -> Sequence[Validator]:
         """Code is not run in a test of the rules: its validators pass unless the event says otherwise."""
@@ -93,10 +91,10 @@ class _Play:
         effect = self.scope.effects.get(event.name or "")
         return effect.validators if effect and event.status == "planned" else ()
 
-    def _apply(self, entry: Entry) -> None:
+    def _apply(self, entry: Entry, origin: Origin | None = None) -> None:
         for records in cross(self.partition, entry.received):
             self._keep(records)
-        self._keep(self.partition.apply(entry))
+        self._keep(self.partition.apply(entry, origin))
 
     def _keep(self, records: Sequence[Record]) -> None:
         for record in records:

@@ -39,8 +39,8 @@ class Caller(Protocol):
 
     def why_not(self, permission: Permission) -> str | None: ...
 
-    def admit(self, event: Event) -> str | None:
-        """Why this caller may not send the event, if so. It may set the event's `agent`."""
+    def admit(self, event: Event) -> Event | str:
+        """The event under this caller's name, or why they may not send it."""
 
 
 class Anyone:
@@ -55,8 +55,8 @@ class Anyone:
     def why_not(self, permission: Permission) -> str | None:
         return None
 
-    def admit(self, event: Event) -> str | None:
-        return None
+    def admit(self, event: Event) -> Event | str:
+        return event
 
 
 ANYONE = Anyone()

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Mapping
 
+from msgspec.structs import replace
+
 from keystate.api.access.callers import Permission
 from keystate.messages.events import ApprovalEvent, ControlEvent, EffectEvent, Event, Validation, VerdictEvent
 from keystate.registry.tokens.model import ANY_AGENT, Role, Token
@@ -62,16 +64,17 @@ class Holder:
     def why_not(self, permission: Permission) -> str | None:
         return None if permission in self._granted else lacking(self.name, self.token.role, permission)
 
-    def admit(self, event: Event) -> str | None:
+    def admit(self, event: Event) -> Event | str:
         if self.scopes is not None and event.scope not in self.scopes:
             return f"the token of {self.name} is not for the scope {event.scope!r}. It is for {_listed(self.scopes)}"
         if (type(event) in _JUDGED_APART or not self._may_report) and (reason := self._against_kind(event)):
             return reason
+        if type(event) is EffectEvent and event.status == "not_committed" and not self.may(P.SETTLE):
+            # Only the engine knows for certain whether it is in review, and heeds this only then.
+            event = replace(event, validations=(*event.validations, _ONLY_OUTSIDE_REVIEW))
         if event.agent is None:
-            event.agent = self.name
-        elif event.agent != self.name:
-            return self._against_name(event.agent)
-        return None
+            return replace(event, agent=self.name)
+        return event if event.agent == self.name else self._against_name(event.agent) or event
 
     def _against_kind(self, event: Event) -> str | None:
         match event:
@@ -82,11 +85,6 @@ class Holder:
             case VerdictEvent(judge="human"):
                 return self.why_not(P.JUDGE)
             case EffectEvent(status="confirmed" | "not_committed"):
-                if self.may(P.SETTLE):
-                    return None
-                if event.status == "not_committed":
-                    # Only the engine knows for certain whether it is in review, and heeds this only then.
-                    event.validations += (_ONLY_OUTSIDE_REVIEW,)
                 return None if self._may_report else self.why_not(P.SETTLE)
         return self.why_not(P.REPORT)
 

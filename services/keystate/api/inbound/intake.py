@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from keystate.api.access.callers import ANYONE, Caller
 from keystate.api.answers import Receipt, RejectedEvent
 from keystate.api.ports import Backend, Batch
@@ -57,22 +59,28 @@ async def take(backend: Backend, caller: Caller, batch: Batch, *, wait: bool = F
 
 def _authorise(caller: Caller, batch: Batch) -> None:
     for index, entry in enumerate(batch.entries):
-        if not isinstance(entry, Rejection) and (reason := caller.admit(entry)):
-            batch.entries[index] = batch.rejection(index, reason, entry)
+        if not isinstance(entry, Rejection):
+            admitted = caller.admit(entry)
+            batch.entries[index] = batch.rejection(index, admitted, entry) if isinstance(admitted, str) else admitted
 
 
 async def _check_gates(backend: Backend, batch: Batch) -> None:
-    gates = [entry for entry in batch.entries if type(entry) is not StateEvent and isinstance(entry, _GATES)]
+    gates = [
+        (index, entry)
+        for index, entry in enumerate(batch.entries)
+        if type(entry) is not StateEvent and isinstance(entry, _GATES)
+    ]
     if gates and backend.freshness:
         await backend.freshness.records()  # The checks count a reviewer's decisions in the view.
     if len(gates) == 1:
-        await _check(backend, gates[0], batch)
+        await _check(backend, *gates[0], batch)
         return
     for start in range(0, len(gates), _CHECKED_AT_ONCE):
-        await asyncio.gather(*(_check(backend, event, batch) for event in gates[start : start + _CHECKED_AT_ONCE]))
+        await asyncio.gather(*(_check(backend, *gate, batch) for gate in gates[start : start + _CHECKED_AT_ONCE]))
 
 
-async def _check(backend: Backend, event: GateEvent, batch: Batch) -> None:
+async def _check(backend: Backend, index: int, event: GateEvent, batch: Batch) -> None:
     if scope := backend.sink.scopes.get(event.scope):
         for check in backend.checks:
-            await check(event, scope, batch)
+            if verdicts := await check(event, scope, batch):
+                event = batch.entries[index] = replace(event, validations=(*event.validations, *verdicts))

@@ -46,7 +46,8 @@ async def export(access: Access, signal: Signal, where: str, body: bytes, scope:
 
     @cache
     def may_name(agent: str) -> bool:
-        return caller.admit(StepEvent(scope=next(iter(caller.scopes or ()), ""), run="", name="", agent=agent)) is None
+        step = StepEvent(scope=next(iter(caller.scopes or ()), ""), run="", name="", agent=agent)
+        return not isinstance(caller.admit(step), str)
 
     def translate(body: bytes) -> list[Translation]:
         reading = Reading(

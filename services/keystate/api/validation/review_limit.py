@@ -38,22 +38,23 @@ class ReviewLimit:
         self._view = view
         self._under_way: dict[tuple[str, str, str, str], _UnderWay] = {}
 
-    async def check(self, event: GateEvent, scope: Scope, _batch: Batch) -> None:
+    async def check(self, event: GateEvent, scope: Scope, _batch: Batch) -> tuple[Validation, ...]:
         if not isinstance(event, ApprovalEvent) or not event.agent:
-            return
+            return ()
         limits = {
             name: effect.approval.max_per_hour
             for name, effect in scope.effects.items()
             if effect.approval and effect.approval.max_per_hour is not None
         }
         if not limits:
-            return
+            return ()
         name = self._view.effect_name(event.scope, event.run, event.effect)
         # An effect that the view does not know yet may be of any kind, so all limits apply.
         limits = {each: limit for each, limit in limits.items() if name in (None, each)}
         if limits:
             reason = await self._admit(event, event.agent, name, limits)
-            event.validations += (Validation(validator="max_per_hour", passed=reason is None, reason=reason),)
+            return (Validation(validator="max_per_hour", passed=reason is None, reason=reason),)
+        return ()
 
     async def _admit(self, event: ApprovalEvent, reviewer: str, name: str | None, limits: dict[str, int]) -> str | None:
         key = (reviewer, event.scope, event.run, event.effect)

@@ -26,14 +26,14 @@ class Validators:
         self._plugins = plugins
         self._opa = opa
 
-    async def check(self, event: GateEvent, scope: Scope, batch: Batch) -> None:
+    async def check(self, event: GateEvent, scope: Scope, batch: Batch) -> tuple[Validation, ...]:
         if not isinstance(event, HandoffEvent | EffectEvent) or not (validators := _named_for(event, scope)):
-            return
+            return ()
         invariants = await self._invariants(event, batch) if scope.invariants else None
         request = msgspec.json.encode(_request(event, invariants or {}))
         verdicts = await asyncio.gather(*(self._ask(validator, request) for validator in validators))
         # The engine refuses a verdict that was given on other invariants than those it has pinned.
-        event.validations += tuple(
+        return tuple(
             Validation(validator=validator.name, passed=reason is None, reason=reason, invariants=invariants)
             for validator, reason in zip(validators, verdicts, strict=True)
         )

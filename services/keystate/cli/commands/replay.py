@@ -19,7 +19,7 @@ from keystate.cli.output.progress import Bar, reading
 from keystate.cli.output.spreadsheet import csv_header, csv_rows
 from keystate.cli.output.terminal import printable, write
 from keystate.cli.output.timeline import Timeline
-from keystate.engine import Watch
+from keystate.engine import OutagePolicy
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
 from keystate.messages.records import Record, RejectedRecord
 from keystate.messages.times import format_time
@@ -79,17 +79,17 @@ def main(
         raise typer.Exit(1)
 
 
-def _settings() -> tuple[Limits, Watch]:
+def _settings() -> tuple[Limits, OutagePolicy]:
     """The server's own variables, so that a replay can judge as it did. Reading them takes a while, so only if set."""
     if not any(name.upper().startswith(("KEYSTATE_MAX_", "KEYSTATE_GAP", "KEYSTATE_GRACE")) for name in os.environ):
-        return DEFAULT_LIMITS, Watch()
+        return DEFAULT_LIMITS, OutagePolicy()
     from keystate.runtime.settings import Settings, SettingsError
 
     try:
         settings = Settings.read()
     except SettingsError as error:
         raise CannotRun(str(error)) from None
-    return settings.limits, Watch(gap=settings.gap, grace=settings.grace)
+    return settings.limits, OutagePolicy(gap=settings.gap, grace=settings.grace)
 
 
 def _wanted(scopes: list[str] | None, runs: list[str] | None) -> Callable[[Record], bool]:

@@ -18,7 +18,7 @@ from keystate.cli.options.until import read_until
 from keystate.cli.output.progress import reading
 from keystate.cli.output.terminal import printable
 from keystate.collector.files.merge import Line, UnreadableFile, read_lines
-from keystate.engine import Watch
+from keystate.engine import OutagePolicy
 from keystate.messages.log import Entry
 from keystate.rules import RulesError
 from keystate.runtime.embedded.database import StorageError
@@ -62,7 +62,7 @@ def open_history(
     with _explained(), reading() as bar, ExitStack() as stack:
         settings = Settings.read()
         paths = [_rereadable(path, stack) if twice else path for path in files or ()]
-        watch = Watch(gap=settings.gap, grace=settings.grace)
+        watch = OutagePolicy(gap=settings.gap, grace=settings.grace)
         stored = _cluster(kafka, stack) if kafka else partial(stored_entries, data) if data else None
 
         def lines() -> Iterator[Line]:

@@ -7,8 +7,8 @@ from msgspec import UNSET
 from keystate.engine.calls import loops
 from keystate.engine.run import AgentData, RecentCall, Run, forget_oldest
 from keystate.engine.storage.ledger import short_hash
-from keystate.engine.turn import Turn, shortened
-from keystate.engine.values import is_empty, signature
+from keystate.engine.turn import Turn
+from keystate.engine.values import is_empty, shortened, signature
 from keystate.messages.chain import sorted_json
 from keystate.messages.events import ModelEvent, StepEvent
 from keystate.messages.times import SECOND
@@ -77,7 +77,11 @@ def add_cost(run: Run, cost: float) -> None:
 
 
 def remember(run: Run, call: RecentCall, event: StepEvent | ModelEvent, now: int, tokens: int | None = None) -> None:
-    call.time, call.agent, call.output = min(event.time or now, now), event.agent, _excerpt(event.output)
+    call.time, call.agent, call.output = (
+        now if event.time is None else min(event.time, now),
+        event.agent,
+        _excerpt(event.output),
+    )
     call.duration, call.cost, call.tokens = event.duration, event.cost, tokens
     if error := event.error:
         call.error = start_of(f"{error.kind}: {error.message}" if error.message else error.kind)

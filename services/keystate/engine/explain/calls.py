@@ -1,8 +1,7 @@
 """Sentences about a run's latest calls and its loop."""
 
 from keystate.engine.run import Run
-from keystate.engine.turn import Turn, shortened
-from keystate.engine.values import shown
+from keystate.engine.values import shortened, shown
 
 SAYS_IT_ALL = frozenset(
     [("run", "stuck"), ("run", "stuck_calls"), ("run", "stuck_reason"), ("run", "empties_by_tool")]
@@ -18,9 +17,8 @@ _FAILURES = {
 }
 
 
-def explain(turn: Turn, name: str, member: str) -> str | None:
+def explain(run: Run, name: str, member: str) -> str | None:
     """What a read of `step`, `model` or `run` points at, if that is a call."""
-    run = turn.run
     if name == "step" and run.step:
         return _of_step(run, member)
     if name == "model" and run.model and member in ("failed", "truncated") and run.model[member]:

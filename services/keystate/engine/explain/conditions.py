@@ -5,10 +5,11 @@ from typing import Any
 
 from keystate.engine.explain import calls
 from keystate.engine.explain.states import explain_state
-from keystate.engine.facts import FactsIfFresh, RunFacts, is_number
+from keystate.engine.facts import RunFacts
 from keystate.engine.run import UNHEALTHY
+from keystate.engine.states.aggregator import if_fresh
 from keystate.engine.turn import Turn
-from keystate.engine.values import shown
+from keystate.engine.values import is_number, shown
 from keystate.rules.expressions.clauses import Clause, true_clauses
 from keystate.rules.model import Expression
 
@@ -38,7 +39,7 @@ _RUN_MEASURES = {
 def explain_condition(turn: Turn, when: Expression) -> list[str]:
     facts = RunFacts(turn)
     if when.evaluate(facts) is not True:
-        facts = FactsIfFresh(turn)  # It is still wanted because its states went stale.
+        facts = RunFacts(if_fresh(turn))  # It is still wanted because its states went stale.
     troubled = [state for state in when.states if turn.run.states[state].status in UNHEALTHY]
     clauses = list(true_clauses(turn.plan.scope, when, facts))
     named = {state for clause in clauses for state in clause.whole.states}
@@ -65,7 +66,7 @@ def values_read(turn: Turn, facts: RunFacts, expression: Expression) -> str:
 def _explain(turn: Turn, facts: RunFacts, clause: Clause, troubled: list[str]) -> Iterator[str]:
     scope, reads = turn.plan.scope, clause.whole.reads
     own = [(name, member) for name, member in reads if name not in scope.states and name not in scope.stages]
-    told = [sentence for read in own if (sentence := calls.explain(turn, *read))]
+    told = [sentence for read in own if (sentence := calls.explain(turn.run, *read))]
     yield from told
     if told and (clause.comparison is None or all(read in calls.SAYS_IT_ALL for read in reads)):
         return

@@ -3,7 +3,8 @@
 from keystate.engine.explain.conditions import explain_condition
 from keystate.engine.explain.states import explain_state
 from keystate.engine.facts import RunFacts
-from keystate.engine.turn import Turn, shortened
+from keystate.engine.turn import Turn
+from keystate.engine.values import shortened
 from keystate.messages.times import format_duration
 from keystate.rules.model import Policy
 

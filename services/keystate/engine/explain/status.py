@@ -1,7 +1,6 @@
 """Tells where a stored run stands, and why. It changes nothing."""
 
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,22 +11,21 @@ from keystate.engine.explain.reasons import explain_exhaustion, explain_policy
 from keystate.engine.explain.states import explain_state
 from keystate.engine.facts import COUNTERS, RunFacts
 from keystate.engine.gates import approvals
-from keystate.engine.plan import Plan
+from keystate.engine.plan import plan_of
 from keystate.engine.policies.firing import is_ready
 from keystate.engine.policies.holds import why_held
-from keystate.engine.policies.triggers import INSTRUCTIONS
 from keystate.engine.run import UNHEALTHY, PolicyData, Run, StageData, StateData
-from keystate.engine.states.evaluator import due_age
 from keystate.engine.states.levels import contrary_streak
 from keystate.engine.storage import snapshot
 from keystate.engine.storage.ended_runs import Ended
 from keystate.engine.storage.ledger import UNSENT, EffectData
-from keystate.engine.turn import Turn
+from keystate.engine.timers import due_age
+from keystate.engine.turn import Cache, Turn
 from keystate.messages import standing as s
 from keystate.messages.limits import DEFAULT_LIMITS
 from keystate.messages.records import RunRecord, StateSummary, Summary
 from keystate.messages.times import format_duration, format_time
-from keystate.rules.model import Policy, Scope, Stage, State
+from keystate.rules.model import INSTRUCTIONS, Policy, Scope, Stage, State
 
 
 def describe(
@@ -48,7 +46,10 @@ def describe(
         data = Run(phase="ended", seq=ended.seq or 0)
     else:
         return None
-    turn = Turn(_plan(scope), run, data, snapshot.load_ledger(parts), max(now, data.heard_at), data.passed_at)
+    plan = plan_of(scope, DEFAULT_LIMITS)
+    turn = Turn(
+        plan, run, data, snapshot.load_ledger(parts), Cache(plan.everything), max(now, data.heard_at), data.passed_at
+    )
     standing = _of_run(turn)
     if data.phase == "live":
         _add_judgement(turn, standing)
@@ -58,11 +59,6 @@ def describe(
     if standing.summary is not None:
         standing.summary = replace(standing.summary, verdicts=standing.verdicts)
     return standing
-
-
-@lru_cache(maxsize=256)
-def _plan(scope: Scope) -> Plan:
-    return Plan(scope, DEFAULT_LIMITS)
 
 
 def _of_run(turn: Turn) -> s.RunStanding:

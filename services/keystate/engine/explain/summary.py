@@ -2,8 +2,8 @@
 
 from keystate.engine.facts import RunFacts
 from keystate.engine.policies.actions import state_summaries
-from keystate.engine.states.aggregator import as_shown
-from keystate.engine.turn import Turn, shortened
+from keystate.engine.turn import Turn
+from keystate.engine.values import as_shown, shortened
 from keystate.messages.records import Hop, Summary
 from keystate.messages.times import SECOND, format_time
 

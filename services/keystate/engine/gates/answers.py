@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from keystate.engine.gates import approvals, checks, effect_gate, effects, handoffs
 from keystate.engine.run import forget_oldest
 from keystate.engine.storage.ledger import REMEMBERED_IDS, Answer, id_hash
-from keystate.engine.turn import Turn, shortened
-from keystate.engine.values import signature
+from keystate.engine.turn import Turn
+from keystate.engine.values import shortened, signature
 from keystate.messages.events import EffectEvent, GateEvent, HandoffEvent
 from keystate.messages.records import GateRecord
 
@@ -18,6 +18,7 @@ MOST_REASONS = 50
 
 
 def answer(turn: Turn, event: GateEvent) -> None:
+    turn.savepoint()  # An answer counts only if the whole turn succeeds.
     if turn.blind and turn.ledger:
         # Timers wait while keystate is blind, but no approval may outlast its time at a gate.
         for effect, data in turn.ledger.effects.items():
@@ -38,9 +39,9 @@ def answer(turn: Turn, event: GateEvent) -> None:
         record = _decide(turn, event, _objections(turn, event))
         turn.touched += ledger.ids.add(digest)
         ledger.answers[digest.hex()] = Answer(turn.run.seq, content, replace(record, evidence=None))
-        turn.touched.append(f"answer/{digest.hex()}")
+        turn.touched += (f"answer/{digest.hex()}",)
         if dropped := forget_oldest(ledger.answers, REMEMBERED_IDS):
-            turn.touched.append(f"answer/{dropped}")
+            turn.touched += (f"answer/{dropped}",)
 
 
 def refuse(turn: Turn, event: GateEvent, reason: str) -> None:

@@ -77,7 +77,7 @@ def conclude(turn: Turn, event: ApprovalEvent, answer: GateRecord) -> None:
             agent=event.agent, decision=event.decision, time=format_time(turn.now), seconds=seconds, note=event.note
         )
         data.reviews.append(answer.review)
-        turn.touched.append(f"effect/{event.effect}")
+        turn.touched += (f"effect/{event.effect}",)
         if event.decision == "reject" or len(data.reviews) >= data.reviews_needed:
             _decide(turn, event, data)
     answer.claim = event.decision

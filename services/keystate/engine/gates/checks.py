@@ -7,7 +7,7 @@ from keystate.engine.explain.conditions import values_read
 from keystate.engine.facts import RunFacts
 from keystate.engine.states import aggregator, computed
 from keystate.engine.storage.snapshot import copy_of
-from keystate.engine.turn import Turn
+from keystate.engine.turn import Cache, Turn
 from keystate.engine.values import same
 from keystate.messages.events import Validation
 from keystate.rules.model import Expression, Validator, ValueSchema
@@ -15,17 +15,19 @@ from keystate.rules.model import Expression, Validator, ValueSchema
 
 def facts_by_the_clock(turn: Turn, own_effect: str | None = None) -> RunFacts:
     """The run as it stands this instant. Timers wait while keystate is blind, but a gate must not trust stale data."""
-    scratch = Turn(turn.plan, turn.name, copy_of(turn.run), turn.ledger, turn.now, turn.now - 1)
+    plan = turn.plan
+    scratch = Turn(plan, turn.name, copy_of(turn.run), turn.ledger, Cache(plan.everything), turn.now, turn.now - 1)
     scratch.run.pass_time(scratch.passing)
     for commitment in scratch.run.commitments.values():
         if commitment.status == "promised" and commitment.due_at is not None and commitment.due_at < turn.now:
             commitment.status = "overdue"
-    for spec in turn.plan.scope.states.values():
+    for name, node in plan.states.items():
         # A state shows its last count until the next report, though the votes behind it may have expired.
-        if spec.combine and (data := scratch.run.states[spec.id]).observation:
-            data.observation.short |= not computed.quorum_of(scratch, spec, data)
+        if node.spec.combine and (data := scratch.run.states[name]).observation:
+            data.observation.short |= not computed.quorum_of(scratch, node, data)
     aggregator.update(scratch)
-    return RunFacts(scratch, own_effect)
+    scratch.own_effect = own_effect
+    return RunFacts(scratch)
 
 
 def not_live(turn: Turn) -> Iterator[str]:

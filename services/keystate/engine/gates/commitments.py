@@ -14,7 +14,7 @@ MOST_OPEN = 2000
 def note(turn: Turn, event: CommitmentEvent) -> None:
     kept = turn.run.commitments
     old = kept.get(event.commitment) or CommitmentData("promised", event.agent, None, None)
-    due_at = event.due if event.due_in is None else (event.time or turn.now) + event.due_in
+    due_at = event.due if event.due_in is None else turn.time_of(event.time) + event.due_in
     data = CommitmentData(
         "partial" if event.status == "partial" else "promised",
         old.agent,

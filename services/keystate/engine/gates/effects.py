@@ -43,7 +43,7 @@ def move(turn: Turn, effect: str, data: EffectData, status: EffectStatus, reason
     data.status, data.since_at = status, turn.now
     if status not in UNSENT:
         data.due_at = None
-    turn.touched.append(f"effect/{effect}")
+    turn.touched += (f"effect/{effect}",)
     if run.forget_at is not None:
         # A late word on an effect must not be followed at once by forgetting it.
         run.forget_at = max(run.forget_at, turn.now + turn.plan.scope.remember_effects)
@@ -107,7 +107,7 @@ def expire_unsent(turn: Turn) -> None:
 def stop_timers(turn: Turn) -> None:
     for effect, data in turn.ledger.effects.items() if turn.ledger else ():
         data.due_at = None
-        turn.touched.append(f"effect/{effect}")
+        turn.touched += (f"effect/{effect}",)
 
 
 def _reconcile(turn: Turn, effect: str, data: EffectData) -> None:
@@ -121,7 +121,7 @@ def _reconcile(turn: Turn, effect: str, data: EffectData) -> None:
         move(turn, effect, data, "reconciling", f"{reconcile.target or 'an agent'} is asked what became of it")
     data.reconciliations += 1
     data.due_at = turn.now + reconcile.wait
-    turn.touched.append(f"effect/{effect}")
+    turn.touched += (f"effect/{effect}",)
     reason = f"the outcome of {label(effect, data)} is unknown: look it up, and report confirmed or not_committed"
     record = tell(turn, "reconcile", "reconcile", effect, data, reason)
     record.target, record.attempt, record.parameters["send"] = reconcile.target, data.reconciliations, data.leaves

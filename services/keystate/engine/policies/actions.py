@@ -10,8 +10,8 @@ from keystate.engine.explain.reasons import explain_policy
 from keystate.engine.explain.states import explain_state
 from keystate.engine.facts import RunFacts
 from keystate.engine.run import OpenAlert, PolicyData, RecentCall
-from keystate.engine.states.aggregator import as_shown
 from keystate.engine.turn import Turn
+from keystate.engine.values import as_shown
 from keystate.messages.chain import sorted_json
 from keystate.messages.records import ActionRecord, ActionType, Attempt, Call, ClearedRecord, Snapshot, StateSummary
 from keystate.messages.times import SECOND, format_time

@@ -3,15 +3,16 @@
 from msgspec.structs import replace
 
 from keystate.engine import lifecycle
+from keystate.engine.plan import POLICIES
 from keystate.engine.policies import actions, triggers
 from keystate.engine.policies.holds import why_held
-from keystate.engine.policies.triggers import INSTRUCTIONS
 from keystate.engine.run import PolicyData, Run
 from keystate.engine.states import levels, stages
-from keystate.engine.turn import Turn, shortened
+from keystate.engine.turn import Turn
+from keystate.engine.values import shortened
 from keystate.messages.events import AckEvent
 from keystate.messages.records import AckRecord, ActionRecord, HeldRecord
-from keystate.rules.model import Action, Policy
+from keystate.rules.model import INSTRUCTIONS, Action, Policy
 
 
 def fire_first(turn: Turn) -> bool:
@@ -61,7 +62,8 @@ def acknowledge(turn: Turn, event: AckEvent) -> None:
 
 
 def _fire(turn: Turn, policy: Policy, data: PolicyData) -> None:
-    action = triggers.next_attempt(policy, data)
+    action = data.next_attempt(policy)
+    turn.cache.marked |= POLICIES
     if policy.type in INSTRUCTIONS:
         data.used += 1
         data.awaits_call = any(policy is paced for paced in turn.plan.paced_by_calls)
@@ -83,6 +85,7 @@ def _carry_out(turn: Turn, policy: Policy, action: Action, record: ActionRecord)
             stages.skip(turn, stage, downgraded=True)
         if action.mode is not None and action.mode != turn.run.mode:
             turn.run.mode = action.mode
+            turn.cache.marked |= turn.plan.counter_readers
             for state in turn.plan.read_mode:
                 levels.judge_again(turn, state)
     elif policy.type == "takeover" and turn.run.paused_at is None:

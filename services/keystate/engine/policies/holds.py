@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from typing import Literal
 
 from keystate.engine.facts import RunFacts
-from keystate.engine.policies.triggers import INSTRUCTIONS, is_waiting, retry_targets, sways
+from keystate.engine.policies.triggers import is_waiting, sways
 from keystate.engine.run import UNHEALTHY, PolicyData
 from keystate.engine.turn import Turn
 from keystate.messages.times import format_duration
-from keystate.rules.model import Policy
+from keystate.rules.model import INSTRUCTIONS, Policy
 
 Hold = Literal["paused", "effect_unsettled", "retry_after", "upstream", "busy"]
 
@@ -30,7 +30,7 @@ def _effect_unsettled(turn: Turn, policy: Policy, data: PolicyData) -> str | Non
 
 
 def _retry_after(turn: Turn, policy: Policy, data: PolicyData) -> str | None:
-    age = max((target.retry_age or 0 for target in retry_targets(turn.run, policy, data)), default=0)
+    age = max((target.retry_age or 0 for target in turn.run.retry_targets(policy, data)), default=0)
     if age and age > turn.run.passed_age:
         return f"its target's latest error asks for another {format_duration(max(0, age - turn.run.age(turn.now)))}"
     return None
@@ -41,7 +41,7 @@ def _upstream(turn: Turn, policy: Policy, data: PolicyData) -> str | None:
     if policy.type != "retry" or not states or not all(facts.state(state, "blocked") for state in states):
         return None
     above = {up: None for state in states for up in turn.plan.scope.states[state].upstream}
-    if unhealthy := [up for up in above if facts.status(up) in UNHEALTHY]:
+    if unhealthy := [up for up in above if turn.run.states[up].status in UNHEALTHY]:
         return f"{', '.join(unhealthy)} must recover first"
     return f"what {', '.join(states)} depends on has only just recovered"
 

@@ -1,37 +1,59 @@
 """Whether each policy is wanted, excused or exhausted, and when it has its attempts again."""
 
+from keystate.engine import timers
 from keystate.engine.explain.reasons import explain_exhaustion
-from keystate.engine.facts import FactsIfFresh, RunFacts
+from keystate.engine.facts import RunFacts
+from keystate.engine.plan import POLICIES
 from keystate.engine.policies import actions
-from keystate.engine.run import AgentData, PolicyData, Run
+from keystate.engine.run import PolicyData, Run
+from keystate.engine.states.aggregator import if_fresh
 from keystate.engine.turn import Turn
 from keystate.messages.records import Resolution, ResolvedRecord
-from keystate.rules.model import Action, Policy
-
-INSTRUCTIONS = ("retry", "downgrade")
+from keystate.rules.model import INSTRUCTIONS, Policy
 
 
-def review(turn: Turn) -> None:
-    """Parents go first, since a policy is wanted while one of them is exhausted."""
-    run = turn.run
-    for policy in turn.plan.parents_first:
+def review(turn: Turn) -> bool:
+    """Computes the marked conditions, and what follows for the policies. Tells whether one might now fire."""
+    run, plan, cache = turn.run, turn.plan, turn.cache
+    while marked := cache.marked & plan.condition_bits:
+        bit = marked & -marked
+        cache.marked ^= bit
+        if (plan.conditions[bit](turn) is True) != bool(cache.true & bit):
+            cache.true ^= bit
+            cache.marked |= POLICIES
+    if not (cache.marked & POLICIES or turn.worse):
+        return False
+    cache.marked &= ~POLICIES
+    _end_excuses(turn)
+    if turn.blind or not (run.policies or cache.true):
+        return False
+    wanted = False
+    # Parents go first, since a policy is wanted while one of them is exhausted.
+    for policy in plan.parents_first:
         data = run.policies.get(policy.id)
-        has_reasons = _has_reasons(turn, policy, data)
         if data is None:
-            if not has_reasons:
+            if not (cache.true & plan.condition_of[policy.id] or (policy.parents and _is_urged(turn, policy))):
                 continue
             data = run.policies[policy.id] = PolicyData()
-        _restore_attempts(turn, policy, data)
-        if not has_reasons:
-            data.excused_age = None
-        awaits_resume = policy.type == "takeover" and data.open and not policy.dry_run
-        if (has_reasons and data.excused_age is None) or awaits_resume:
-            data.wanted, data.well_age = True, None
-            _review_exhaustion(turn, policy, data)
-        else:
-            if data.wanted:
-                close(turn, policy, data, "recovered")
-            _review_wellness(turn, policy, data)
+        _review(turn, policy, data)
+        turn.wake_by(timers.of_policy(plan, run, policy, data))
+        wanted |= data.wanted
+    return wanted
+
+
+def _review(turn: Turn, policy: Policy, data: PolicyData) -> None:
+    has_reasons = _has_reasons(turn, policy, data)
+    _restore_attempts(turn, policy, data)
+    if not has_reasons:
+        data.excused_age = None
+    awaits_resume = policy.type == "takeover" and data.open and not policy.dry_run
+    if (has_reasons and data.excused_age is None) or awaits_resume:
+        data.wanted, data.well_age = True, None
+        _review_exhaustion(turn, policy, data)
+    else:
+        if data.wanted:
+            close(turn, policy, data, "recovered")
+        _review_wellness(turn, policy, data)
 
 
 def recall(turn: Turn) -> None:
@@ -59,7 +81,7 @@ def excuse(turn: Turn, policy: Policy, data: PolicyData) -> None:
     data.excused_age = max(turn.run.age(turn.now), turn.run.passed_age + 1)
 
 
-def end_excuses(turn: Turn) -> None:
+def _end_excuses(turn: Turn) -> None:
     """An excuse covers what was wrong when it was given, and nothing worse."""
     run, deadline = turn.run, turn.plan.scope.deadline
     for data in run.policies.values():
@@ -77,50 +99,37 @@ def is_waiting(run: Run, policy: Policy, data: PolicyData) -> bool:
     return data.wait_ends is not None and data.wait_ends > passed
 
 
-def next_attempt(policy: Policy, data: PolicyData) -> Action:
-    return policy.attempts[min(data.used, len(policy.attempts) - 1)]
-
-
-def retry_targets(run: Run, policy: Policy, data: PolicyData) -> list[AgentData]:
-    """The agents whose latest errors say whether, and when, a retry may go out."""
-    if policy.type != "retry":
-        return []
-    if (name := next_attempt(policy, data).target) is None:
-        # A retry without a target reaches every agent. One that is about a failed step would have each repeat its own.
-        if policy.when and not {("step", "failed"), ("step", "error")}.isdisjoint(policy.when.reads):
-            return list(run.agents.values())
-        name = run.step["agent"] if run.step else None
-    return [run.agents[name or ""]] if (name or "") in run.agents else []
-
-
 def sways(policy: Policy, other: Policy) -> bool:
     """A dry run changes no live policy."""
     return other.dry_run or not policy.dry_run
 
 
-def _has_reasons(turn: Turn, policy: Policy, data: PolicyData | None) -> bool:
-    run = turn.run
+def _is_urged(turn: Turn, policy: Policy) -> bool:
     for parent in policy.parents:
-        if (above := run.policies.get(parent)) and above.exhausted and sways(turn.plan.scope.policies[parent], policy):
+        above = turn.run.policies.get(parent)
+        if above and above.exhausted and sways(turn.plan.scope.policies[parent], policy):
             return True
-    if policy.when is None:
-        return False
-    if policy.when.evaluate(RunFacts(turn)) is True:
+    return False
+
+
+def _has_reasons(turn: Turn, policy: Policy, data: PolicyData) -> bool:
+    bit = turn.plan.condition_of[policy.id]
+    if turn.cache.true & bit or _is_urged(turn, policy):
         return True
-    # Silence cures nothing.
-    return (
-        data is not None
-        and (data.wanted or data.excused_age is not None)
-        and any(state.status == "stale" for state in run.states.values())
-        and policy.when.evaluate(FactsIfFresh(turn)) is True
-    )
+    # A policy does not resolve just because the agent stopped reporting.
+    if not (bit and (data.wanted or data.excused_age is not None)):
+        return False
+    if not any(state.status == "stale" for state in turn.run.states.values()):
+        return False
+    turn.cache.marked |= POLICIES  # The graph does not follow what would be true of fresh states.
+    return turn.plan.conditions[bit](if_fresh(turn)) is True
 
 
 def _review_exhaustion(turn: Turn, policy: Policy, data: PolicyData) -> None:
     run, was_exhausted = turn.run, data.exhausted
     if policy.type in INSTRUCTIONS:
         spent = data.used >= len(policy.attempts) and not is_waiting(run, policy, data)
-        data.exhausted = spent or not all(target.retryable for target in retry_targets(run, policy, data))
+        data.exhausted = spent or not all(target.retryable for target in run.retry_targets(policy, data))
     else:
         unanswered = policy.type == "takeover" and bool(data.open) and not data.claimed
         data.exhausted = unanswered and not is_waiting(run, policy, data)

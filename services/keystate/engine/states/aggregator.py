@@ -1,50 +1,89 @@
-"""Rolls states up into stage and run scores, risk and causes."""
+"""Computes the marked states and scores again, and rolls them up into risk and causes."""
 
-from keystate.engine.facts import RunFacts, risk_of, rounded, score_run, score_stage
+from msgspec.structs import replace
+
+from keystate.engine.plan import CAUSES, SCORES, STAGES, ScoreNode, StateNode
+from keystate.engine.reads import risk_of
 from keystate.engine.run import UNHEALTHY, Shown
 from keystate.engine.states import evaluator, stages
 from keystate.engine.turn import Turn
+from keystate.engine.values import as_score, as_shown
 from keystate.messages.records import ReliabilityRecord
-from keystate.rules.model import State
 
 
 def update(turn: Turn) -> None:
     """Brings states, stages and scores up to the instant."""
-    run, scope, facts = turn.run, turn.plan.scope, RunFacts(turn)
-    order = scope.order if turn.only_report is None else turn.plan.after_report[turn.only_report]
-    turn.only_report = None
+    run, plan, cache = turn.run, turn.plan, turn.cache
     while True:
-        for node in order:
-            if isinstance(node, State):
+        later = plan.node_bits
+        while marked := cache.marked & later:
+            bit = marked & -marked
+            cache.marked ^= bit
+            later &= -(bit << 1)
+            node = plan.nodes[bit]
+            if type(node) is StateNode:
                 evaluator.refresh(turn, node)
-            elif node is None:
-                run.score = score_run(facts)
             else:
-                run.stages[node.id].score = score_stage(facts, node)
+                assert type(node) is ScoreNode
+                holder = run if node.stage is None else run.stages[node.stage]
+                if (score := _score(turn, node)) != holder.score:
+                    holder.score = score
+                    cache.marked |= node.readers | SCORES
         turn.reported = ()
-        # A stage that starts has slack and a score, and makes states due, so all is computed again.
-        if not (scope.stages and stages.advance(turn)):
+        if not cache.marked & STAGES:
             break
-        order = scope.order
-    run.risk = risk_of(scope, run.score)
-    if run.score is not None and (run.lowest_score is None or run.score < run.lowest_score):
-        run.lowest_score = run.score
-    run.causes = unhealthy = [state for state, data in run.states.items() if data.status in UNHEALTHY]
-    if len(unhealthy) > 1:
-        run.causes = [state for state in unhealthy if set(scope.states[state].upstream).isdisjoint(unhealthy)]
-    if unhealthy:
-        run.causes = [state for state in run.causes if run.states[state].blocked_until is None]
-    _record_change(turn)
+        # A stage that starts has slack and a score, and makes states due, so it marks them for another pass.
+        cache.marked ^= STAGES
+        if not stages.advance(turn):
+            break
+    if cache.marked & (CAUSES | SCORES):
+        _record_change(turn)
 
 
-def as_shown(score: float | None) -> float | None:
-    return None if score is None else rounded(score, 2)
+def if_fresh(turn: Turn) -> Turn:
+    """The run as it would be if its stale states were still fresh."""
+    run = turn.run
+    states = {
+        name: replace(data, status=data.level or "pending", score=data.level_score) if data.status == "stale" else data
+        for name, data in run.states.items()
+    }
+    run = replace(run, states=states, stages={name: replace(data) for name, data in run.stages.items()})
+    fresh = replace(turn, run=run)
+    for node in turn.plan.scores:
+        (run if node.stage is None else run.stages[node.stage]).score = _score(fresh, node)
+    return fresh
+
+
+def _score(turn: Turn, node: ScoreNode) -> float | None:
+    run = turn.run
+    status = "started" if node.stage is None else run.stages[node.stage].status
+    if status == "skipped":
+        return None
+    if node.formula and status != "waiting":
+        return as_score(node.formula(turn))
+    lowest = None
+    for name in node.states:
+        if (score := run.states[name].score) is not None and (lowest is None or score < lowest):
+            lowest = score
+    for name in node.stages:
+        if (score := run.stages[name].score) is not None and (lowest is None or score < lowest):
+            lowest = score
+    return lowest
 
 
 def _record_change(turn: Turn) -> None:
-    run = turn.run
+    run, scope, score = turn.run, turn.plan.scope, turn.run.score
+    if turn.cache.marked & CAUSES:
+        causes = [state for state, data in run.states.items() if data.status in UNHEALTHY]
+        if len(causes) > 1:
+            causes = [state for state in causes if set(scope.states[state].upstream).isdisjoint(causes)]
+        run.causes = [state for state in causes if run.states[state].blocked_until is None] if causes else causes
+    turn.cache.marked &= ~(CAUSES | SCORES)
+    run.risk = risk_of(scope, score)
+    if score is not None and (run.lowest_score is None or score < run.lowest_score):
+        run.lowest_score = score
     scores = {stage: as_shown(data.score) for stage, data in run.stages.items()} if run.stages else {}
-    now = Shown(as_shown(run.score), run.risk, run.causes, scores)
+    now = Shown(as_shown(score), run.risk, run.causes, scores)
     if now != (run.shown or Shown(stages=dict.fromkeys(scores))):
         run.shown = now
         turn.records.append(ReliabilityRecord(score=now.score, risk=now.risk, stages=scores, causes=now.causes))

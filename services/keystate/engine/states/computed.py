@@ -4,12 +4,12 @@ import math
 from collections import Counter
 from typing import Any
 
-from keystate.engine.facts import RunFacts, is_number
+from keystate.engine.plan import StateNode
 from keystate.engine.run import MAX_AGENTS, Observation, StateData, forget_oldest
 from keystate.engine.states import levels
 from keystate.engine.storage.ledger import short_hash
 from keystate.engine.turn import Turn
-from keystate.engine.values import same, signature
+from keystate.engine.values import is_number, same, signature
 from keystate.rules.model import Expression, State
 
 TREND_READINGS = 10
@@ -19,9 +19,9 @@ _LARGEST = 1e150
 _NOT_A_NUMBER = "is not a number that can be averaged"
 
 
-def observe(turn: Turn, spec: State, data: StateData, value: Any, confidence: float | None, time: int) -> None:
+def observe(turn: Turn, node: StateNode, data: StateData, value: Any, confidence: float | None, time: int) -> None:
     """Takes a report through the state's voters and window, if it has them, and on to a reading."""
-    observation = _observation(data)
+    spec, observation = node.spec, _observation(data)
     fault = levels.schema_fault(spec, value)
     if spec.combine:
         if fault is None and spec.combine != "agreement" and not _can_average(value):
@@ -32,24 +32,25 @@ def observe(turn: Turn, spec: State, data: StateData, value: Any, confidence: fl
             ballot = short_hash(signature(value)).hex() if spec.combine == "agreement" else value
             observation.votes[data.agent or ""] = (time, ballot)
             forget_oldest(observation.votes, MAX_AGENTS)
-            count_votes(turn, spec, data, confidence)
+            count_votes(turn, node, data, confidence)
             return
-    _read(turn, spec, data, value, confidence, fault, time)
+    _read(turn, node, data, value, confidence, fault, time)
     if spec.combine:
         # Hysteresis may keep the old level, which an unusable vote must not make fresh again.
-        observation.short = data.level != "failed" and not quorum_of(turn, spec, data)
+        observation.short = data.level != "failed" and not quorum_of(turn, node, data)
 
 
-def quorum_of(turn: Turn, spec: State, data: StateData) -> list[tuple[int, Any]]:
+def quorum_of(turn: Turn, node: StateNode, data: StateData) -> list[tuple[int, Any]]:
     """The fresh votes, or none if they are too few."""
+    spec = node.spec
     votes = _observation(data).votes.values()
     fresh = [vote for vote in votes if spec.ttl is None or vote[0] + spec.ttl > turn.passing]
-    quorum = spec.quorum.evaluate(RunFacts(turn)) if isinstance(spec.quorum, Expression) else spec.quorum
+    quorum: Any = node.quorum(turn) if node.quorum else spec.quorum
     return fresh if is_number(quorum) and len(fresh) >= quorum else []
 
 
-def count_votes(turn: Turn, spec: State, data: StateData, confidence: float | None = None) -> None:
-    fresh = quorum_of(turn, spec, data)
+def count_votes(turn: Turn, node: StateNode, data: StateData, confidence: float | None = None) -> None:
+    spec, fresh = node.spec, quorum_of(turn, node, data)
     _observation(data).short = not fresh
     if not fresh:
         return
@@ -60,23 +61,23 @@ def count_votes(turn: Turn, spec: State, data: StateData, confidence: float | No
         value = _mean(math.fsum(ballots), len(ballots))
     else:
         value = min(ballots) if spec.combine == "min" else max(ballots)
-    _read(turn, spec, data, value, confidence, None, max(time for time, _ in fresh))
+    _read(turn, node, data, value, confidence, None, max(time for time, _ in fresh))
 
 
-def derive(turn: Turn, spec: State, data: StateData, expression: Expression) -> None:
+def derive(turn: Turn, node: StateNode, data: StateData, expression: Expression) -> None:
     """Takes a reading if the value has changed, or a state that it reads has been reported."""
-    observation = _observation(data)
-    value = expression.evaluate(RunFacts(turn))
+    spec, observation = node.spec, _observation(data)
+    value = node.derive(turn) if node.derive else None
     changed = not same(value, observation.derived)
     observation.derived = value
     if value is not None and (changed or any(state in turn.reported for state in expression.states)):
-        _read(turn, spec, data, value, None, levels.schema_fault(spec, value), turn.now)
+        _read(turn, node, data, value, None, levels.schema_fault(spec, value), turn.now)
 
 
 def _read(
-    turn: Turn, spec: State, data: StateData, value: Any, confidence: float | None, fault: str | None, time: int
+    turn: Turn, node: StateNode, data: StateData, value: Any, confidence: float | None, fault: str | None, time: int
 ) -> None:
-    observation = _observation(data)
+    spec, observation = node.spec, _observation(data)
     data.observed_at = time
     if fault is None and (spec.window_count or spec.window_time):
         if _can_average(value):
@@ -88,7 +89,7 @@ def _read(
     if fault is None and spec.forecast is not None and _can_average(value):
         observation.trend.append((time, float(value)))
         del observation.trend[:-TREND_READINGS]
-    levels.take(turn, spec, data, levels.judge(turn, spec, data, value, confidence, fault))
+    levels.take(turn, node, data, levels.judge(turn, node, data, value, confidence, fault))
     turn.reported += (spec.id,)
 
 

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from keystate.engine.facts import RunFacts, as_score
+from keystate.engine.plan import StateNode
 from keystate.engine.run import Level, Reading, StateData
-from keystate.engine.turn import Turn, shortened
-from keystate.rules.model import Facts, State
+from keystate.engine.turn import Turn
+from keystate.engine.values import as_score, shortened
+from keystate.rules.model import State
 
 _DEFAULT_SCORES = {"healthy": 1.0, "degraded": 0.5, "failed": 0.0}
 
@@ -16,19 +17,16 @@ def schema_fault(spec: State, value: Any) -> str | None:
     return None
 
 
-def judge(turn: Turn, spec: State, data: StateData, value: Any, confidence: float | None, fault: str | None) -> Reading:
-    level = "failed" if fault else level_of(spec, data, RunFacts(turn), value, confidence)
-    return Reading(level, value, confidence, fault)
-
-
-def level_of(spec: State, data: StateData, facts: Facts | None, value: Any, confidence: float | None) -> Level:
-    failed = spec.failed.evaluate(facts, value, confidence) if spec.failed else None
-    if failed is True:
-        return "failed"
-    healthy = spec.healthy.evaluate(facts, value, confidence) is True
-    if healthy and spec.recovered and data.level in ("degraded", "failed"):
-        healthy = spec.recovered.evaluate(facts, value, confidence) is True
-    return "healthy" if healthy else "degraded" if failed is False else "failed"
+def judge(
+    turn: Turn, node: StateNode, data: StateData, value: Any, confidence: float | None, fault: str | None
+) -> Reading:
+    failed = node.failed(turn, value, confidence) if node.failed and not fault else None
+    if fault or failed is True:
+        return Reading("failed", value, confidence, fault)
+    healthy = node.healthy(turn, value, confidence) is True
+    if healthy and node.recovered and data.level in ("degraded", "failed"):
+        healthy = node.recovered(turn, value, confidence) is True
+    return Reading("healthy" if healthy else "degraded" if failed is False else "failed", value, confidence)
 
 
 def note(data: StateData, reading: Reading) -> None:
@@ -52,54 +50,56 @@ def note(data: StateData, reading: Reading) -> None:
             data.basis = previous
 
 
-def take(turn: Turn, spec: State, data: StateData, reading: Reading) -> bool:
+def take(turn: Turn, node: StateNode, data: StateData, reading: Reading) -> bool:
     """Takes a reading through hysteresis. Tells whether the level or its score moved."""
     note(data, reading)
     if data.blocked_until is not None:
         # A good reading may be the first of several that it takes to recover. A bad one is the state's own fault.
+        turn.cache.marked |= node.status_readers
         on_the_mend = reading.level == "healthy" and data.level in ("degraded", "failed")
-        data.blocked_until = turn.now + (spec.ttl or 0) if on_the_mend else None
-        if _confirmed_level(spec, data) == "healthy":
+        data.blocked_until = turn.now + (node.spec.ttl or 0) if on_the_mend else None
+        if _confirmed_level(node.spec, data) == "healthy":
             data.blocked_until = None
     if reading.level == data.level:
-        return spec.score is not None and rescore(turn, spec, data)
-    level = _confirmed_level(spec, data)
+        return node.score is not None and rescore(turn, node, data)
+    level = _confirmed_level(node.spec, data)
     if level is None or level == data.level:
         return False
-    _move(turn, spec, data, level, None if level == reading.level else data.last_degraded)
+    _move(turn, node, data, level, None if level == reading.level else data.last_degraded)
     return True
 
 
-def take_outright(turn: Turn, spec: State, data: StateData, reading: Reading) -> None:
+def take_outright(turn: Turn, node: StateNode, data: StateData, reading: Reading) -> None:
     """Lets one reading set the level, without waiting for a streak."""
     if data.reading is None or reading.level != data.reading.level:
         data.healthy_streak = 1 if reading.level == "healthy" else -1
         data.failed_streak = 1 if reading.level == "failed" else -1
     data.reading = reading
-    _move(turn, spec, data, reading.level, None)
+    _move(turn, node, data, reading.level, None)
 
 
-def judge_again(turn: Turn, spec: State) -> None:
+def judge_again(turn: Turn, node: StateNode) -> None:
     """The criteria, or the mode that they read, have changed under the latest value."""
-    data = turn.run.states[spec.id]
+    spec, data = node.spec, turn.run.states[node.spec.id]
+    turn.cache.marked |= node.bit
     if (old := data.reading) is not None:
         # The schema describes single reports, which a mean or an agreement is not.
         joined = spec.combine or spec.window_count or spec.window_time
         fault = old.fault if joined else schema_fault(spec, old.value)
-        take_outright(turn, spec, data, judge(turn, spec, data, old.value, old.confidence, fault))
+        take_outright(turn, node, data, judge(turn, node, data, old.value, old.confidence, fault))
 
 
-def rescore(turn: Turn, spec: State, data: StateData) -> bool:
+def rescore(turn: Turn, node: StateNode, data: StateData) -> bool:
     """Scores the latest reading that matched the level. Tells whether that changed anything."""
     basis = data.basis or data.reading
     if data.level is None or basis is None:
         return False
     if basis.fault is not None:
         score = 0.0
-    elif spec.score is None:
+    elif node.score is None:
         score = _DEFAULT_SCORES[data.level]
     else:
-        score = as_score(spec.score.evaluate(RunFacts(turn), basis.value, basis.confidence)) or 0.0
+        score = as_score(node.score(turn, basis.value, basis.confidence)) or 0.0
     moved, data.level_score = score != data.level_score, score
     return moved
 
@@ -130,10 +130,10 @@ def _confirmed_level(spec: State, data: StateData) -> Level | None:
     return data.level
 
 
-def _move(turn: Turn, spec: State, data: StateData, level: Level, basis: Reading | None) -> None:
+def _move(turn: Turn, node: StateNode, data: StateData, level: Level, basis: Reading | None) -> None:
     if level == "failed" and data.level != "failed" and data.status != "skipped":
         turn.worse = True
     data.level, data.basis = level, basis
     if basis is None:
         data.last_degraded = None
-    rescore(turn, spec, data)
+    rescore(turn, node, data)

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from keystate.engine.run import StageData, StateData
+from keystate.engine.run import UNKNOWN, StageData, StateData
 from keystate.engine.turn import Turn
 from keystate.messages.events import StageEvent
 from keystate.messages.records import StageRecord
@@ -14,7 +14,7 @@ def advance(turn: Turn) -> bool:
     moved = False
     for stage in turn.plan.scope.stages.values():
         status = turn.run.stages[stage.id].status
-        if status == "waiting" and all(_is_over(turn, before) for before in stage.after):
+        if status == "waiting" and _may_start(turn, stage):
             _become(turn, stage.id, "started")
             moved = True
         elif status == "started" and _is_complete(turn, stage):
@@ -35,7 +35,7 @@ def declare(turn: Turn, event: StageEvent) -> None:
     if event.status == "done":
         _finish(turn, stage.id)
     elif status == "done":
-        _reopen(turn, stage, event.time or turn.now)
+        _reopen(turn, stage, turn.time_of(event.time))
     elif status != "started":
         _become(turn, stage.id, "started")
 
@@ -63,22 +63,29 @@ def _reopen(turn: Turn, stage: Stage, time: int) -> None:
             for state in turn.plan.scope.stages[name].states:
                 # The old status stays for the evaluator to record the change from.
                 run.states[state] = StateData(status=run.states[state].status, reopened_at=time)
+    turn.cache.marked = turn.plan.everything
     _become(turn, stage.id, "started", reopened=True)
 
 
 def _become(turn: Turn, stage: str, status: Literal["started", "done", "skipped"], *, reopened: bool = False) -> None:
     data = turn.run.stages[stage]
     data.status = status
+    turn.cache.marked |= turn.plan.stage_readers[stage]
+    turn.cache.slack_at = UNKNOWN
     if status == "started":
         data.start_age, data.downgraded = turn.run.age(turn.now), False
     turn.records.append(StageRecord(stage=stage, status=status, reopened=reopened))
 
 
-def _is_over(turn: Turn, stage: str) -> bool:
-    status = turn.run.stages[stage].status
-    if status == "skipped":
-        return all(turn.run.stages[s].status in ("done", "skipped") for s in turn.plan.scope.stages[stage].earlier)
-    return status == "done"
+def _may_start(turn: Turn, stage: Stage) -> bool:
+    stages = turn.run.stages
+    for before in stage.after:
+        if stages[before].status == "skipped":
+            if any(stages[name].status not in ("done", "skipped") for name in turn.plan.scope.stages[before].earlier):
+                return False
+        elif stages[before].status != "done":
+            return False
+    return True
 
 
 def _is_complete(turn: Turn, stage: Stage) -> bool:

@@ -24,7 +24,7 @@ class Ended(NamedTuple):
     started_at: int = 0
 
 
-class Remembered:
+class EndedRuns:
     def __init__(self) -> None:
         self._buckets: dict[int, bytearray] = {}
         self._sweep_at: dict[int, int] = {}

@@ -9,11 +9,11 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from keystate.engine import steady
 from keystate.engine.run import Reading, Run, Stored
+from keystate.engine.states import levels
 from keystate.engine.storage import snapshot
 from keystate.engine.storage.ledger import Ledger
-from keystate.engine.storage.slots import Book, Slot
+from keystate.engine.storage.slots import ScopeRuns, Slot
 from keystate.engine.storage.snapshot import JOURNAL, Key, SnapshotError
 
 REPORTS_A_SAVE = 10
@@ -97,7 +97,7 @@ class Journal:
         self._noted, self._saved = [], []
         return changes
 
-    def restore(self, stored: Mapping[str, bytes], books: Mapping[str, Book]) -> None:
+    def restore(self, stored: Mapping[str, bytes], by_scope: Mapping[str, ScopeRuns]) -> None:
         """Brings the runs, which are as their snapshots have them, up to the last of the stored pages."""
         pages = _in_order(stored)
         if not pages:
@@ -107,7 +107,7 @@ class Journal:
             raise SnapshotError("the stored state lacks a page of its journal. Restore it from a backup")
         for page, report in _current(pages):
             try:
-                slot = books[report.scope].slots[report.run]
+                slot = by_scope[report.scope].slots[report.run]
                 _apply(slot.run, report)
             except KeyError:
                 lost = f"{report.state} of {report.scope}/{report.run}"
@@ -144,7 +144,11 @@ def caught_up(scope: str, name: str, stored: bytes, pages: Mapping[str, bytes]) 
 
 
 def _apply(run: Run, report: Report) -> None:
-    steady.take(run, run.states[report.state], report.reading, report.observed_at, report.heard_at)
+    """All that a steady report changes."""
+    data = run.states[report.state]
+    levels.note(data, report.reading)
+    data.observed_at = data.reported_at = report.observed_at
+    run.heard_at = report.heard_at
 
 
 def _current(pages: list[tuple[int, bytes]]) -> Iterator[tuple[int, Report]]:

@@ -46,22 +46,27 @@ class Seen(Struct, gc=False):
                 self.index[self.hashes[at]] += self.hashes[at : at + HASH_BYTES]
         return digest in self.index[digest[0]]
 
-    def add(self, digest: bytes) -> list[str]:
+    def add_text(self, text: str) -> tuple[str, ...]:
+        """Gives no parts if it has the text already."""
+        digest = blake2b(text.encode(), digest_size=HASH_BYTES).digest()
+        return () if digest in (self if len(self.hashes) > _INDEXED_FROM else self.hashes) else self.add(digest)
+
+    def add(self, digest: bytes) -> tuple[str, ...]:
         """Gives the parts that have to be stored again."""
-        touched = [_part(self.name, self.first_chunk + len(self.hashes) // _CHUNK_BYTES)]
+        touched = _part(self.name, self.first_chunk + len(self.hashes) // _CHUNK_BYTES)
         self.hashes += digest
         if self.index is not None:
             self.index[digest[0]] += digest
             if len(self.hashes) > _KEPT_BYTES:
                 del self.index[self.hashes[-_KEPT_BYTES - HASH_BYTES]][:HASH_BYTES]
         if len(self.hashes) >= _KEPT_BYTES + _CHUNK_BYTES:
-            touched.append(_part(self.name, self.first_chunk))
+            touched += _part(self.name, self.first_chunk)
             del self.hashes[:_CHUNK_BYTES]
             self.first_chunk += 1
         return touched
 
     def parts(self) -> list[str]:
-        return [_part(self.name, self.first_chunk + n) for n in range(-(-len(self.hashes) // _CHUNK_BYTES))]
+        return [_part(self.name, self.first_chunk + n)[0] for n in range(-(-len(self.hashes) // _CHUNK_BYTES))]
 
     def chunk(self, number: int) -> bytes:
         start = (number - self.first_chunk) * _CHUNK_BYTES
@@ -69,9 +74,9 @@ class Seen(Struct, gc=False):
 
 
 @lru_cache(maxsize=1024)
-def _part(name: str, chunk: int) -> str:
+def _part(name: str, chunk: int) -> tuple[str, ...]:
     """One copy serves all the runs that wait to store such a part."""
-    return f"{name}/{chunk}"
+    return (f"{name}/{chunk}",)
 
 
 class EffectData(Stored):

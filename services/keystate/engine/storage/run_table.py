@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import count
 
-from keystate.engine.admission import Refused
-from keystate.engine.clock import Sight
-from keystate.engine.plan import Plan
-from keystate.engine.run import Run
+from keystate.engine.clock import Clock
+from keystate.engine.plan import Plan, plan_of
+from keystate.engine.run import NEVER, Run
 from keystate.engine.storage import snapshot, span_counts
-from keystate.engine.storage.ended_runs import Ended, Remembered
+from keystate.engine.storage.ended_runs import Ended, EndedRuns
 from keystate.engine.storage.journal import Journal, Report
-from keystate.engine.storage.slots import NEVER, Book, Slot
+from keystate.engine.storage.ledger import HASH_BYTES
+from keystate.engine.storage.slots import ScopeRuns, Slot
 from keystate.engine.storage.snapshot import (
     CLOCK,
     DELETED,
@@ -24,67 +24,72 @@ from keystate.engine.storage.snapshot import (
     Key,
     SnapshotError,
 )
+from keystate.engine.turn import Cache
 from keystate.messages.limits import Limits
 from keystate.messages.log import RulesEntry, SpanCount, SpanCounts
 from keystate.rules import RulesError, compile_scope
 from keystate.rules.model import Scope
 
 
-class Roster:
+class BadRules(Exception):
+    """The text says why they cannot be put in force."""
+
+
+class RunTable:
     def __init__(
         self, limits: Limits, stored: Iterable[tuple[Key, bytes]], *, keep_changes: bool, journal: bool
     ) -> None:
         self.limits = limits
-        self.sight = Sight()
-        self.books: dict[str, Book] = {}
-        self.remembered = Remembered()
+        self.clock = Clock()
+        self.by_scope: dict[str, ScopeRuns] = {}
+        self.ended = EndedRuns()
         self.unsaved: dict[tuple[str, str, str], None] | None = {} if keep_changes else None
         self._span_counts: dict[str, list[SpanCount]] = {}
         self._numbers = count()
         self._journal = Journal()
         self._journalling = journal
         self._restore(stored)
-        self._saved_sight = snapshot.dump(self.sight)
+        self._saved_clock = snapshot.dump(self.clock)
 
-    def slots(self) -> Iterator[tuple[Book, Slot]]:
-        return ((book, slot) for book in self.books.values() for slot in book.slots.values())
+    def slots(self) -> Iterator[tuple[ScopeRuns, Slot]]:
+        return ((group, slot) for group in self.by_scope.values() for slot in group.slots.values())
 
     def compile(self, entry: RulesEntry) -> Plan:
         try:
             scope = _compiled(entry.scope, entry.text or "", tuple((entry.patterns or {}).items()))
         except RulesError as error:
-            raise Refused(f"the rules of {entry.scope} do not load:\n{error}") from error
+            raise BadRules(f"the rules of {entry.scope} do not load:\n{error}") from error
         if scope.name != entry.scope:
-            raise Refused(f"the rules given for {entry.scope} are those of the scope {scope.name}")
-        return Plan(scope, self.limits)
+            raise BadRules(f"the rules given for {entry.scope} are those of the scope {scope.name}")
+        return plan_of(scope, self.limits)
 
-    def open(self, book: Book, name: str) -> Slot:
+    def open(self, group: ScopeRuns, name: str) -> Slot:
         """A slot for a run that has none: one that has ended, or else a new one."""
-        scope, run = book.entry.scope, Run()
-        if ended := self.remembered.get(scope, name):
-            self.remembered.drop(scope, name)
+        scope, run = group.entry.scope, Run()
+        if ended := self.ended.get(scope, name):
+            self.ended.drop(scope, name)
             self.touch(scope, name, [ENDED])
-            if self.sight.clock <= ended.forget_at:
+            if self.clock.now <= ended.forget_at:
                 run = Run("ended", ended.seq, ended.chain, ended.started_at, forget_at=ended.forget_at)
-        slot = book.slots[name] = Slot(scope, name, next(self._numbers), run)
+        slot = group.slots[name] = Slot(scope, name, next(self._numbers), run, Cache(group.plan.everything))
         return slot
 
-    def close(self, book: Book, slot: Slot, *, remember: bool) -> None:
-        scope, run = book.entry.scope, slot.run
-        del book.slots[slot.name]
+    def close(self, group: ScopeRuns, slot: Slot, *, remember: bool) -> None:
+        scope, run = group.entry.scope, slot.run
+        del group.slots[slot.name]
         slot.wake_at = NEVER
         if self.unsaved is not None:
             self.save(slot, slot.ledger.parts() if slot.ledger else ())
         if remember:
-            self.remembered.put(scope, slot.name, Ended(run.forget_at or 0, run.seq, run.chain, run.started_at))
+            self.ended.put(scope, slot.name, Ended(run.forget_at or 0, run.seq, run.chain, run.started_at))
             self.touch(scope, slot.name, [ENDED])
 
     def sweep(self, now: int) -> None:
-        for scope, name in self.remembered.sweep(now):
+        for scope, name in self.ended.sweep(now):
             self.touch(scope, name, [ENDED])
 
     def count_spans(self, entry: SpanCounts) -> None:
-        if entry.scope in self.books:
+        if entry.scope in self.by_scope:
             self._span_counts[entry.scope] = span_counts.added(self._span_counts.get(entry.scope, []), entry)
             self.touch(entry.scope, "", [SPANS])
 
@@ -105,13 +110,16 @@ class Roster:
         if parts:
             self.touch(slot.scope, slot.name, parts)
 
-    def save_steady(self, slot: Slot, report: Report) -> None:
-        """Notes a steady report, and the hash of its id."""
-        touched = slot.ledger.ids.add(report.id_hash) if report.id_hash and slot.ledger else ()
-        if self._journalling and not slot.unsaved:
-            self._journal.note(slot, report, touched)
-        else:
+    def save_steady(self, slot: Slot, state: str, touched: Sequence[str]) -> None:
+        """The same after a steady report of this state, which a journal can hold instead."""
+        if not self._journalling or slot.unsaved:
             self.save(slot, touched)
+            return
+        data, ledger = slot.run.states[state], slot.ledger
+        assert data.reading is not None
+        digest = bytes(ledger.ids.hashes[-HASH_BYTES:]) if touched and ledger else None
+        report = Report(slot.scope, slot.name, state, slot.run.heard_at, data.observed_at or 0, data.reading, digest)
+        self._journal.note(slot, report, touched)
 
     def take_changes(self) -> list[tuple[Key, bytes | None]]:
         if self.unsaved is None:
@@ -121,30 +129,30 @@ class Roster:
         changes = [(Key(scope, run, part), self._dump(scope, run, part)) for scope, run, part in self.unsaved]
         self.unsaved.clear()
         changes += self._journal.take_changes()
-        if (sight := snapshot.dump(self.sight)) != self._saved_sight:
-            self._saved_sight = sight
-            changes.append((Key("", "", CLOCK), sight))
+        if (clock := snapshot.dump(self.clock)) != self._saved_clock:
+            self._saved_clock = clock
+            changes.append((Key("", "", CLOCK), clock))
         return changes
 
     def _dump(self, scope: str, run: str, part: str) -> bytes | None:
-        book = self.books[scope]
-        slot = book.slots.get(run)
+        group = self.by_scope[scope]
+        slot = group.slots.get(run)
         if part == RUN:
             if slot is None:
                 return None
             slot.unsaved = False
             return snapshot.dump(slot.run)
         if part == ENDED:
-            ended = self.remembered.get(scope, run)
+            ended = self.ended.get(scope, run)
             return None if ended is None else snapshot.dump(ended)
         if part == RULES:
-            return snapshot.dump(book.entry)
+            return snapshot.dump(group.entry)
         if part == SPANS:
             return snapshot.dump(self._span_counts[scope])
         if part == UNPRICED:
-            return snapshot.dump(book.unpriced)
+            return snapshot.dump(group.unpriced)
         if part == DELETED:
-            return snapshot.dump(True) if book.deleted else None
+            return snapshot.dump(True) if group.deleted else None
         return snapshot.dump_part(slot.ledger, part) if slot and slot.ledger else None
 
     def _restore(self, stored: Iterable[tuple[Key, bytes]]) -> None:
@@ -156,11 +164,11 @@ class Roster:
             if part == RUN:
                 runs[scope, name] = snapshot.load(value, Run)
             elif part == ENDED:
-                self.remembered.put(scope, name, snapshot.load(value, Ended))
+                self.ended.put(scope, name, snapshot.load(value, Ended))
             elif part == CLOCK:
-                self.sight = snapshot.load(value, Sight)
+                self.clock = snapshot.load(value, Clock)
             elif part == RULES:
-                self.books[scope] = self._restore_book(snapshot.read_rules(value))
+                self.by_scope[scope] = self._restore_scope(snapshot.read_rules(value))
             elif part == SPANS:
                 self._span_counts[scope] = span_counts.read_span_counts(value)
             elif part == DELETED:
@@ -171,22 +179,21 @@ class Roster:
                 pages[part] = value
             else:
                 ledgers.setdefault((scope, name), {})[part] = value
-        if lost := {*deleted, *unpriced, *(scope for scope, _ in runs)} - self.books.keys():
+        if lost := {*deleted, *unpriced, *(scope for scope, _ in runs)} - self.by_scope.keys():
             raise SnapshotError(f"the stored state lacks the rules of {min(lost)}. Restore it from a backup")
         for scope in deleted:
-            self.books[scope].deleted = True
+            self.by_scope[scope].deleted = True
         for scope, models in unpriced.items():
-            self.books[scope].unpriced = models
+            self.by_scope[scope].unpriced = models
         for (scope, name), run in runs.items():
-            self.books[scope].slots[name] = Slot(
-                scope, name, next(self._numbers), run, snapshot.load_ledger(ledgers.get((scope, name), {}))
-            )
-        self._journal.restore(pages, self.books)
+            group, ledger = self.by_scope[scope], snapshot.load_ledger(ledgers.get((scope, name), {}))
+            group.slots[name] = Slot(scope, name, next(self._numbers), run, Cache(group.plan.everything), ledger)
+        self._journal.restore(pages, self.by_scope)
 
-    def _restore_book(self, entry: RulesEntry) -> Book:
+    def _restore_scope(self, entry: RulesEntry) -> ScopeRuns:
         try:
-            return Book(self.compile(entry), entry)
-        except Refused as error:
+            return ScopeRuns(self.compile(entry), entry)
+        except BadRules as error:
             raise SnapshotError(f"{error}\nThey were in force here: install again what they call") from error
 
 

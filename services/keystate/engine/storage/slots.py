@@ -3,11 +3,10 @@
 from msgspec import Struct
 
 from keystate.engine.plan import Plan
-from keystate.engine.run import Run
+from keystate.engine.run import NEVER, Run
 from keystate.engine.storage.ledger import Ledger
+from keystate.engine.turn import Cache
 from keystate.messages.log import RulesEntry
-
-NEVER = 1 << 62
 
 
 class Slot(Struct, gc=False):
@@ -16,6 +15,7 @@ class Slot(Struct, gc=False):
     number: int
     """It rises in the order in which runs are first stored."""
     run: Run
+    cache: Cache
     ledger: Ledger | None = None
     wake_at: int = NEVER
     """No timer of the run is due before this. A fresh report moves a TTL without touching it."""
@@ -29,7 +29,7 @@ class Slot(Struct, gc=False):
     """The parts of its ledger that those reports have changed."""
 
 
-class Book(Struct):
+class ScopeRuns(Struct):
     """One scope: its rules and its runs."""
 
     plan: Plan

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from keystate.engine.clock import Sight
+from keystate.engine.clock import Clock
 from keystate.engine.run import Run
 from keystate.engine.storage.ledger import Answer, EffectData, Ledger, Seen
 from keystate.messages.log import RulesEntry
@@ -103,8 +103,8 @@ def read_rules(value: bytes) -> RulesEntry:
 
 def read_clock(value: bytes) -> tuple[int, int | None, bool]:
     """The clock, the end of a grace that is under way, and whether keystate is blind."""
-    sight = load(value, Sight)
-    return sight.clock, sight.blind_until if sight.is_blind() and not sight.in_gap else None, sight.is_blind()
+    clock = load(value, Clock)
+    return clock.now, clock.blind_until if clock.is_blind() and not clock.in_gap else None, clock.is_blind()
 
 
 def _body(value: bytes) -> bytes:

@@ -1,6 +1,7 @@
 """The functions that an expression can call: the built-in ones, and those that the installation registers."""
 
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, reduce
@@ -20,21 +21,20 @@ class Function:
     """None for any number from one on."""
     metered: bool = False
     """It takes the meter first."""
+    of_several: Callable[[Any], Any] | None = None
+    """The same for a tuple of several arguments, which needs no meter."""
 
 
-def _over_items(combine: Callable[[Any], Any], *, skip_null: bool = False) -> Callable[..., Any]:
+def _over_items(combine: Callable[[Any], Any], usage: str) -> Function:
     """Lets a function of a list take either one list or its items."""
 
     def call(meter: Meter, *items: Any) -> Any:
         if len(items) == 1 and type(items[0]) in LISTS:
             items = items[0]
             meter.spend(len(items))
-        if skip_null:
-            known = [item for item in items if item is not None]
-            return combine(known) if known else None
         return combine(items)
 
-    return call
+    return Function(call, usage, None, metered=True, of_several=combine)
 
 
 def _any(items: list[Any]) -> bool | None:
@@ -57,16 +57,27 @@ def _sum(items: list[Any]) -> Any:
 
 
 def _mean(items: list[Any]) -> Any:
-    total = _sum(items)
-    if total is None:
+    if None in items:
+        items = [item for item in items if item is not None]
+    if not items or (total := _sum(items)) is None:
         return None
     mean, lowest, highest = total / len(items), min(items), max(items)
     # Rounding would put the mean of 0.7, 0.7 and 0.7 below 0.7.
     return lowest if mean < lowest else highest if mean > highest else mean
 
 
-def _extreme(pick: Callable[[list[Any]], Any]) -> Callable[[list[Any]], Any]:
-    return lambda items: pick(items) if NUMBERS.issuperset(map(type, items)) else None
+def _extreme(beats: Callable[[Any, Any], bool]) -> Callable[[list[Any]], Any]:
+    def pick(items: list[Any]) -> Any:
+        best = None
+        for item in items:
+            if item is not None:
+                if type(item) not in NUMBERS:
+                    return None
+                if best is None or beats(item, best):
+                    best = item
+        return best
+
+    return pick
 
 
 def _length(value: Any) -> int | None:
@@ -78,6 +89,8 @@ def _magnitude(value: Any) -> Any:
 
 
 def _weighted(score: Any, weight: Any) -> Any:
+    if type(score) is float and type(weight) is float and 0 <= score <= 1 and 0 <= weight <= 1:
+        return 1 - weight * (1 - score)
     return subtract(1, multiply(weight, subtract(1, score)))
 
 
@@ -86,17 +99,18 @@ def _coalesce(*values: Any) -> Any:
 
 
 def _product(items: list[Any]) -> Any:
-    return reduce(multiply, items, 1)
+    known = [item for item in items if item is not None]
+    return reduce(multiply, known, 1) if known else None
 
 
 BUILT_IN = {
-    "any": Function(_over_items(_any), "any(list)", None, metered=True),
-    "all": Function(_over_items(_all), "all(list)", None, metered=True),
-    "sum": Function(_over_items(_sum), "sum(list)", None, metered=True),
-    "min": Function(_over_items(_extreme(min), skip_null=True), "min(a, b)", None, metered=True),
-    "max": Function(_over_items(_extreme(max), skip_null=True), "max(a, b)", None, metered=True),
-    "mean": Function(_over_items(_mean, skip_null=True), "mean(a, b)", None, metered=True),
-    "product": Function(_over_items(_product, skip_null=True), "product(a, b)", None, metered=True),
+    "any": _over_items(_any, "any(list)"),
+    "all": _over_items(_all, "all(list)"),
+    "sum": _over_items(_sum, "sum(list)"),
+    "min": _over_items(_extreme(operator.lt), "min(a, b)"),
+    "max": _over_items(_extreme(operator.gt), "max(a, b)"),
+    "mean": _over_items(_mean, "mean(a, b)"),
+    "product": _over_items(_product, "product(a, b)"),
     "len": Function(_length, "len(x)", 1),
     "abs": Function(_magnitude, "abs(x)", 1),
     "weighted": Function(_weighted, "weighted(x, w)", 2),

@@ -5,9 +5,9 @@ and name is handed to it under a name of our own. A field is a lookup, never an 
 """
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import count, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from keystate.rules.expressions import functions, operators
 from keystate.rules.expressions.names import EFFECT_MEMBERS, MAPS, Vocabulary
@@ -17,6 +17,18 @@ from keystate.rules.problems import quoted, suggestion
 
 Report = Callable[[int, str], None]
 """Takes an offset into the expression, and what is wrong there."""
+
+
+class Inlining(NamedTuple):
+    """Lets the engine have its own code in place of each call of `Facts`."""
+
+    subject: str
+    """The name of the function's first argument."""
+    prelude: str
+    source: Callable[[str, str, Callable[[Any], str]], str]
+    """Takes a name, its member, and a function that gives the code for a constant."""
+    names: Mapping[str, Any]
+
 
 _ARITHMETIC = {
     ast.Sub: operators.subtract,
@@ -36,8 +48,9 @@ _COMPARISONS: dict[type, tuple[str | None, Callable[..., Any]]] = {
 }
 _SUBJECTS = ("run", "step", "model")
 _TEMPLATE = """
-def evaluate(facts, {parameters}):
+def evaluate({subject}, {parameters}):
     try:
+        {prelude}
         {meter}
         return {body}
     except Exception:
@@ -45,10 +58,12 @@ def evaluate(facts, {parameters}):
 """
 
 
-def compile_expression(text: str, vocabulary: Vocabulary, parameters: tuple[str, ...], report: Report) -> Expression:
+def compile_expression(
+    text: str, vocabulary: Vocabulary, parameters: tuple[str, ...], report: Report, inlining: Inlining | None = None
+) -> Expression:
     """Reports every fault. What is given back after one serves only to go on checking."""
     try:
-        translation = _Translation(parse(text), vocabulary, parameters, report)
+        translation = _Translation(parse(text), vocabulary, parameters, report, inlining)
         evaluate = translation.function()
     except Unparsable as error:
         report(error.offset, error.message)
@@ -59,7 +74,15 @@ def compile_expression(text: str, vocabulary: Vocabulary, parameters: tuple[str,
 
 
 class _Translation:
-    def __init__(self, parsed: Parsed, vocabulary: Vocabulary, parameters: tuple[str, ...], report: Report) -> None:
+    def __init__(
+        self,
+        parsed: Parsed,
+        vocabulary: Vocabulary,
+        parameters: tuple[str, ...],
+        report: Report,
+        inlining: Inlining | None,
+    ) -> None:
+        self._inlining = inlining
         self._parsed, self._vocabulary, self._report = parsed, vocabulary, report
         self._numbers = count()
         self._local = {name: self._variable() for name in parameters}
@@ -74,7 +97,12 @@ class _Translation:
             # A list that holds one value many times is cheap to make, but not for the engine to store.
             body = self._call_metered(operators.copied, body)
         meter = f"meter = {self._give(operators.Meter)}()" if self._metered else ""
-        source = _TEMPLATE.format(parameters=", ".join(self._local.values()), meter=meter, body=body)
+        subject, prelude = "facts", ""
+        if self._inlining:
+            subject, prelude = self._inlining.subject, self._inlining.prelude
+            self._given |= self._inlining.names
+        parameters = ", ".join(self._local.values())
+        source = _TEMPLATE.format(subject=subject, prelude=prelude, parameters=parameters, meter=meter, body=body)
         try:
             code = compile(source, "<expression>", "exec")
         except (SyntaxError, MemoryError, RecursionError):
@@ -115,7 +143,7 @@ class _Translation:
             return self._local[node.id]
         if node.id in MAPS:
             self.reads[node.id, ""] = None
-            return f"{{**facts.{MAPS[MAPS.index(node.id)]}()}}"
+            return f"{{**{self._read(node.id, '')}}}"
         if members := self._vocabulary.members(node.id):
             example = "healthy" if "healthy" in members else members[0]
             return self._fault(node, f"{quoted(node.id)} needs a member, as in `{node.id}.{example}`")
@@ -141,7 +169,7 @@ class _Translation:
     def _fact(self, node: ast.expr, name: str, member: str) -> str:
         if name in MAPS:
             self.reads[name, member] = None
-            return f"facts.{MAPS[MAPS.index(name)]}().get({self._give(member)})"
+            return f"{self._read(name, '')}.get({self._give(member)})"
         members = self._vocabulary.members(name)
         if members is None:
             return self._fault(node, self._vocabulary.unknown(name, self._local, has_member=True))
@@ -151,6 +179,13 @@ class _Translation:
         if member == "forecast" and name not in self._vocabulary.forecasts:
             return self._fault(node, f"{quoted(name)} has no forecast. Give it one, as in `forecast: 5m`", at_end=True)
         self.reads[name, member] = None
+        return self._read(name, member)
+
+    def _read(self, name: str, member: str) -> str:
+        if self._inlining:
+            return self._inlining.source(name, member, self._give)
+        if name in MAPS:
+            return f"facts.{MAPS[MAPS.index(name)]}()"
         if name not in self._vocabulary.states and name not in self._vocabulary.stages:
             return f"facts.{_SUBJECTS[_SUBJECTS.index(name)]}({self._give(member)})"
         kind = "state" if name in self._vocabulary.states else "stage"
@@ -261,6 +296,8 @@ class _Translation:
         except ValueError as error:
             return self._fault(node, str(error))
         self._builds |= node.func.id not in functions.BUILT_IN
+        if function.of_several and len(arguments) > 1:
+            return self._call(function.of_several, f"({', '.join(arguments)})")
         return (self._call_metered if function.metered else self._call)(function.call, *arguments)
 
 

@@ -6,6 +6,8 @@ from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from operator import attrgetter
 
+from msgspec.structs import replace
+
 from keystate.messages.log import Entry, Gap, Mark, RulesEntry, SpanCounts, Tick
 from keystate.messages.records import BlindRecord, ClearedRecord, Record
 from keystate.messages.times import parse_time
@@ -73,8 +75,8 @@ class _History:
             if end is not None and message.offset >= end:
                 return
             for entry in log.open(message).entries:
-                entry.received = clock = max(clock, entry.received)
-                yield entry
+                clock = max(clock, entry.received)
+                yield replace(entry, received=clock)
 
     def lost_rules(self) -> list[RulesEntry]:
         """Once retention has taken the log's beginning, each scope's oldest copy stands in for the rules of then."""
@@ -118,8 +120,8 @@ def _as_one_log(
         if not clock:
             outages = [(since, until) for since, until in outages if until is None or until > entry.received]
             for first in first_rules:
-                first.received, rules[first.scope] = entry.received, (first.text, first.patterns)
-                yield first
+                rules[first.scope] = first.text, first.patterns
+                yield replace(first, received=entry.received)
         clock = entry.received
         if isinstance(entry, Tick | Mark | Gap | SpanCounts):
             continue

@@ -8,17 +8,20 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from keystate.api.ports import Batch
-from keystate.engine import Partition, Refused, rules_entry
+from keystate.engine import Partition, rules_entry
 from keystate.executor import concerns
 from keystate.history.calls import CALL_TYPES
 from keystate.history.rows import RefusedEdit
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
 from keystate.messages.log import Entry, Gap, Rejection, RulesEntry, Tick
-from keystate.messages.records import IgnoredRecord, Record, RunRecord
+from keystate.messages.records import IgnoredRecord, Record, RejectedRecord, RunRecord
 from keystate.messages.times import SECOND
 from keystate.rules.model import Scope
 from keystate.runtime.embedded.store import Commit, Store
+from keystate.runtime.logs import log_quarantine
 from keystate.slo import Tracker
 
 
@@ -100,7 +103,9 @@ class Committer:
             commit.outgoing, commit.position = [*missed, *commit.outgoing], commit.position or position
 
     def _restore(self) -> None:
-        self.partition = Partition(self._limits, stored=self._store.state(), keep_changes=True, journal=True)
+        self.partition = Partition(
+            self._limits, stored=self._store.state(), keep_changes=True, journal=True, on_error=log_quarantine
+        )
         self.tracker = Tracker(self._store.counts())
 
     def _advance(self, commit: Commit) -> None:
@@ -129,18 +134,21 @@ class Committer:
     def _judge(self, commit: Commit, batch: Batch) -> list[Record]:
         batch.prepare(self.partition.known_scopes, commit.received)
         caused: list[Record] = []
-        apply, received = self.partition.apply, commit.received
-        for index, entry in enumerate(batch.entries):
-            entry.received = received
-            try:
-                caused += (records := apply(entry))
-                if type(entry) in CALL_TYPES and IgnoredRecord not in map(type, records):
-                    commit.calls.append((len(commit.entries) + index, entry.scope or "", entry.run or ""))
-            except Refused as refusal:
-                assert not isinstance(entry, Rejection)
-                rejection = batch.entries[index] = batch.rejection(index, str(refusal), entry)
-                rejection.received = received
-                caused += apply(rejection)
+        apply, received, entries, index = self.partition.apply, commit.received, batch.entries, 0
+
+        def origin() -> tuple[bytes, str]:
+            return batch.origin(index)
+
+        for index, entry in enumerate(entries):
+            entry = entries[index] = replace(entry, received=received)
+            records = apply(entry, origin)
+            if records:
+                caused += records
+                if type(last := records[-1]) is RejectedRecord:
+                    # The log keeps what was sent, so that a replay gives the same record.
+                    entry = entries[index] = Rejection.of(last, received)
+            if type(entry) in CALL_TYPES and IgnoredRecord not in map(type, records):
+                commit.calls.append((len(commit.entries) + index, entry.scope or "", entry.run or ""))
         for counts in batch.span_counts:
             apply(counts)
         commit.entries += batch.entries

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from itertools import repeat
 
+from msgspec.structs import replace
+
 from keystate.collector.events.parse import rejection
 from keystate.messages.log import Entry
 from keystate.runtime.cluster.client.reader import Message
@@ -32,8 +34,7 @@ class Log:
         if parcel.source is not None and parcel.origins:
             self._drop_repeats(parcel, parcel.source)
         received = message.timestamp
-        for entry in parcel.entries:
-            entry.received = received
+        parcel.entries = [replace(entry, received=received) for entry in parcel.entries]
         return parcel
 
     def where(self, parcel: Parcel, origin: Origin) -> str:

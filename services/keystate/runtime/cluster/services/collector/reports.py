@@ -5,6 +5,8 @@ from contextlib import suppress
 from types import MappingProxyType
 from typing import get_args
 
+from msgspec.structs import replace
+
 from keystate.collector.avro.events import decode_avro_event, is_avro
 from keystate.collector.events.body import split_body
 from keystate.collector.events.parse import Unreadable, decode_event, rejection
@@ -93,7 +95,7 @@ class Sorting:
 
     def _add_event(self, event: Event, sent: int, origin: Origin) -> None:
         if event.time is None and sent > 0:
-            event.time = sent
+            event = replace(event, time=sent)
         self._add(partition_of(event.scope, event.run, self._partitions), event, origin)
 
     def _add_rejection(self, origin: Origin, reason: str) -> None:

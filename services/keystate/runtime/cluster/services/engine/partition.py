@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from keystate.engine import Partition, Refused, SnapshotError, Watch
+from keystate.engine import OutagePolicy, Partition, SnapshotError
 from keystate.executor import concerns
 from keystate.messages.events import ModelEvent, StepEvent
 from keystate.messages.log import Entry, Gap, Mark, Rejection, RulesEntry, Tick
@@ -20,6 +20,7 @@ from keystate.runtime.cluster.topics.definitions import changed_count
 from keystate.runtime.cluster.topics.log import Log
 from keystate.runtime.cluster.topics.position import POSITION, Position, damaged, decode_key, encode_key, read_own
 from keystate.runtime.cluster.topics.receipts import NOT_TAKEN, caused_by, entry_position
+from keystate.runtime.logs import log_quarantine
 
 
 class Judge:
@@ -35,9 +36,10 @@ class Judge:
         try:
             self.partition = Partition(
                 limits=settings.limits,
-                watch=Watch(gap=settings.gap, grace=settings.grace),
+                watch=OutagePolicy(gap=settings.gap, grace=settings.grace),
                 stored=((decode_key(key, where), value) for key, value in stored.items()),
                 keep_changes=True,
+                on_error=log_quarantine,
             )
         except SnapshotError as error:
             raise damaged(where, str(error)) from None
@@ -55,20 +57,21 @@ class Judge:
     def apply(self, parcel: Parcel, indexes: Iterable[int], offset: int) -> None:
         """Judges these entries of the parcel, which the log has at `offset`."""
         entries, apply, waited = parcel.entries, self.partition.apply, parcel.receipt is not None
+        index = 0
+
+        def origin() -> tuple[bytes, str | None]:
+            sent = parcel.origins[index] if parcel.origins else Origin(0, 0, 0, msgspec.json.encode(entries[index]))
+            return sent.raw, self.log.where(parcel, sent)
+
         for index in indexes:
-            entry = entries[index]
-            try:
-                records = apply(entry)
-            except Refused as refusal:
-                entry = self._rejection(parcel, index, str(refusal))
-                records = apply(entry)
-            if type(entry) is Rejection and parcel.origins:
-                message = rejects.as_message(f"{offset}.{index}", entry, parcel.origins[index])
-                self._mail[Place("rejected", self._number)].append(message)
-            if records:
+            if records := apply(entries[index], origin):
+                if type(last := records[-1]) is RejectedRecord and parcel.origins:
+                    rejection = Rejection.of(last, self.partition.clock)
+                    message = rejects.as_message(f"{offset}.{index}", rejection, parcel.origins[index])
+                    self._mail[Place("rejected", self._number)].append(message)
                 is_call = isinstance(entries[index], StepEvent | ModelEvent)
                 call = [(NOT_TAKEN, b"%d" % entry_position(offset, index - len(entries)))] if is_call else ()
-                self._post(records, entry, caused_by(parcel.receipt or "", index) if waited else (), call)
+                self._post(records, entries[index], caused_by(parcel.receipt or "", index) if waited else (), call)
 
     def finish(self, parcel: Parcel, offset: int) -> None:
         """Only now may a transaction follow: the position cannot point into a parcel."""
@@ -113,7 +116,7 @@ class Judge:
         self.has_news = True
         mail, number = self._mail, self._number
         # The run's overdue timers fire before its event, and keep their own due time. The event did not cause those.
-        caused_at = format_time(cause.received) if receipt else None
+        caused_at = format_time(self.partition.clock) if receipt else None
         blindness = []
         for record in records:
             if record.run is None and is_about_blindness(record):
@@ -131,18 +134,6 @@ class Judge:
                 mail[Place("runs", number)].append((key, value, ()))
         if blindness:
             mail[Place("blind", 0)].append(notice(number, blindness))
-
-    def _rejection(self, parcel: Parcel, index: int, reason: str) -> Rejection:
-        entry = parcel.entries[index]
-        origin = parcel.origins[index] if parcel.origins else Origin(0, 0, 0, msgspec.json.encode(entry))
-        return Rejection(
-            reason=reason,
-            raw=origin.raw.decode(errors="backslashreplace"),
-            where=self.log.where(parcel, origin),
-            received=entry.received,
-            scope=getattr(entry, "scope", None),
-            run=getattr(entry, "run", None),
-        )
 
     def _note_rules(self, entry: RulesEntry) -> None:
         self.position.opened = True

@@ -155,6 +155,6 @@ def _close_all(turn: Turn) -> None:
 def _drop_judgement(run: Run) -> None:
     """Only effects outlive a run's judgement, so the rest need not be kept."""
     run.states, run.stages, run.policies, run.agents, run.commitments = {}, {}, {}, {}, {}
-    run.causes, run.recent, run.tried, run.calls = [], (), (), ()
+    run.causes, run.recent, run.tried, run.calls = [], [], (), ()
     run.shown = run.step = run.model = run.loop = run.empties_by_tool = run.paused_at = None
     run.deferred = False

@@ -20,9 +20,10 @@ from keystate.rules.model import Expression, Policy, Scope, Stage, State
 Compiled = Callable[..., Any]
 """An expression as a function of a turn."""
 
-# Four bits stand for the work that follows the nodes.
-STAGES, CAUSES, SCORES, POLICIES = 1, 2, 4, 8
-_FIRST_NODE = 16
+# The lowest bits stand for the work that follows the nodes.
+STAGES, CAUSES, STAGE_SCORES, RUN_SCORE, POLICIES = 1, 2, 4, 8, 16
+RELIABILITY = CAUSES | STAGE_SCORES | RUN_SCORE
+_FIRST_NODE = 32
 _READING_MEMBERS = ("value", "confidence", "forecast")
 _LOOP_READS = frozenset(("run", member) for member in ("stuck", "stuck_calls", "stuck_reason"))
 
@@ -55,7 +56,7 @@ class ScoreNode(Struct, kw_only=True):
     formula: Compiled | None
     states: tuple[str, ...]
     stages: tuple[str, ...] = ()
-    readers: int = 0
+    readers: int = STAGE_SCORES
 
 
 class Plan:
@@ -72,7 +73,7 @@ class Plan:
         self.scores = tuple(node for node in self.nodes.values() if isinstance(node, ScoreNode))
         self._add_policies()
         self._link()
-        self.everything = self.node_bits | self.condition_bits | STAGES | CAUSES | SCORES | POLICIES
+        self.everything = self.node_bits | self.condition_bits | STAGES | RELIABILITY | POLICIES
 
         reads = {read for expression in _expressions(scope) for read in expression.reads}
         self.reads_output = ("step", "output") in reads
@@ -117,7 +118,7 @@ class Plan:
         if stage is None:
             unstaged = tuple(state.id for state in scope.states.values() if state.stage is None)
             formula = self._compiled(scope.score, bit)
-            node = ScoreNode(stage=None, bit=bit, formula=formula, states=unstaged, stages=tuple(scope.stages))
+            node = ScoreNode(stage=None, bit=bit, formula=formula, states=unstaged, stages=tuple(scope.stages), readers=RUN_SCORE)
         else:
             node = ScoreNode(stage=stage.id, bit=bit, formula=self._compiled(stage.score, bit), states=stage.scored)
         # A stage that is still waiting has the lowest of its parts even if it has a formula.
@@ -134,6 +135,7 @@ class Plan:
             if when := self._compiled(policy.when, bit):
                 self.conditions[bit], self.condition_of[policy.id] = when, bit
         self.condition_bits = sum(self.conditions)
+        self.conditions_in = lru_cache(256)(lambda mask: [each for each in self.conditions.items() if each[0] & mask])
         ladder = TopologicalSorter({policy.id: policy.parents for policy in policies.values()})
         self.parents_first: tuple[Policy, ...] = tuple(policies[name] for name in ladder.static_order())
         self.by_precedence = tuple(sorted(policies.values(), key=lambda policy: (-policy.tier, -policy.priority)))

@@ -18,6 +18,8 @@ _FEWEST_FOR_A_TREND = 3
 _STATUSES = ("healthy", "degraded", "failed", "stale", "missing")
 _IS = {status: {other: other == status for other in _STATUSES} for status in _STATUSES}
 _IS["unhealthy"] = {status: status in UNHEALTHY for status in _STATUSES}
+_AGE = "(run.age(turn.now) if run.paused_at is not None else turn.now - run.started_at - run.paused_for)"
+_SLACK = f"({{budget}} and (left / {{budget}} if (left := {{budget}} + {{start}} - {_AGE}) > 0 else 0.0))"
 
 SOURCES: Mapping[str, Mapping[str, str]] = {
     "state": {
@@ -33,12 +35,13 @@ SOURCES: Mapping[str, Mapping[str, str]] = {
     "stage": {
         "score": "run.stages[{id}].score",
         "done": "(run.stages[{id}].status == 'done')",
-        "slack": "run.stage_slack(turn.now, {spec})",
+        "slack": f"({_SLACK.format(budget='{spec}.budget', start='stage.start_age')} "
+        "if (stage := run.stages[{id}]).status == 'started' else None)",
     },
     "run": {
         **{member: f"run.{member}" for member in RUN_MEMBERS},
         "risk": "risk_of({spec}, run.score)",
-        "slack": "run.slack(turn.now, {spec}.deadline)",
+        "slack": _SLACK.format(budget="{spec}.deadline", start=0),
         "tokens": "(run.input_tokens + run.output_tokens)",
         "overdue": "(commitments(run, 'overdue') if run.commitments else 0)",
         "partial": "(commitments(run, 'partial') if run.commitments else 0)",
@@ -90,7 +93,7 @@ def is_blocked(run: Run, spec: State) -> bool:
     data = run.states[spec.id]
     if data.blocked_until is not None and data.status in UNHEALTHY:
         return True
-    return any(run.states[above].status in UNHEALTHY for above in spec.upstream)
+    return bool(spec.upstream) and any(run.states[above].status in UNHEALTHY for above in spec.upstream)
 
 
 def _of_reading(data: StateData, spec: State, member: str) -> Any:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from keystate.messages.records import Attempt, Recent, Refusal, Risk, Status
-from keystate.rules.model import Action, Policy, Stage
+from keystate.rules.model import Action, Policy
 
 Level = Literal["healthy", "degraded", "failed"]
 Phase = Literal["unstarted", "live", "quarantined", "ended"]
@@ -198,7 +198,7 @@ class Run(Stored):
     shown: Shown | None = None
     stages: dict[str, StageData] = {}
     policies: dict[str, PolicyData] = {}
-    recent: tuple[Recent, ...] = ()
+    recent: list[Recent] = []
     pinned: bool = False
     labels: dict[str, Any] = {}
     invariants: dict[str, Any] = {}
@@ -253,18 +253,9 @@ class Run(Stored):
     def pass_time(self, instant: int) -> None:
         if instant > self.passed_at:
             self.passed_at = instant
-            if (age := self.age(instant)) > self.passed_age:
+            age = instant - self.started_at - self.paused_for if self.paused_at is None else self.age(instant)
+            if age > self.passed_age:
                 self.passed_age = age
-
-    def slack(self, now: int, budget: int | None, start_age: int = 0) -> float | None:
-        if budget is None:
-            return None
-        left = budget - self.age(now) + start_age
-        return left / budget if left > 0 and budget else 0.0
-
-    def stage_slack(self, now: int, stage: Stage) -> float | None:
-        data = self.stages[stage.id]
-        return self.slack(now, stage.budget, data.start_age or 0) if data.status == "started" else None
 
     def retry_targets(self, policy: Policy, data: PolicyData) -> list[AgentData]:
         """The agents whose latest errors say whether, and when, a retry may go out."""

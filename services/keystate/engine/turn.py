@@ -18,6 +18,7 @@ from keystate.messages.chain import sorted_json
 from keystate.messages.times import format_time
 
 RECENT_RECORDS = 15
+_LONGEST_BRIEF = 200
 
 
 class Outgrown(Exception):
@@ -96,18 +97,22 @@ class Turn(Struct, gc=False):
     def seal(self) -> None:
         """Gives the new records their place in the run: time, `seq` and hash (see `keystate.messages.chain`)."""
         run, time, scope = self.run, format_time(self.now), self.plan.scope.name
-        keeps_recent = self.plan.takes_snapshots and run.phase == "live"
-        for record in self.records[self.sealed :]:
-            record.time, record.scope, record.run = time, scope, self.name
-            record.seq, record.event = run.seq + 1, self.event_id
+        recent = run.recent if self.plan.takes_snapshots and run.phase == "live" else None
+        for record in self.records[self.sealed :] if self.sealed else self.records:
+            record.time = time
+            record.scope = scope
+            record.run = self.name
+            record.event = self.event_id
+            record.seq = seq = run.seq + 1
             run.chain = sha256(run.chain + sorted_json(record)).digest()
             record.hash = run.chain.hex()
-            run.seq += 1
+            run.seq = seq
             self.sealed += 1
-            if keeps_recent and (brief := _IN_BRIEF.get(type(record))):
-                text = shortened(brief[1](record), 200)
-                recent = r.Recent(seq=run.seq, time=time, kind=brief[0], text=text)
-                run.recent = (*run.recent[1 - RECENT_RECORDS :], recent)
+            if recent is not None and (brief := _IN_BRIEF.get(type(record))):
+                if len(text := brief[1](record)) > _LONGEST_BRIEF:
+                    text = shortened(text, _LONGEST_BRIEF)
+                recent.append(r.Recent(seq=seq, time=time, kind=brief[0], text=text))
+                del recent[:-RECENT_RECORDS]
 
 
 def _words(*words: Any) -> str:

@@ -6,13 +6,13 @@ from typing import Any
 
 from keystate.messages.chain import sorted_json
 
-_MAY_BE_WHOLE = re.compile(rb"\.0(?!\d)|e\+?\d+(?:[],}]|$)")
+_EXPONENT = re.compile(rb"e[+\d]\d+(?:[],}]|$)")
 
 
 def signature(value: Any) -> bytes:
     """Equal for equal JSON values, whatever the order of their keys, and whether a number reads `1` or `1.0`."""
     text = sorted_json(value)
-    return sorted_json(_with_whole_numbers(value)) if _MAY_BE_WHOLE.search(text) else text
+    return sorted_json(_with_whole_numbers(value)) if b".0" in text or _EXPONENT.search(text) else text
 
 
 def same(left: Any, right: Any) -> bool:

@@ -15,6 +15,7 @@ _MILLISECOND = timedelta(milliseconds=1)
 _LAST_INSTANT = 253_402_300_799_999  # The end of the year 9999.
 _LONGEST = 100 * 365 * DAY
 _LONGEST_TEXT = 100  # The patterns below take quadratic time on a long run of digits.
+_SECONDS = [f"{count:02d}" for count in range(60)]
 _MILLISECONDS = [f".{count:03d}Z" for count in range(SECOND)]
 _UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1}
 _READ_UNITS = {**_UNITS, "w": 7 * DAY}
@@ -77,12 +78,13 @@ def from_datetime(moment: datetime) -> int:
 
 def format_time(instant: int) -> str:
     """Writes `2026-03-01T10:04:00.000Z`."""
-    return _second(instant // SECOND) + _MILLISECONDS[instant % SECOND]
+    minutes, rest = divmod(instant if instant < _LAST_INSTANT else _LAST_INSTANT, MINUTE)
+    return f"{_minute(minutes)}{_SECONDS[rest // SECOND]}{_MILLISECONDS[rest % SECOND]}"
 
 
 @lru_cache(maxsize=1024)
-def _second(seconds: int) -> str:
-    return (_EPOCH + timedelta(seconds=min(seconds, _LAST_INSTANT // SECOND))).isoformat()[:19]
+def _minute(minutes: int) -> str:
+    return (_EPOCH + timedelta(minutes=minutes)).isoformat()[:17]
 
 
 def _from_text(text: str) -> int | None:

@@ -15,11 +15,14 @@ from keystate.rules.model import INSTRUCTIONS, Policy
 def review(turn: Turn) -> bool:
     """Computes the marked conditions, and what follows for the policies. Tells whether one might now fire."""
     run, plan, cache = turn.run, turn.plan, turn.cache
-    while marked := cache.marked & plan.condition_bits:
-        bit = marked & -marked
-        cache.marked ^= bit
-        if (plan.conditions[bit](turn) is True) != bool(cache.true & bit):
-            cache.true ^= bit
+    if marked := cache.marked & plan.condition_bits:
+        true = cache.true & ~marked
+        for bit, condition in plan.conditions_in(marked):
+            if condition(turn) is True:
+                true |= bit
+        cache.marked ^= marked
+        if true != cache.true:
+            cache.true = true
             cache.marked |= POLICIES
     if not (cache.marked & POLICIES or turn.worse):
         return False

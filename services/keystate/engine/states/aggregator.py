@@ -2,13 +2,14 @@
 
 from msgspec.structs import replace
 
-from keystate.engine.plan import CAUSES, SCORES, STAGES, ScoreNode, StateNode
-from keystate.engine.reads import risk_of
-from keystate.engine.run import UNHEALTHY, Shown
+from keystate.engine.plan import CAUSES, RELIABILITY, STAGE_SCORES, STAGES, ScoreNode
+from keystate.engine.reads import is_blocked, risk_of
+from keystate.engine.run import UNHEALTHY, Run, Shown
 from keystate.engine.states import evaluator, stages
 from keystate.engine.turn import Turn
 from keystate.engine.values import as_score, as_shown
 from keystate.messages.records import ReliabilityRecord
+from keystate.rules.model import Scope
 
 
 def update(turn: Turn) -> None:
@@ -19,16 +20,15 @@ def update(turn: Turn) -> None:
         while marked := cache.marked & later:
             bit = marked & -marked
             cache.marked ^= bit
-            later &= -(bit << 1)
+            later &= -bit - bit
             node = plan.nodes[bit]
-            if type(node) is StateNode:
-                evaluator.refresh(turn, node)
-            else:
-                assert type(node) is ScoreNode
+            if isinstance(node, ScoreNode):
                 holder = run if node.stage is None else run.stages[node.stage]
                 if (score := _score(turn, node)) != holder.score:
                     holder.score = score
-                    cache.marked |= node.readers | SCORES
+                    cache.marked |= node.readers
+            else:
+                evaluator.refresh(turn, node)
         turn.reported = ()
         if not cache.marked & STAGES:
             break
@@ -36,7 +36,7 @@ def update(turn: Turn) -> None:
         cache.marked ^= STAGES
         if not stages.advance(turn):
             break
-    if cache.marked & (CAUSES | SCORES):
+    if cache.marked & RELIABILITY:
         _record_change(turn)
 
 
@@ -72,18 +72,24 @@ def _score(turn: Turn, node: ScoreNode) -> float | None:
 
 
 def _record_change(turn: Turn) -> None:
-    run, scope, score = turn.run, turn.plan.scope, turn.run.score
-    if turn.cache.marked & CAUSES:
-        causes = [state for state, data in run.states.items() if data.status in UNHEALTHY]
-        if len(causes) > 1:
-            causes = [state for state in causes if set(scope.states[state].upstream).isdisjoint(causes)]
-        run.causes = [state for state in causes if run.states[state].blocked_until is None] if causes else causes
-    turn.cache.marked &= ~(CAUSES | SCORES)
-    run.risk = risk_of(scope, score)
-    if score is not None and (run.lowest_score is None or score < run.lowest_score):
-        run.lowest_score = score
-    scores = {stage: as_shown(data.score) for stage, data in run.stages.items()} if run.stages else {}
-    now = Shown(as_shown(score), run.risk, run.causes, scores)
-    if now != (run.shown or Shown(stages=dict.fromkeys(scores))):
-        run.shown = now
-        turn.records.append(ReliabilityRecord(score=now.score, risk=now.risk, stages=scores, causes=now.causes))
+    run, scope, marked = turn.run, turn.plan.scope, turn.cache.marked
+    turn.cache.marked = marked & ~RELIABILITY
+    shown = run.shown or Shown(stages=dict.fromkeys(run.stages))
+    score, stage_scores = run.score, shown.stages
+    if marked & CAUSES:
+        run.causes = _causes(run, scope)
+    if marked & STAGE_SCORES:
+        stage_scores = {stage: as_shown(data.score) for stage, data in run.stages.items()}
+    run.risk = risk = risk_of(scope, score)
+    if score is not None:
+        if run.lowest_score is None or score < run.lowest_score:
+            run.lowest_score = score
+        score = as_shown(score)
+    if score != shown.score or risk != shown.risk or run.causes != shown.causes or stage_scores != shown.stages:
+        run.shown = Shown(score, risk, run.causes, stage_scores)
+        turn.records.append(ReliabilityRecord(score=score, risk=risk, stages=stage_scores, causes=run.causes))
+
+
+def _causes(run: Run, scope: Scope) -> list[str]:
+    causes = [state for state, data in run.states.items() if data.status in UNHEALTHY]
+    return [state for state in causes if not is_blocked(run, scope.states[state])] if causes else causes

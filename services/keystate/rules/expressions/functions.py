@@ -1,7 +1,6 @@
 """The functions that an expression can call: the built-in ones, and those that the installation registers."""
 
 import math
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, reduce
@@ -66,18 +65,20 @@ def _mean(items: list[Any]) -> Any:
     return lowest if mean < lowest else highest if mean > highest else mean
 
 
-def _extreme(beats: Callable[[Any, Any], bool]) -> Callable[[list[Any]], Any]:
-    def pick(items: list[Any]) -> Any:
-        best = None
-        for item in items:
-            if item is not None:
-                if type(item) not in NUMBERS:
-                    return None
-                if best is None or beats(item, best):
-                    best = item
-        return best
+def _lowest(items: list[Any]) -> Any:
+    lowest = None
+    for item in items:
+        if type(item) in NUMBERS:
+            if lowest is None or item < lowest:
+                lowest = item
+        elif item is not None:
+            return None
+    return lowest
 
-    return pick
+
+def _highest(items: list[Any]) -> Any:
+    known = [item for item in items if item is not None]
+    return max(known) if known and NUMBERS.issuperset(map(type, known)) else None
 
 
 def _length(value: Any) -> int | None:
@@ -107,8 +108,8 @@ BUILT_IN = {
     "any": _over_items(_any, "any(list)"),
     "all": _over_items(_all, "all(list)"),
     "sum": _over_items(_sum, "sum(list)"),
-    "min": _over_items(_extreme(operator.lt), "min(a, b)"),
-    "max": _over_items(_extreme(operator.gt), "max(a, b)"),
+    "min": _over_items(_lowest, "min(a, b)"),
+    "max": _over_items(_highest, "max(a, b)"),
     "mean": _over_items(_mean, "mean(a, b)"),
     "product": _over_items(_product, "product(a, b)"),
     "len": Function(_length, "len(x)", 1),

@@ -20,6 +20,18 @@ def child_environment(**added: str) -> dict[str, str]:
     return kept | {"PYTHONPYCACHEPREFIX": str(ROOT / ".cache" / "bytecode"), "PYTHONPATH": str(ROOT)} | added
 
 
+def first_release() -> list[str] | None:
+    """The command of commit c937323, on today's libraries. None in a clone that lacks that commit."""
+    folder = ROOT / ".cache" / "first-release"
+    if not (folder / "services").exists():
+        archive = subprocess.run(["git", "archive", "c937323", "services"], cwd=ROOT, capture_output=True, check=False)
+        if archive.returncode:
+            return None
+        folder.mkdir(parents=True, exist_ok=True)
+        subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    return ["env", f"PYTHONPATH={folder / 'services'}", *KEYSTATE]
+
+
 def baseline_python() -> str:
     """The interpreter that has Bytewax and Quix Streams. They are installed at first use."""
     python, installed = _BASELINES / "bin" / "python", _BASELINES / "installed"

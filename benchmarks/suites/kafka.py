@@ -19,7 +19,7 @@ _WARM_UP = 20
 
 def run(plan: Plan) -> None:
     with site(plan.folder()) as servers:
-        for make in (workloads.job, workloads.article):
+        for make in (workloads.article, workloads.job):
             workload = make(plan.scaled(workloads.RUNS))
             wanted = changes.expected(workload)
             quix = partial(_quix, plan, servers.broker, workload, wanted)

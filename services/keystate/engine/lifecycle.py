@@ -19,7 +19,7 @@ def start(turn: Turn) -> None:
     run.started_at = run.heard_at = turn.now
     run.states = {state: StateData() for state in scope.states}
     run.stages = {stage: StageData() for stage in scope.stages}
-    turn.cache = Cache(turn.plan.everything)
+    turn.cache = Cache(turn.plan.at_start)
     turn.records.append(RunRecord(status="started"))
     stages.advance(turn)
 

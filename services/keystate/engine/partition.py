@@ -96,7 +96,7 @@ class Partition:
 
     def apply(self, entry: Entry, origin: Origin | None = None) -> Sequence[Record]:
         """An event or rules that cannot be taken change nothing, and their last record is a `rejected` one."""
-        if not isinstance(entry, BaseEvent):
+        if type(entry) is not StateEvent and not isinstance(entry, BaseEvent):
             return self._apply_own(entry, origin)
         group = self._by_scope.get(entry.scope)
         if group is not None and group.deleted and not self._knows(group, entry):
@@ -304,14 +304,15 @@ class Partition:
         turn.seal()
 
     def _finish(self, group: ScopeRuns, slot: Slot, turn: Turn) -> None:
-        slot.run, slot.ledger, slot.cache = turn.run, turn.ledger, turn.cache
+        slot.run, slot.ledger = turn.run, turn.ledger
+        slot.cache = cache = turn.cache
         if self._runs.unsaved is not None:
             self._runs.save(slot, turn.touched)
         if turn.evaluated:
-            if slot.live and turn.run.forget_at is None:
-                self._schedule(group, slot)
-            else:
+            if not slot.live or turn.run.forget_at is not None:
                 self._file(group, slot)
+            elif cache.slack_at < slot.wake_at or cache.timer_at < slot.wake_at:
+                self._schedule(group, slot)
 
     def _file(self, group: ScopeRuns, slot: Slot) -> None:
         """Puts a run where it now belongs: on the timers' heap, among the remembered, or nowhere."""

@@ -31,6 +31,8 @@ _LOOP_READS = frozenset(("run", member) for member in ("stuck", "stuck_calls", "
 class StateNode(Struct, kw_only=True):
     spec: State
     bit: int
+    later: int = 0
+    """The nodes that are computed after it."""
     healthy: Compiled
     failed: Compiled | None
     recovered: Compiled | None
@@ -53,6 +55,7 @@ class ScoreNode(Struct, kw_only=True):
 
     stage: str | None
     bit: int
+    later: int = 0
     formula: Compiled | None
     states: tuple[str, ...]
     stages: tuple[str, ...] = ()
@@ -69,11 +72,15 @@ class Plan:
             bit = _FIRST_NODE << len(self.nodes)
             self.nodes[bit] = self._state(item, bit) if isinstance(item, State) else self._score(item, bit)
         self.node_bits = sum(self.nodes)
+        for node in self.nodes.values():
+            node.later = self.node_bits & -2 * node.bit
         self.states = {node.spec.id: node for node in self.nodes.values() if isinstance(node, StateNode)}
         self.scores = tuple(node for node in self.nodes.values() if isinstance(node, ScoreNode))
         self._add_policies()
         self._link()
         self.everything = self.node_bits | self.condition_bits | STAGES | RELIABILITY | POLICIES
+        self.at_start = self.everything - sum(node.bit for node in self.states.values() if not node.derive)
+        """A state that has yet to be reported has nothing to compute."""
 
         reads = {read for expression in _expressions(scope) for read in expression.reads}
         self.reads_output = ("step", "output") in reads
@@ -118,7 +125,9 @@ class Plan:
         if stage is None:
             unstaged = tuple(state.id for state in scope.states.values() if state.stage is None)
             formula = self._compiled(scope.score, bit)
-            node = ScoreNode(stage=None, bit=bit, formula=formula, states=unstaged, stages=tuple(scope.stages), readers=RUN_SCORE)
+            node = ScoreNode(
+                stage=None, bit=bit, formula=formula, states=unstaged, stages=tuple(scope.stages), readers=RUN_SCORE
+            )
         else:
             node = ScoreNode(stage=stage.id, bit=bit, formula=self._compiled(stage.score, bit), states=stage.scored)
         # A stage that is still waiting has the lowest of its parts even if it has a formula.
@@ -150,8 +159,9 @@ class Plan:
     def _link(self) -> None:
         """Gives each thing that can change the mask of what reads it."""
         scope, scores = self.scope, {node.stage or "run": node for node in self.scores}
-        self.stage_readers = {
-            stage.id: scores[stage.id].bit | STAGES | POLICIES | sum(self.states[state].bit for state in stage.states)
+        self.stage_readers = dict.fromkeys(scope.stages, STAGES)
+        self.stage_parts = {
+            stage.id: scores[stage.id].bit | sum(self.states[state].bit for state in stage.states)
             for stage in scope.stages.values()
         }
         self.slack_readers = self.counter_readers = 0
@@ -174,8 +184,9 @@ class Plan:
                 self.stage_readers[name] |= readers
             else:
                 self.counter_readers |= readers
-        self.slack_read = tuple(name for name in scores if (name, "slack") in self._readers)
-        """`run`, and the stages, whose slack some rule reads."""
+        budgets = {"run": scope.deadline} | {stage.id: stage.budget for stage in scope.stages.values()}
+        self.slack_read = tuple((name, budget) for name, budget in budgets.items() if (name, "slack") in self._readers)
+        """`run`, and the stages, whose slack some rule reads. Each has its budget."""
 
 
 @lru_cache(maxsize=256)

@@ -82,17 +82,17 @@ def of_policy(plan: Plan, run: Run, policy: Policy, data: PolicyData) -> int:
 
 def next_slack_step(plan: Plan, run: Run) -> int:
     """One millisecond after each twentieth of a budget, so that `slack < 0.3` is seen as soon as it is true."""
-    soonest = NEVER
-    for name in plan.slack_read if run.phase == "live" else ():
+    soonest, passed = NEVER, run.passed_age
+    for name, budget in plan.slack_read if run.phase == "live" else ():
         if name == "run":
-            start, budget = 0, plan.scope.deadline
+            start = 0
         elif (stage := run.stages[name]).status == "started":
-            start, budget = stage.start_age or 0, plan.scope.stages[name].budget
+            start = stage.start_age or 0
         else:
             continue
-        if budget and (step := -((start - run.passed_age) * SLACK_STEPS // budget)) <= SLACK_STEPS:
-            age = start + (step if step > 0 else 1) * budget // SLACK_STEPS + 1
-            if run.passed_age < age < soonest:
+        if budget and passed - start <= budget:
+            step = 1 if passed <= start else -((start - passed) * SLACK_STEPS // budget)
+            if passed < (age := start + step * budget // SLACK_STEPS + 1) < soonest:
                 soonest = age
     return soonest if soonest == NEVER else _at(run, soonest)
 

@@ -11,7 +11,7 @@ import msgspec
 
 from keystate.collector.avro.encoding import writing_form
 from keystate.collector.avro.events import decode_avro_event
-from keystate.collector.avro.schema import to_avro
+from keystate.collector.avro.schema import _at_each_any
 from keystate.messages.events import BaseEvent
 from keystate.messages.log import Rejection, encode_entry
 from keystate.messages.records import encode_record
@@ -24,7 +24,13 @@ PATH = Path(__file__).with_name("stored-1.json")
 
 
 def as_avro(event):
-    return writing_form(type(event)).write(to_avro(type(event))(msgspec.to_builtins(event)))
+    convert = _at_each_any(msgspec.inspect.type_info(type(event)), _wrapped) or dict
+    return writing_form(type(event)).write(convert(msgspec.to_builtins(event)))
+
+
+def _wrapped(value):
+    plain = not isinstance(value, dict | list | tuple) and (type(value) is not int or -(2**63) <= value < 2**63)
+    return value if plain else {"json": msgspec.json.encode(value).decode()}
 
 
 def long_history():

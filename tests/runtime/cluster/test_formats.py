@@ -2,16 +2,19 @@
 
 import json
 from io import BytesIO
+from random import Random
 
 import pytest
 from fastavro import schemaless_reader
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from keystate.collector.avro import encoding
 from keystate.collector.avro.encoding import HEADER_BYTES, header_of, reading_forms
 from keystate.collector.avro.events import decode_avro_event, is_avro
 from keystate.collector.events.parse import Unreadable, parse_event
+from keystate.engine import Partition
 from keystate.messages.chain import follows
 from keystate.messages.events import EndEvent
 from keystate.messages.log import encode_entry
@@ -22,6 +25,7 @@ from scripts.avro_schemas import FOLDER, schemas
 from tests.runtime.cluster import sample
 from tests.runtime.cluster.made_up import MadeUp
 from tests.support.cluster import by_run
+from tests.support.histories import random_history
 
 STORED = json.loads(sample.PATH.read_text())
 RUN = {"scope": "s", "run": "r"}
@@ -70,6 +74,13 @@ def test_a_retired_schema_is_still_known(monkeypatch):
     assert form.read(form.write(RUN | {"time": 5, "id": None, "outcome": "success"}))["outcome"] == "success"
 
 
+def test_records_are_written_as_fastavro_writes_them():
+    partition = Partition()
+    records = [record for entry in random_history(Random(1), 900) for record in partition.apply(entry)]
+    assert len(set(map(type, records))) > 14
+    assert [output.encode_avro(record) for record in records] == list(map(sample.as_avro, records))
+
+
 def test_avro_and_json_carry_the_same_records_and_keep_the_hash_chain():
     history = sample.long_history()
     as_avro, as_json = (MadeUp(gap="10s", format=form).feed(history).records for form in ("avro", "json"))
@@ -106,7 +117,7 @@ def test_an_event_means_the_same_in_avro(sent):
 def changed(**fields):
     event = parse_event(RUN | {"state": "x", "value": 1})
     for name, value in fields.items():
-        setattr(event, name, value)
+        event = replace(event, **{name: value})
     return sample.as_avro(event)
 
 

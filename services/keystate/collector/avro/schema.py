@@ -29,7 +29,6 @@ _JSON_TEXT = {
 }
 _INSTANTS = names_of("time", "due")
 _MILLISECONDS = {name.rpartition(".")[2] for name in names_of("duration")}
-_LONGS = range(-(2**63), 2**63)
 
 Conversion = Callable[[Any], Any]
 
@@ -44,7 +43,7 @@ def _schema(kind: types.Type, defined: set[str]) -> Any:
     if isinstance(kind, types.StructType):
         return _record(kind, defined)
     if isinstance(kind, types.UnionType):
-        return ["null", _schema(_without_null(kind), defined)]
+        return ["null", _schema(without_null(kind), defined)]
     if isinstance(kind, _SEQUENCES):
         return {"type": "array", "items": _schema(kind.item_type, defined)}
     if isinstance(kind, types.DictType):
@@ -82,29 +81,18 @@ def _field(field: types.Field, defined: set[str]) -> dict[str, Any]:
     return schema
 
 
-def _without_null(union: types.UnionType) -> types.Type:
+def without_null(union: types.UnionType) -> types.Type:
     (kind,) = (kind for kind in union.types if not isinstance(kind, types.NoneType))
     return kind
 
 
-def to_avro(message: type) -> Conversion:
-    """Turns the message, as JSON data, into data that fits its schema. It may change what it is given."""
-    return _at_each_any(types.type_info(message), _wrap) or _same
-
-
 def from_avro(message: type, decode_json: Callable[[bytes], Any]) -> Conversion:
-    """The way back. It also takes data of the message's earlier schemas."""
+    """Turns data that fits the message's schema, or an earlier one, into the message as JSON data."""
 
     def unwrap(value: Any) -> Any:
         return decode_json(value["json"].encode(errors="surrogatepass")) if type(value) is dict else value
 
     return _at_each_any(types.type_info(message), unwrap) or _same
-
-
-def _wrap(value: Any) -> Any:
-    if isinstance(value, dict | list | tuple) or (type(value) is int and value not in _LONGS):
-        return {"json": msgspec.json.encode(value).decode()}
-    return value
 
 
 def _same(value: Any) -> Any:
@@ -118,7 +106,7 @@ def _at_each_any(kind: types.Type, convert: Conversion) -> Conversion | None:
     if isinstance(kind, types.StructType):
         fields = [(field.name, inner) for field in kind.fields if (inner := _at_each_any(field.type, convert))]
         return _in_fields(fields) if fields else None
-    if isinstance(kind, types.UnionType) and (present := _at_each_any(_without_null(kind), convert)):
+    if isinstance(kind, types.UnionType) and (present := _at_each_any(without_null(kind), convert)):
         return lambda value: None if value is None else present(value)
     if isinstance(kind, _SEQUENCES) and (item := _at_each_any(kind.item_type, convert)):
         return lambda values: [item(value) for value in values]

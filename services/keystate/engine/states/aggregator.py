@@ -1,8 +1,10 @@
 """Computes the marked states and scores again, and rolls them up into risk and causes."""
 
+from typing import Any
+
 from msgspec.structs import replace
 
-from keystate.engine.plan import CAUSES, RELIABILITY, STAGE_SCORES, STAGES, ScoreNode
+from keystate.engine.plan import CAUSES, RELIABILITY, STAGE_SCORES, STAGES, ScoreNode, StateNode
 from keystate.engine.reads import is_blocked, risk_of
 from keystate.engine.run import UNHEALTHY, Run, Shown
 from keystate.engine.states import evaluator, stages
@@ -18,18 +20,20 @@ def update(turn: Turn) -> None:
     while True:
         later = plan.node_bits
         while marked := cache.marked & later:
-            bit = marked & -marked
-            cache.marked ^= bit
-            later &= -bit - bit
-            node = plan.nodes[bit]
-            if isinstance(node, ScoreNode):
-                holder = run if node.stage is None else run.stages[node.stage]
-                if (score := _score(turn, node)) != holder.score:
-                    holder.score = score
-                    cache.marked |= node.readers
-            else:
+            node: Any = plan.nodes[marked & -marked]
+            cache.marked ^= node.bit
+            later = node.later
+            if type(node) is StateNode:
                 evaluator.refresh(turn, node)
-        turn.reported = ()
+            elif node.stage is None:
+                if (score := as_score(node.formula(turn)) if node.formula else _score(turn, node)) != run.score:
+                    run.score = score
+                    cache.marked |= node.readers
+            elif (score := _score(turn, node)) != run.stages[node.stage].score:
+                run.stages[node.stage].score = score
+                cache.marked |= node.readers
+        if turn.reported:
+            turn.reported = ()
         if not cache.marked & STAGES:
             break
         # A stage that starts has slack and a score, and makes states due, so it marks them for another pass.

@@ -60,7 +60,11 @@ def refresh(turn: Turn, node: StateNode) -> None:
         marked |= node.status_readers
         if data.blocked_until is not None and data.blocked_until <= run.passed_at:
             data.blocked_until = None
-    if spec.ttl is not None or data.level is None or data.blocked_until is not None:
+    if (
+        data.level is None
+        or data.blocked_until
+        or (spec.ttl and (data.observed_at or 0) + spec.ttl < turn.cache.timer_at)
+    ):
         turn.wake_by(timers.of_state(run, spec, data))
     if status != previous:
         if previous in UNHEALTHY and status not in UNHEALTHY:

@@ -71,6 +71,8 @@ def _become(turn: Turn, stage: str, status: Literal["started", "done", "skipped"
     data = turn.run.stages[stage]
     data.status = status
     turn.cache.marked |= turn.plan.stage_readers[stage]
+    if status != "done":
+        turn.cache.marked |= turn.plan.stage_parts[stage]
     turn.cache.slack_at = UNKNOWN
     if status == "started":
         data.start_age, data.downgraded = turn.run.age(turn.now), False

@@ -53,8 +53,11 @@ class Seen(Struct, gc=False):
 
     def add(self, digest: bytes) -> tuple[str, ...]:
         """Gives the parts that have to be stored again."""
-        touched = _part(self.name, self.first_chunk + len(self.hashes) // _CHUNK_BYTES)
+        size = len(self.hashes)
+        touched = _part(self.name, self.first_chunk + size // _CHUNK_BYTES)
         self.hashes += digest
+        if size < _INDEXED_FROM:
+            return touched
         if self.index is not None:
             self.index[digest[0]] += digest
             if len(self.hashes) > _KEPT_BYTES:

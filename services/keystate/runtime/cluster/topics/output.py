@@ -8,7 +8,8 @@ from typing import Literal, get_args
 import msgspec
 
 from keystate.collector.avro.encoding import HEADER_BYTES, MAGIC, Damaged, Form, reading_forms, writing_form
-from keystate.collector.avro.schema import Conversion, from_avro, to_avro
+from keystate.collector.avro.schema import Conversion, from_avro
+from keystate.collector.avro.writer import writer_of
 from keystate.messages.records import BaseRecord, Record, decode_record, encode_record
 from keystate.runtime.cluster.client.reader import Message
 from keystate.runtime.cluster.errors import Halt
@@ -31,8 +32,7 @@ def encoder(form: Literal["avro", "json"]) -> Callable[[Record], bytes]:
 
 
 def encode_avro(record: Record) -> bytes:
-    form, convert = _writing(type(record))
-    return form.write(convert(msgspec.to_builtins(record)))
+    return _writer(type(record))(record)
 
 
 def decode(value: bytes) -> Record:
@@ -70,8 +70,8 @@ def key_of(record: Record) -> bytes | None:
 
 
 @cache
-def _writing(kind: type) -> tuple[Form, Conversion]:
-    return writing_form(kind), to_avro(kind)
+def _writer(kind: type) -> Callable[[Record], bytes]:
+    return writer_of(kind, writing_form(kind).header)
 
 
 @cache

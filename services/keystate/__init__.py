@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from keystate.messages.records import ActionRecord as Action
-    from keystate.sdk.async_run import AsyncRun
     from keystate.sdk.client import AsyncClient, Client
-    from keystate.sdk.effects import Effect
     from keystate.sdk.errors import (
         Aborted,
         AlreadyConfirmed,
+        ApprovalPending,
         BadResult,
         KeystateError,
         Refused,
@@ -18,14 +17,19 @@ if TYPE_CHECKING:
         Unreachable,
         Unsettled,
     )
-    from keystate.sdk.probes import Vote, majority, similarity
-    from keystate.sdk.run import Run
+    from keystate.sdk.runs.async_run import AsyncRun
+    from keystate.sdk.runs.current import current_effect, current_run
+    from keystate.sdk.runs.effects import Effect
+    from keystate.sdk.runs.probes import Vote, majority, similarity
+    from keystate.sdk.runs.run import Run
+    from keystate.sdk.runs.tools import tool
     from keystate.sdk.transport.outbox import Stats
 
 __all__ = [
     "Aborted",
     "Action",
     "AlreadyConfirmed",
+    "ApprovalPending",
     "AsyncClient",
     "AsyncRun",
     "BadResult",
@@ -39,21 +43,27 @@ __all__ = [
     "Unreachable",
     "Unsettled",
     "Vote",
+    "current_effect",
+    "current_run",
     "majority",
     "similarity",
+    "tool",
 ]
 
 _HOMES = {
-    "Action": "mirror",
+    "Action": "runs.mirror",
     "AsyncClient": "client",
-    "AsyncRun": "async_run",
+    "AsyncRun": "runs.async_run",
     "Client": "client",
-    "Effect": "effects",
-    "Run": "run",
+    "Effect": "runs.effects",
+    "Run": "runs.run",
     "Stats": "transport.outbox",
-    "Vote": "probes",
-    "majority": "probes",
-    "similarity": "probes",
+    "Vote": "runs.probes",
+    "current_effect": "runs.current",
+    "current_run": "runs.current",
+    "majority": "runs.probes",
+    "similarity": "runs.probes",
+    "tool": "runs.tools",
 }
 
 if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy one.

@@ -46,6 +46,14 @@ class RecordPage(Struct, kw_only=True):
     next: int | None
 
 
+class RecordsOfRuns(Struct, kw_only=True):
+    """With `more`, ask again from where these end. `refused_scopes` are those that the token is not for."""
+
+    records: list[Record]
+    more: bool
+    refused_scopes: list[str]
+
+
 class Actions(Struct, kw_only=True):
     actions: list[ActionRecord]
 

@@ -11,7 +11,7 @@ from keystate.api.errors import handle_errors
 from keystate.api.metrics import ApiMetrics
 from keystate.api.openapi import describe_api
 from keystate.api.ports import Backend
-from keystate.api.routes import a2a, events, health, lists, me, otlp, reference, run, scopes
+from keystate.api.routes import a2a, events, following, health, lists, me, otlp, reference, run, scopes
 from keystate.api.routes.counts import SharedCounts
 from keystate.api.routes.paths import RouteAsSent
 from keystate.api.routes.queries import DropBlankParameters
@@ -19,6 +19,7 @@ from keystate.api.routes.queries import DropBlankParameters
 # Routes are tried in order, so the busiest come first.
 ROUTERS = (
     events.router,
+    following.router,
     run.router,
     otlp.router,
     a2a.router,

@@ -1,7 +1,8 @@
 """The long polls that are open, by run."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 
 from keystate.messages.records import ActionRecord, Record
 
@@ -14,7 +15,7 @@ class Waiters:
         self._by_run: dict[tuple[str | None, str | None], set[asyncio.Future[None]]] = {}
 
     def __len__(self) -> int:
-        return sum(map(len, self._by_run.values()))
+        return len(set().union(*self._by_run.values()))
 
     async def wait(self, scope: str, run: str, seconds: float) -> None:
         """Returns when the run has a new action, the time is up, or the server drains.
@@ -23,18 +24,22 @@ class Waiters:
         """
         if self.closed:
             return
-        loop = asyncio.get_running_loop()
-        woken: asyncio.Future[None] = loop.create_future()
-        waiting = self._by_run.setdefault((scope, run), set())
-        waiting.add(woken)
-        timer = loop.call_later(seconds, _release, (woken,))
+        with self.listening([(scope, run)]) as woken:
+            await asyncio.wait([woken], timeout=seconds)
+
+    @contextmanager
+    def listening(self, runs: Collection[tuple[str, str]]) -> Iterator[asyncio.Future[None]]:
+        """Gives what is done once any of these runs has a new action, or the server drains."""
+        woken: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        for key in runs:
+            self._by_run.setdefault(key, set()).add(woken)
         try:
-            await woken
+            yield woken
         finally:
-            timer.cancel()
-            waiting.discard(woken)
-            if not waiting:
-                del self._by_run[scope, run]
+            for key in set(runs):
+                self._by_run[key].discard(woken)
+                if not self._by_run[key]:
+                    del self._by_run[key]
 
     def wake(self, records: Iterable[Record]) -> None:
         """Call it once the view has these records."""

@@ -6,16 +6,16 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 from weakref import WeakValueDictionary
 
-from keystate.sdk.async_run import AsyncRun
-from keystate.sdk.base_run import BaseRun
 from keystate.sdk.durations import Duration, seconds
-from keystate.sdk.inbox import Inbox
-from keystate.sdk.run import Run
+from keystate.sdk.runs.async_run import AsyncRun
+from keystate.sdk.runs.base_run import BaseRun
+from keystate.sdk.runs.inbox import Inbox
+from keystate.sdk.runs.run import Run
 from keystate.sdk.transport.channel import Channel
 from keystate.sdk.transport.link import Sink
-from keystate.sdk.transport.offload import offload
 from keystate.sdk.transport.outbox import Stats
 from keystate.sdk.transport.session import Session
+from keystate.sdk.transport.waiting import ON_LOOP, Workers
 
 if TYPE_CHECKING:
     from ssl import SSLContext
@@ -140,11 +140,11 @@ class AsyncClient(BaseClient[AsyncRun]):
 
     async def flush(self, timeout: Duration | None = None) -> bool:
         """See `Client.flush`."""
-        return await offload(lambda _: self._flush(timeout))
+        return await ON_LOOP.call(self._session.workers, lambda _: self._flush(timeout))
 
     async def close(self) -> None:
         """See `Client.close`."""
-        await offload(lambda _: self._session.close())
+        await ON_LOOP.call(Workers(1, "keystate-close"), lambda _: self._session.close())
 
 
 class _Inboxes:

@@ -10,6 +10,8 @@ from keystate.sdk.durations import Duration
 class KeystateError(Exception):
     """The base of all that the SDK raises."""
 
+    _from_adapter = False
+
 
 class Aborted(KeystateError):
     """A policy or an operator aborted the run. Clean up and stop."""
@@ -29,6 +31,10 @@ class Refused(KeystateError):
 
 class Unreachable(Refused):
     """keystate gave no answer, or would not take the request. A gate that cannot be asked refuses."""
+
+
+class ApprovalPending(Refused):
+    """The effect still waits for a person. Its plan stands, so any process can ask again later."""
 
 
 class Unsettled(Refused):

@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -11,11 +11,11 @@ from keystate.collector.events.parse import Unreadable, decode_event
 from keystate.collector.prepare import prepare
 from keystate.engine import Partition, describe, rules_entry
 from keystate.messages.log import Entry, Rejection, Tick
-from keystate.messages.records import ActionRecord, Record, RejectedRecord, RunRecord, VerdictRecord, kind_of
+from keystate.messages.records import Record, RejectedRecord, RunRecord, VerdictRecord, kind_of
 from keystate.messages.standing import RunStanding
 from keystate.rules.model import Scope
 from keystate.runtime.silence import LongSilence, cross
-from keystate.sdk.transport.link import Json, Stop
+from keystate.sdk.transport.link import Json, RunKey, Stop
 
 
 class LocalLink:
@@ -74,17 +74,14 @@ class LocalLink:
         return msgspec.json.decode(msgspec.json.encode(self.describe(scope, run)), type=Json | None)
 
     def records(
-        self, scope: str, run: str, after: int, kinds: Sequence[str], timeout: float
+        self, after: Mapping[RunKey, int], kinds: Sequence[str], wait: float, stop: Stop, timeout: float
     ) -> tuple[list[Json], bool]:
-        with self._changed:
-            return _as_json([r for r in self._lives[scope, run][after:] if not kinds or kind_of(r) in kinds]), False
-
-    def await_action(self, scope: str, run: str, after: int, wait: float, stop: Stop) -> None:
-        def news() -> bool:
-            return stop.is_set() or any(isinstance(r, ActionRecord) for r in self._lives[scope, run][after:])
+        def found() -> list[Record]:
+            return [r for key, seq in after.items() for r in self._lives[key][seq:] if kind_of(r) in kinds]
 
         with stop.interrupting(self._wake), self._changed:
-            self._changed.wait_for(news, wait)
+            self._changed.wait_for(lambda: stop.is_set() or found(), wait)
+            return _as_json(found()), False
 
     def close(self) -> None:
         """Several clients share this link, and it holds nothing to release."""

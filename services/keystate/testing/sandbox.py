@@ -10,11 +10,11 @@ from keystate.messages.standing import RunStanding
 from keystate.messages.times import SECOND, parse_time
 from keystate.registry.files import load_scopes
 from keystate.rules import compile_scope
-from keystate.sdk.base_run import BaseRun
 from keystate.sdk.client import AsyncClient, Client
 from keystate.sdk.durations import Duration, seconds
-from keystate.sdk.effects import refusal
 from keystate.sdk.errors import Refused
+from keystate.sdk.runs.base_run import BaseRun
+from keystate.sdk.runs.effects import refusal
 from keystate.sdk.transport.session import Session
 from keystate.sdk.values import encode
 from keystate.testing.local import LocalLink

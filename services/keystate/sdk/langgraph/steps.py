@@ -11,11 +11,11 @@ from langchain_core.outputs import LLMResult
 from langgraph.errors import GraphBubbleUp
 
 from keystate.calls import read_input
-from keystate.sdk.base_run import BaseRun
 from keystate.sdk.errors import Aborted
 from keystate.sdk.langgraph.messages import asked_model, reply_of, unknown_tool_calls
 from keystate.sdk.langgraph.nodes import NodePath, starting
-from keystate.sdk.tools import result_of, timed
+from keystate.sdk.runs.base_run import BaseRun
+from keystate.sdk.runs.tools import result_of, timed
 from keystate.sdk.values import abridged, describe, is_empty
 
 

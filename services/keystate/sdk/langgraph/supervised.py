@@ -10,12 +10,12 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 from langgraph.checkpoint.memory import InMemorySaver
 
-from keystate.sdk.base_run import BaseRun
 from keystate.sdk.errors import Aborted
 from keystate.sdk.langgraph.nodes import names_in
 from keystate.sdk.langgraph.steps import Steps
 from keystate.sdk.langgraph.subgraphs import stops
 from keystate.sdk.langgraph.supervision import KEY, Supervision
+from keystate.sdk.runs.base_run import BaseRun
 from keystate.sdk.transport.link import Stop
 from keystate.sdk.transport.offload import offload
 

@@ -7,9 +7,9 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
 
-from keystate.sdk.base_run import BaseRun
 from keystate.sdk.langgraph.nodes import NodePath, path_of
-from keystate.sdk.mirror import Action
+from keystate.sdk.runs.base_run import BaseRun
+from keystate.sdk.runs.mirror import Action
 from keystate.sdk.transport.link import Stop
 from keystate.sdk.values import describe
 

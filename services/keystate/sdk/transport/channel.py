@@ -1,13 +1,14 @@
-"""One process's conversation with keystate about one run. Each call blocks; `AsyncRun` makes them from a thread."""
+"""One process's conversation with keystate about one run. Each request blocks; an async run makes it in a worker."""
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from functools import partial
 
 from keystate.sdk.errors import Refused, Unreachable
-from keystate.sdk.mirror import KINDS, Mirror
-from keystate.sdk.transport.link import Json, LinkError, Stop
+from keystate.sdk.runs.mirror import Mirror
+from keystate.sdk.transport.link import Json, Stop
 from keystate.sdk.transport.session import Session
 
 
@@ -22,12 +23,16 @@ class Channel:
         self.stages_entered = 0
         self.acting: dict[object, str] = {}
         """The effects that this process is carrying out right now."""
+        self.suspended = False
+        self.on_news: Callable[[], object] | None = None
+        self._news: Future[None] | None = None
         self._caught_up = False
         self._repeats_read = 0
         self._last_on_kafka: tuple[str, bytes] | None = None
 
     def forked(self) -> None:
         self.lock = threading.RLock()
+        self._news = None
         self._last_on_kafka = None
 
     def line(self, event: Json, agent: str | None) -> bytes:
@@ -43,9 +48,15 @@ class Channel:
         if self.session.kafka:
             self._last_on_kafka = event["id"], line
 
-    def ask(self, event: Json, agent: str | None, stop: Stop) -> Json:
+    def suspend(self, reason: str | None, agent: str | None) -> None:
+        self.suspended = True
+
+    def go_on(self, agent: str | None) -> None:
+        self.suspended = False
+
+    def ask(self, event: Json, agent: str | None, stop: Stop, deadline: float | None = None) -> Json:
         """The gate's answer, given after all that this process had reported."""
-        deadline = time.monotonic() + self.session.timeout
+        deadline = deadline or time.monotonic() + self.session.timeout
         self.drain(deadline, stop)
         return self.gate(self.line(event, agent), stop, deadline)
 
@@ -72,39 +83,32 @@ class Channel:
             if self._last_on_kafka is last:
                 self._last_on_kafka = None
 
-    def standing(self, stop: Stop) -> Json | None:
-        return self.session.persist(partial(self.session.link.standing, self.scope, self.run), stop)
+    def standing(self, stop: Stop, deadline: float | None = None) -> Json | None:
+        return self.session.persist(partial(self.session.link.standing, self.scope, self.run), stop, deadline)
 
-    def records(self, after: int, kinds: Sequence[str], stop: Stop, deadline: float | None = None) -> Iterator[Json]:
-        more = True
-        while more:
-            page = partial(self.session.link.records, self.scope, self.run, after, kinds)
-            records, more = self.session.persist(page, stop, deadline)
-            yield from records
-            after = max((record.get("seq") or 0 for record in records), default=after)
+    def records(self, after: int, kinds: Sequence[str], stop: Stop, deadline: float | None = None) -> list[Json]:
+        key = self.scope, self.run
+        return self.session.records({key: after}, kinds, stop, deadline).get(key, [])
 
-    def refresh(self, stop: Stop, deadline: float | None = None) -> None:
-        """Reads to the end before anything shows, or an instruction would be seen without its later acknowledgement."""
-        records = list(self.records(self.mirror.seq, KINDS, stop, deadline))
+    def news(self) -> Future[None]:
+        """Done when the mirror next changes. Take it before looking at the mirror, and no change is missed."""
         with self.lock:
+            self._news = self._news or Future()
+            return self._news
+
+    def learn(self, records: Sequence[Json]) -> None:
+        with self.lock:
+            seq = self.mirror.seq
             for record in records:
                 self.mirror.read(record)
             if not self._caught_up:
                 self._caught_up = True
                 self.mirror.forget_old_news()
-
-    def await_news(self, wait: float, stop: Stop) -> None:
-        """Returns when the mirror has learnt of a new action, or after `wait`. It rides out any failure."""
-        seq, started = self.mirror.seq, time.monotonic()
-        try:
-            self.session.link.await_action(self.scope, self.run, seq, wait, stop)
-            if not stop.is_set():
-                self.refresh(stop)
-        except (LinkError, Unreachable) as error:
-            stop.wait(max(min(wait, 1), error.retry_after if isinstance(error, LinkError) else 0))
-        if self.mirror.seq == seq:
-            # A server that answers at once with nothing new, as for an ended run, must not be hammered.
-            stop.wait(min(wait, 1) - (time.monotonic() - started))
+            if self.on_news:
+                self.on_news()
+            if self._news and self.mirror.seq != seq:
+                news, self._news = self._news, None
+                news.set_result(None)
 
     def _await_record_of(self, event: str, deadline: float, stop: Stop) -> None:
         while True:

@@ -6,14 +6,15 @@ import socket
 import ssl
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from urllib.parse import quote, urlsplit
 
 import msgspec
 
-from keystate.sdk.transport.link import Json, LinkError, Stop
+from keystate.sdk.transport.link import Json, LinkError, RunKey, Stop
+from keystate.sdk.values import encode
 
 _IDLE_CONNECTIONS = 16
 _LONGEST_RETRY_AFTER = 300.0
@@ -57,18 +58,22 @@ class HttpLink:
         return answer
 
     def standing(self, scope: str, run: str, timeout: float) -> Json | None:
-        return self._get(_path(scope, run), timeout)
+        try:
+            return self._request(f"/v1/scopes/{quote(scope, safe='')}/runs/{quote(run, safe='')}", timeout)
+        except LinkError as error:
+            if error.status == 404:
+                return None
+            raise
 
     def records(
-        self, scope: str, run: str, after: int, kinds: Sequence[str], timeout: float
+        self, after: Mapping[RunKey, int], kinds: Sequence[str], wait: float, stop: Stop, timeout: float
     ) -> tuple[list[Json], bool]:
-        query = f"after={after}&limit=1000" + "".join(f"&kind={kind}" for kind in kinds)
-        answer = self._get(f"{_path(scope, run)}/records?{query}", timeout) or {}
-        records: list[Json] = answer.get("records", [])
-        return records, bool(records and answer.get("next"))
-
-    def await_action(self, scope: str, run: str, after: int, wait: float, stop: Stop) -> None:
-        self._request(f"{_path(scope, run)}/actions?after={after}&wait={round(wait * 1000)}ms", wait + 10, stop=stop)
+        runs = [{"scope": scope, "run": run, "after": seq} for (scope, run), seq in after.items()]
+        body = encode({"runs": runs, "kinds": kinds, "wait": f"{round(wait * 1000)}ms"})
+        answer = self._request("/v1/records", wait + timeout, body=body, stop=stop)
+        if "records" not in answer:
+            raise LinkError(f"{self._address} does not answer like keystate")
+        return answer["records"], answer["more"]
 
     def close(self) -> None:
         with suppress(IndexError):
@@ -77,14 +82,6 @@ class HttpLink:
 
     def forked(self) -> None:
         self.close()  # This closes only the child's descriptors, and says nothing on the wire.
-
-    def _get(self, path: str, timeout: float) -> Json | None:
-        try:
-            return self._request(path, timeout)
-        except LinkError as error:
-            if error.status == 404:
-                return None
-            raise
 
     def _request(self, path: str, timeout: float, *, body: bytes | None = None, stop: Stop | None = None) -> Json:
         stop = stop or Stop()
@@ -153,10 +150,6 @@ class HttpLink:
             response.status,
             _retry_after(response.getheader("Retry-After")),
         )
-
-
-def _path(scope: str, run: str) -> str:
-    return f"/v1/scopes/{quote(scope, safe='')}/runs/{quote(run, safe='')}"
 
 
 def _hang_up(wire: socket.socket) -> None:

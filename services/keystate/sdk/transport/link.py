@@ -1,12 +1,14 @@
-"""The four things that the SDK asks of keystate. HTTP provides them, and so does the pytest fixture."""
+"""The three things that the SDK asks of keystate. HTTP provides them, and so does the pytest fixture."""
 
 import random
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
 
 Json = dict[str, Any]
+RunKey = tuple[str, str]
+"""A scope and a run."""
 
 
 class LinkError(Exception):
@@ -61,9 +63,9 @@ class Link(Sink, Protocol):
     def standing(self, scope: str, run: str, timeout: float) -> Json | None: ...
 
     def records(
-        self, scope: str, run: str, after: int, kinds: Sequence[str], timeout: float
+        self, after: Mapping[RunKey, int], kinds: Sequence[str], wait: float, stop: Stop, timeout: float
     ) -> tuple[list[Json], bool]:
-        """A page of the run's records of these kinds (with none, all), and whether there may be more."""
+        """A page of the runs' later records of these kinds, and whether there may be more.
 
-    def await_action(self, scope: str, run: str, after: int, wait: float, stop: Stop) -> None:
-        """Returns once the run has an action with a later `seq` than `after`, or when `wait` is over."""
+        If there are none, it waits up to `wait` for an action.
+        """

@@ -5,17 +5,21 @@ import itertools
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Protocol, TypeVar
 from weakref import WeakSet
 
 from keystate.sdk.errors import Unreachable
-from keystate.sdk.transport.link import Json, Link, LinkError, Sink, Stop
+from keystate.sdk.transport.follower import Follower
+from keystate.sdk.transport.link import Json, Link, LinkError, RunKey, Sink, Stop
 from keystate.sdk.transport.outbox import Outbox, Stats
+from keystate.sdk.transport.waiting import Workers
 from keystate.sdk.values import encode
 
 T = TypeVar("T")
 _UNBOUNDED = sys.maxsize
+_REQUESTS_AT_ONCE = 8
 
 
 class Member(Protocol):
@@ -48,18 +52,19 @@ class Session:
         self.reports = Outbox(kafka or link, buffer, timeout, self._sending)
         self.direct = Outbox(link, _UNBOUNDED, timeout, self._sending)
         """For what no flood of reports may push out, and Kafka may not carry: late receipts and human verdicts."""
-        self.slow = False
-        """keystate last failed to answer within `patience`, so checkpoints do not wait for it."""
         self.members: WeakSet[Member] = WeakSet()
         self._latest = 0
-        self._fresh_ids()
+        self._begin()
         _sessions.add(self)
 
     def _sending(self) -> None:
         """An outbox's thread holds this method, so a client that nobody kept is still there to be flushed at exit."""
         _close_with_worker()
 
-    def _fresh_ids(self) -> None:
+    def _begin(self) -> None:
+        self.follower = Follower(self)
+        self.workers = Workers(_REQUESTS_AT_ONCE, "keystate-call")
+        """They make the requests of async runs."""
         self._prefix = os.urandom(9).hex()
         self._count = itertools.count()
 
@@ -85,6 +90,26 @@ class Session:
                 pause = error.pause(failures)
                 if not error.passing or time.monotonic() + pause >= deadline or stop.wait(pause):
                     raise Unreachable(f"keystate could not be asked: {error}") from None
+
+    def records(
+        self,
+        after: Mapping[RunKey, int],
+        kinds: Sequence[str],
+        stop: Stop,
+        deadline: float | None = None,
+        wait: float = 0,
+    ) -> dict[RunKey, list[Json]]:
+        """All the later records of those runs that have any."""
+        found: dict[RunKey, list[Json]] = {}
+        after, more = dict(after), True
+        while more:
+            page = partial(self.link.records, after, kinds, 0 if found else wait, stop)
+            records, more = self.persist(page, stop, deadline)
+            for record in records:
+                key = record["scope"], record["run"]
+                found.setdefault(key, []).append(record)
+                after[key] = record["seq"]
+        return found
 
     def flush(self, timeout: float) -> bool:
         deadline = time.monotonic() + timeout
@@ -112,7 +137,7 @@ class Session:
         )
 
     def forked(self) -> None:
-        self._fresh_ids()
+        self._begin()
         for outbox in (self.reports, self.direct):
             outbox.reset()
             outbox.sink.forked()

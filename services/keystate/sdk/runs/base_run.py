@@ -1,6 +1,7 @@
 """All that a run can do without waiting for keystate, which is the same for sync and async agents."""
 
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -13,14 +14,16 @@ from msgspec import UNSET
 
 from keystate.calls import from_json, is_interrupt, read_usage
 from keystate.messages.standing import RunStanding
-from keystate.sdk import probes
 from keystate.sdk.durations import Duration, reported, seconds
-from keystate.sdk.effects import Effect, Ledger, refusal
-from keystate.sdk.inbox import Handler, Inbox
-from keystate.sdk.mirror import INSTRUCTIONS, NOTICES, Action
-from keystate.sdk.tools import Failure, Tool, result_of, step_error
+from keystate.sdk.errors import Aborted, ApprovalPending
+from keystate.sdk.runs import current, probes
+from keystate.sdk.runs.effects import Effect, Ledger, refusal
+from keystate.sdk.runs.inbox import Handler, Inbox, Start
+from keystate.sdk.runs.mirror import INSTRUCTIONS, NOTICES, Action
+from keystate.sdk.runs.tools import Failure, decorate, result_of, step_error
 from keystate.sdk.transport.link import Json, Stop
 from keystate.sdk.transport.sampling import Sampler
+from keystate.sdk.transport.waiting import Waiter
 from keystate.sdk.values import abridged, encode, exact
 
 T = TypeVar("T")
@@ -176,10 +179,7 @@ class BaseRun(ABC):
 
         It raises `BadResult` if the result is empty, or if `check` raises or returns False.
         """
-        if function is None:
-            return partial(self.tool, name=name, check=check, may_be_empty=may_be_empty)
-        name = name or str(getattr(function, "__name__", type(function).__name__))
-        return Tool(self.step, name, check, may_be_empty).wrap(function)
+        return decorate(self.step, function, name, check, may_be_empty)
 
     @contextmanager
     def stage(self, stage: str) -> Iterator[None]:
@@ -229,7 +229,7 @@ class BaseRun(ABC):
             return action.type == type and command in (None, action.command)
 
         def register(handler: OnAction) -> OnAction:
-            self._inbox.add(Handler(self, self._agent, wants, self._blocking(handler)))
+            self._inbox.add(Handler(self, wants, handler, self._starter(handler)))
             return handler
 
         return register
@@ -250,7 +250,7 @@ class BaseRun(ABC):
             def reconcile(action: Action) -> None:
                 Ledger.to_reconcile(channel, self._agent, action).reconcile(find_out)
 
-            self._inbox.add(Handler(self, self._agent, wants, reconcile, outlives_run=True))
+            self._inbox.add(Handler(self, wants, reconcile, outlives_run=True))
             return handler
 
         return register
@@ -258,6 +258,10 @@ class BaseRun(ABC):
     def ack(self, action: Action, *, done: bool = True, note: str | None = None) -> None:
         """Answers a retry or downgrade that `actions` gave. Other actions need no answer."""
         self._inbox.ack(action, self._agent, done, note)
+
+    @abstractmethod
+    def _starter(self, handler: Callable[[T], object]) -> Start:
+        """What sets the handler going, from any thread."""
 
     @abstractmethod
     def _blocking(self, handler: Callable[[T], object]) -> Callable[[T], object]:
@@ -273,52 +277,88 @@ class BaseRun(ABC):
         self._channel.tell(event, self._agent, False)
 
     def _leave(self, error: BaseException | None) -> None:
-        """An interrupt or a cancellation ends nothing: the run's next process may take it up."""
+        current.leave(self)
+        stopped_by = _stopped_by(error)
+        self._finish(stopped_by or error)
+        if stopped_by:
+            raise stopped_by from None
+
+    def _finish(self, error: BaseException | None) -> None:
+        """Work that is only interrupted, paused or waiting ends nothing: the run's next process may take it up."""
+        mirror = self._channel.mirror
         if not self._owned:
             self._inbox.remove(self)
-        elif error is not None and not isinstance(error, Exception):
+        elif mirror.held or (error is not None and not isinstance(error, Exception)):
             self._inbox.close()
-        elif self._channel.mirror.outcome or self._ended:
+        elif mirror.outcome or self._ended:
             self._inbox.ended()
+        elif is_interrupt(error) if error else self._channel.suspended:
+            if not isinstance(error, ApprovalPending | None):
+                self._channel.suspend("The agent was interrupted.", self._agent)
+            self._inbox.close()
         else:
             self.end("failure" if error else "success")
 
-    def _handoff(
+    async def _handoff(
         self,
         edge: str,
         payload: Any,
         context: Mapping[str, Any] | None,
         invariants: Mapping[str, Any] | None,
         contract_version: int | None,
-    ) -> Callable[[Stop], None]:
+        waiter: Waiter,
+    ) -> None:
         terms = _given(payload=payload, context=context, invariants=invariants, contract_version=contract_version)
         event = {"type": "handoff", "edge": edge, **exact(terms, "A handoff")}
+        session = self._channel.session
+        ask = partial(self._channel.ask, event, self._agent, deadline=time.monotonic() + session.timeout)
+        gate = await waiter.call(session.workers, ask)
+        if not gate["allowed"]:
+            raise refusal(f"Handoff {edge!r}", gate)
 
-        def ask(stop: Stop) -> None:
-            gate = self._channel.ask(event, self._agent, stop)
-            if not gate["allowed"]:
-                raise refusal(f"Handoff {edge!r}", gate)
-
-        return ask
-
-    def _effect(
-        self, name: str, effect: str, intent: Any, evidence: Any, recommendation: Any, wait: Duration | None
-    ) -> tuple[Ledger, Callable[[Stop], Effect]]:
+    async def _open_effect(
+        self,
+        name: str,
+        effect: str,
+        intent: Any,
+        evidence: Any,
+        recommendation: Any,
+        wait: Duration | None,
+        waiter: Waiter,
+    ) -> Ledger:
         ledger = Ledger(self._channel, self._agent, name, str(effect), intent)
-        review = exact(
-            _given(evidence=evidence, recommendation=recommendation), "An effect's evidence", is_judged=False
-        )
-        return ledger, partial(ledger.open, review, _optional(wait))
+        await ledger.open(_review(evidence, recommendation), _optional(wait), waiter)
+        return ledger
 
-    def _checkpoint(self, timeout: Duration | None) -> Callable[[Stop], None]:
-        return partial(self._inbox.checkpoint, _optional(timeout))
+    async def _checkpoint(self, timeout: Duration | None, waiter: Waiter) -> None:
+        await self._inbox.checkpoint(_optional(timeout), waiter)
 
-    def _actions(self, wait: Duration) -> Callable[[Stop], list[Action]]:
-        return partial(self._inbox.take, self._agent, seconds(wait))
+    async def _actions(self, wait: Duration, waiter: Waiter) -> list[Action]:
+        return await self._inbox.take(self._agent, seconds(wait), waiter)
 
-    def _standing(self, stop: Stop) -> RunStanding | None:
-        self._channel.session.flush(self._channel.session.timeout)
-        return cast(RunStanding | None, msgspec.convert(self._channel.standing(stop), RunStanding | None))
+    async def _standing(self, waiter: Waiter) -> RunStanding | None:
+        session = self._channel.session
+
+        def ask(stop: Stop) -> Json | None:
+            session.flush(session.timeout)
+            return self._channel.standing(stop)
+
+        return cast(RunStanding | None, msgspec.convert(await waiter.call(session.workers, ask), RunStanding | None))
+
+
+def _stopped_by(error: BaseException | None) -> BaseException | None:
+    """What an adapter raised to stop the agent, if its framework has wrapped that in an error of its own."""
+    cause = error and error.__cause__
+    for _ in range(5):
+        if isinstance(cause, Aborted | ApprovalPending) and cause._from_adapter:
+            return cause
+        cause = cause and cause.__cause__
+    return None
+
+
+def _review(evidence: Any, recommendation: Any) -> Json:
+    review = _given(evidence=evidence, recommendation=recommendation)
+    return cast(Json, exact(review, "An effect's evidence", is_judged=False))
 
 
 def _given(**fields: Any) -> Json:

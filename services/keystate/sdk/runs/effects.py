@@ -3,18 +3,23 @@
 import logging
 import time
 from collections.abc import Callable
+from functools import partial
 from hashlib import sha256
 from typing import Any
 
 import msgspec
 
-from keystate.sdk.errors import Aborted, AlreadyConfirmed, Refused, Unreachable, Unsettled
-from keystate.sdk.mirror import UNSETTLED, Action
+from keystate.sdk.errors import Aborted, AlreadyConfirmed, ApprovalPending, Refused, Unreachable, Unsettled
+from keystate.sdk.runs.mirror import UNSETTLED, Action
 from keystate.sdk.transport.channel import Channel
 from keystate.sdk.transport.link import Json, Stop
+from keystate.sdk.transport.waiting import Waiter
 from keystate.sdk.values import describe, encode, exact, is_empty
 
 log = logging.getLogger("keystate")
+
+_LOOK_AGAIN = 1.0
+_RESUME = "its run to be resumed"
 
 
 class Effect:
@@ -58,20 +63,23 @@ class Ledger:
         about = action.parameters
         return cls(channel, agent, about["name"], about["effect"], about.get("intent"))
 
-    def open(self, review: Json, wait: float | None, stop: Stop) -> Effect:
+    async def open(self, review: Json, wait: float | None, waiter: Waiter) -> Effect:
         """Returns only with leave to act."""
+        session = self._channel.session
         deadline = None if wait is None else time.monotonic() + wait
-        seq = self._plan(review, stop)
-        while True:
-            self._send = self._await_turn(seq, deadline, stop).get("sends", 0) + 1
-            gate = self._ask_leave(stop)
-            if gate["allowed"]:
-                return self.effect
-            seq = gate.get("seq") or 0
-            if gate.get("status") != "authorized" or self._standing(seq, stop).get("status") != "paused":
-                raise self._refusal(gate, stop)
+        # The time runs from now. In an outage, many runs may be queuing for a worker.
+        seq: int | None = await waiter.call(
+            session.workers, partial(self._plan, review, time.monotonic() + session.timeout)
+        )
+        while seq is not None:
+            self._send = (await self._await_turn(seq, deadline, waiter)).get("sends", 0) + 1
+            seq = await waiter.call(session.workers, self._try_to_send, self._abandon)
+        return self.effect
 
-    def close(self, error: BaseException | None) -> None:
+    async def close(self, error: BaseException | None, waiter: Waiter) -> None:
+        await waiter.call(self._channel.session.workers, lambda _: self._close(error))
+
+    def _close(self, error: BaseException | None) -> None:
         """Never raises: the effect may have happened, and an error here would read as if it had not."""
         if self.effect._claim is None:
             why = describe(error) if error else "the block ended without a receipt"
@@ -83,10 +91,11 @@ class Ledger:
         finally:
             self._channel.acting.pop(self, None)
 
-    def abandon(self) -> None:
+    def _abandon(self, paused_at: int | None) -> None:
         """Gives back a leave that nobody used."""
-        self.effect.not_committed("it was cancelled before it began")
-        self.close(None)
+        if paused_at is None:
+            self.effect.not_committed("it was cancelled before it began")
+            self._close(None)
 
     def reconcile(self, find_out: Callable[[Effect], object]) -> None:
         self._send = self._reconciling()
@@ -96,6 +105,16 @@ class Ledger:
         # Meanwhile a person may have settled it and an agent sent it anew, of which the finding says nothing.
         if self.effect.receipt is not None or self._send == self._reconciling():
             self._report()
+
+    def _try_to_send(self, stop: Stop) -> int | None:
+        """None if it may be sent. If the run has just been paused, the `seq` from which a standing shows that."""
+        gate = self._ask_leave(stop)
+        if gate["allowed"]:
+            return None
+        seq: int = gate.get("seq") or 0
+        if gate.get("status") != "authorized" or self._standing(seq, stop).get("status") != "paused":
+            raise self._refusal(gate, stop)
+        return seq
 
     def _ask_leave(self, stop: Stop) -> Json:
         # It counts as acting from the asking on. A leave can arrive late, and if our own reconciler had meanwhile
@@ -131,10 +150,10 @@ class Ledger:
         except Refused as error:
             log.error("keystate did not accept that effect %r is %s: %s", self.effect.id, claim["status"], error)
 
-    def _plan(self, review: Json, stop: Stop) -> int:
+    def _plan(self, review: Json, deadline: float, stop: Stop) -> int:
         """Plans it, or takes up the plan from before a restart. Gives the `seq` from which a standing is current."""
         # Looking first keeps a restart from counting among the run's denials.
-        known = self._standing(0, stop).get("effects", {}).get(self.effect.id) or {}
+        known = (self._channel.standing(stop, deadline) or {}).get("effects", {}).get(self.effect.id) or {}
         if known.get("intent_hash") == self._intent_hash():
             if known["status"] in ("planned", "authorized"):
                 return 0
@@ -145,11 +164,12 @@ class Ledger:
             raise self._refusal(gate, stop)
         return gate.get("seq") or 0
 
-    def _await_turn(self, seq: int, deadline: float | None, stop: Stop) -> Json:
+    async def _await_turn(self, seq: int, deadline: float | None, waiter: Waiter) -> Json:
         """Waits while the effect needs approval or the run is paused. Gives the effect's standing."""
-        pause = 0.05
+        channel = self._channel
         while True:
-            standing = self._standing(seq, stop)
+            news = channel.news()
+            standing = await waiter.call(channel.session.workers, partial(self._standing, seq))
             known = standing.get("effects", {}).get(self.effect.id) or {}
             if standing.get("outcome") == "aborted":
                 raise Aborted(f"Run {self._channel.run!r} was aborted before effect {self.effect.id!r} was sent")
@@ -159,12 +179,15 @@ class Ledger:
                 ]
                 raise Refused("; ".join([f"Effect {self.effect.id!r} is {known['status']}", *notes]))
             if known.get("status") != "planned" and standing.get("status") != "paused":
+                channel.mirror.held = False
                 return known
-            left = pause if deadline is None else deadline - time.monotonic()
-            if left <= 0 or stop.wait(min(pause, left)):
-                what = "approval" if known.get("status") == "planned" else "its run to be resumed"
-                raise Refused(f"Effect {self.effect.id!r} still waits for {what}. Its plan stands, so ask again later")
-            pause = min(pause * 1.5, 1)
+            channel.mirror.held = standing.get("status") == "paused"
+            left = _LOOK_AGAIN if deadline is None else deadline - time.monotonic()
+            if left <= 0:
+                kind, what = (ApprovalPending, "approval") if known.get("status") == "planned" else (Refused, _RESUME)
+                raise kind(f"Effect {self.effect.id!r} still waits for {what}. Its plan stands, so ask again later")
+            with channel.session.follower.watching(channel):
+                await waiter.wait(news, min(left, _LOOK_AGAIN))
 
     def _standing(self, seq: int, stop: Stop) -> Json:
         """A cluster's view can lag behind a gate's answer, and would then show the effect's earlier life."""

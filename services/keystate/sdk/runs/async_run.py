@@ -5,11 +5,13 @@ from contextlib import asynccontextmanager
 from typing import Any, Self, TypeVar
 
 from keystate.messages.standing import RunStanding
-from keystate.sdk.base_run import BaseRun
 from keystate.sdk.durations import Duration
-from keystate.sdk.effects import Effect
-from keystate.sdk.mirror import Action
-from keystate.sdk.transport.offload import offload, on_this_loop
+from keystate.sdk.runs import current
+from keystate.sdk.runs.base_run import BaseRun
+from keystate.sdk.runs.effects import Effect
+from keystate.sdk.runs.inbox import Start
+from keystate.sdk.runs.mirror import Action
+from keystate.sdk.transport.waiting import ON_LOOP, resolved
 
 T = TypeVar("T")
 
@@ -18,6 +20,7 @@ class AsyncRun(BaseRun):
     """A `Run` whose waiting methods are awaited, and whose handlers run on the loop that registered them."""
 
     async def __aenter__(self) -> Self:
+        current.enter(self)
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -25,15 +28,15 @@ class AsyncRun(BaseRun):
 
     async def checkpoint(self, timeout: Duration | None = None) -> None:
         """See `Run.checkpoint`."""
-        await offload(self._checkpoint(timeout))
+        await self._checkpoint(timeout, ON_LOOP)
 
     async def actions(self, wait: Duration = 0) -> list[Action]:
         """See `Run.actions`."""
-        return await offload(self._actions(wait))
+        return await self._actions(wait, ON_LOOP)
 
     async def standing(self) -> RunStanding | None:
         """See `Run.standing`."""
-        return await offload(self._standing)
+        return await self._standing(ON_LOOP)
 
     async def handoff(
         self,
@@ -45,7 +48,7 @@ class AsyncRun(BaseRun):
         contract_version: int | None = None,
     ) -> None:
         """See `Run.handoff`."""
-        await offload(self._handoff(edge, payload, context, invariants, contract_version))
+        await self._handoff(edge, payload, context, invariants, contract_version, ON_LOOP)
 
     @asynccontextmanager
     async def effect(
@@ -59,16 +62,26 @@ class AsyncRun(BaseRun):
         wait: Duration | None = None,
     ) -> AsyncIterator[Effect]:
         """See `Run.effect`."""
-        ledger, ask = self._effect(name, id, intent, evidence, recommendation, wait)
-        effect = await offload(ask, undo=ledger.abandon)
+        ledger = await self._open_effect(name, id, intent, evidence, recommendation, wait, ON_LOOP)
         failure: BaseException | None = None
         try:
-            yield effect
+            yield ledger.effect
         except BaseException as error:
             failure = error
             raise
         finally:
-            await offload(lambda _: ledger.close(failure))
+            await ledger.close(failure, ON_LOOP)
+
+    def _starter(self, handler: Callable[[T], object]) -> Start:
+        import asyncio
+
+        loop = asyncio.get_running_loop()
+        return lambda work: asyncio.run_coroutine_threadsafe(work, loop)
 
     def _blocking(self, handler: Callable[[T], object]) -> Callable[[T], object]:
-        return on_this_loop(handler)
+        start = self._starter(handler)
+
+        async def call(argument: T) -> None:
+            await resolved(handler(argument))
+
+        return lambda argument: start(call(argument)).result()

@@ -6,11 +6,13 @@ from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 
 from keystate.messages.standing import RunStanding
-from keystate.sdk.base_run import BaseRun
 from keystate.sdk.durations import Duration
-from keystate.sdk.effects import Effect
-from keystate.sdk.mirror import Action
-from keystate.sdk.transport.link import Stop
+from keystate.sdk.runs import current
+from keystate.sdk.runs.base_run import BaseRun
+from keystate.sdk.runs.effects import Effect
+from keystate.sdk.runs.inbox import Start, in_a_thread
+from keystate.sdk.runs.mirror import Action
+from keystate.sdk.transport.waiting import BLOCKING, block
 
 T = TypeVar("T")
 
@@ -19,6 +21,7 @@ class Run(BaseRun):
     """One agent's hold on a run. Threads may share it."""
 
     def __enter__(self) -> Self:
+        current.enter(self)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -29,15 +32,15 @@ class Run(BaseRun):
 
         Raises `Aborted` if the run was, and `TimeoutError` if it is still paused after `timeout`.
         """
-        self._checkpoint(timeout)(Stop())
+        block(self._checkpoint(timeout, BLOCKING))
 
     def actions(self, wait: Duration = 0) -> list[Action]:
         """This agent's open actions that no handler is for, each given once. It waits up to `wait` for the first."""
-        return self._actions(wait)(Stop())
+        return block(self._actions(wait, BLOCKING))
 
     def standing(self) -> RunStanding | None:
         """Where the run stands, and why; None if keystate has not heard of it."""
-        return self._standing(Stop())
+        return block(self._standing(BLOCKING))
 
     def handoff(
         self,
@@ -49,7 +52,7 @@ class Run(BaseRun):
         contract_version: int | None = None,
     ) -> None:
         """Asks leave to pass work along an edge, and raises `Refused` without it."""
-        self._handoff(edge, payload, context, invariants, contract_version)(Stop())
+        block(self._handoff(edge, payload, context, invariants, contract_version, BLOCKING))
 
     @contextmanager
     def effect(
@@ -67,14 +70,17 @@ class Run(BaseRun):
         It waits for approval, up to `wait` if given. In place of leave it raises `AlreadyConfirmed` with the
         receipt, `Unsettled` or another `Refused`. A block that ends without a receipt is reported as unknown.
         """
-        ledger, ask = self._effect(name, id, intent, evidence, recommendation, wait)
-        effect = ask(Stop())
+        ledger = block(self._open_effect(name, id, intent, evidence, recommendation, wait, BLOCKING))
         try:
-            yield effect
+            yield ledger.effect
         except BaseException as error:
-            ledger.close(error)
+            block(ledger.close(error, BLOCKING))
             raise
-        ledger.close(None)
+        block(ledger.close(None, BLOCKING))
+
+    def _starter(self, handler: Callable[[T], object]) -> Start:
+        self._blocking(handler)
+        return in_a_thread
 
     def _blocking(self, handler: Callable[[T], object]) -> Callable[[T], object]:
         if inspect.iscoroutinefunction(handler):

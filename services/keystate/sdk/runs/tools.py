@@ -6,20 +6,48 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args, overload
 
 from msgspec.json import decode
 
 from keystate.calls import Result, is_envelope, read_result
 from keystate.messages.events import ErrorKind
 from keystate.sdk.durations import reported, seconds
-from keystate.sdk.errors import BadResult, Refused, StepFailed
+from keystate.sdk.errors import AlreadyConfirmed, BadResult, Refused, StepFailed
+from keystate.sdk.runs.current import current_call, current_run
 from keystate.sdk.transport.link import Json
 from keystate.sdk.values import abridged, describe, encode, is_empty
 
 _KINDS = get_args(ErrorKind)
 
+F = TypeVar("F", bound=Callable[..., Any])
+Check = Callable[[Any], object]
 Failure = BaseException | str | Mapping[str, Any]
+
+
+@overload
+def tool(function: F, /, *, name: str | None = ..., check: Check | None = ..., may_be_empty: bool = ...) -> F: ...
+@overload
+def tool(*, name: str | None = ..., check: Check | None = ..., may_be_empty: bool = ...) -> Callable[[F], F]: ...
+def tool(
+    function: Any = None, /, *, name: str | None = None, check: Check | None = None, may_be_empty: bool = False
+) -> Any:
+    """As `run.tool`, for whichever run is current when the function is called. Outside a run it reports nothing."""
+    return decorate(_step_of_current_run, function, name, check, may_be_empty)
+
+
+def decorate(
+    step: Callable[..., None], function: Any, name: str | None, check: Check | None, may_be_empty: bool
+) -> Any:
+    if function is None:
+        return functools.partial(decorate, step, name=name, check=check, may_be_empty=may_be_empty)
+    name = name or str(getattr(function, "__name__", type(function).__name__))
+    return Tool(step, name, check, may_be_empty).wrap(function)
+
+
+def _step_of_current_run(name: str, **fields: Any) -> None:
+    if run := current_run():
+        run.step(name, **fields)
 
 
 def step_error(error: Failure) -> Json:
@@ -89,9 +117,12 @@ class Tool:
 
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
-            report = timed(self.step, self.name, input=abridged(name_arguments(args, kwargs)))
-            with _recording_errors(report):
-                result = function(*args, **kwargs)
+            report = timed(self._step(), self.name, input=abridged(name_arguments(args, kwargs)))
+            try:
+                with _recording_errors(report):
+                    result = function(*args, **kwargs)
+            except AlreadyConfirmed as earlier:
+                return earlier.receipt
             return finish(report, result) if inspect.iscoroutine(result) else self._judge(report, result)
 
         @functools.wraps(function)
@@ -99,11 +130,19 @@ class Tool:
             return await call(*args, **kwargs)
 
         async def finish(report: Callable[..., None], pending: Any) -> Any:
-            with _recording_errors(report):
-                result = await pending
+            try:
+                with _recording_errors(report):
+                    result = await pending
+            except AlreadyConfirmed as earlier:
+                return earlier.receipt
             return self._judge(report, result)
 
         return call_async if inspect.iscoroutinefunction(function) else call
+
+    def _step(self) -> Callable[..., None]:
+        """If an adapter is reporting this very call, a second step would look like a repeat."""
+        adapted = current_call()
+        return (lambda *_, **__: None) if adapted and adapted.name == self.name else self.step
 
     def _judge(self, report: Callable[..., None], result: Any) -> Any:
         """The caller gets the result as the tool gave it, whatever the step makes of it."""
@@ -132,6 +171,9 @@ def timed(report: Callable[..., None], *args: Any, **known: Any) -> Callable[...
 def _recording_errors(report: Callable[..., None]) -> Iterator[None]:
     try:
         yield
+    except AlreadyConfirmed as earlier:
+        report(output=earlier.receipt)
+        raise
     except Exception as error:
         report(error=error)
         raise

@@ -28,6 +28,10 @@ class Mirror:
     def __init__(self) -> None:
         self.seq = 0
         self.paused = False
+        self.held = False
+        """This process has waited on the pause, so it has not finished its work."""
+        self.note: str | None = None
+        """What the operator said on resuming, until a model has been told."""
         self.outcome: str | None = None
         self.abort_reason = ""
         self.mode = "normal"
@@ -77,17 +81,23 @@ class Mirror:
     def take(self, action: Action, agent: str | None) -> None:
         self._open[_subject(action)].takers.add(agent)
 
+    def give_back(self, action: Action) -> None:
+        if (entry := self._open.get(_subject(action))) and entry.action is action:
+            entry.takers.clear()
+
     def _read_run(self, record: Json) -> None:
         match record["status"]:
             case "paused":
                 self.paused = True
                 self._open.pop(("notice", "resume"), None)
             case "resumed":
-                self.paused = False
+                self.paused = self.held = False
+                self.note = record.get("note")
                 for notice in ("takeover", "pause"):
                     self._open.pop(("notice", notice), None)
             case "ended":
-                self.paused = False
+                self.paused = self.held = False
+                self.note = None
                 self.outcome = record.get("outcome")
                 self._open = {key: e for key, e in self._open.items() if e.action.type in ("abort", "reconcile")}
 

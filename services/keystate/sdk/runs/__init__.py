@@ -1,0 +1,1 @@
+"""A run, as an agent holds it: its reports, actions and effects."""

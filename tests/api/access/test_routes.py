@@ -23,6 +23,7 @@ RULES = {
     "POST /v1/traces": SENDERS,
     "POST /v1/logs": SENDERS,
     "POST /v1/a2a": SENDERS,
+    "POST /v1/records": ALL,
     f"GET {RUN}": ALL,
     f"GET {RUN}/actions": ALL,
     f"GET {RUN}/records": ALL,

@@ -33,9 +33,7 @@ class RunPosition(Struct, kw_only=True):
 class RecordsWanted(Struct, kw_only=True):
     runs: Annotated[list[RunPosition], Meta(max_length=50_000)]
     kinds: Annotated[list[str], Meta(max_length=50, description="Only these kinds.")] = []
-    wait: Annotated[str, Meta(description="If there are none: how long to wait for an action, up to 5m.")] = (
-        "0s"
-    )
+    wait: Annotated[str, Meta(description="If there are none: how long to wait for an action, up to 5m.")] = "0s"
 
 
 _decode = msgspec.json.Decoder(RecordsWanted).decode

@@ -23,3 +23,14 @@ def starting(details: Mapping[str, Any]) -> NodePath:
 
 def names_in(graph: Any) -> set[str]:
     return set(graph.nodes).union(*(getattr(inner, "nodes", ()) for _, inner in graph.get_subgraphs(recurse=True)))
+
+
+def inner_nodes(graph: Any, nodes: tuple[str, ...]) -> list[NodePath]:
+    """The nodes of the subgraphs of these nodes."""
+    subgraphs = ((tuple(name.split("|")), inner) for name, inner in graph.get_subgraphs(recurse=True))
+    return [(*path, node) for path, inner in subgraphs if path[0] in nodes for node in getattr(inner, "nodes", ())]
+
+
+def is_tool_loop(graph: Any) -> bool:
+    """Whether `create_agent` made the graph."""
+    return (graph.config or {}).get("metadata", {}).get("ls_integration") == "langchain_create_agent"

@@ -7,11 +7,12 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import ToolMessage
 from langchain_core.outputs import LLMResult
 from langgraph.errors import GraphBubbleUp
 
 from keystate.calls import read_input
-from keystate.sdk.errors import Aborted
+from keystate.sdk.errors import Aborted, AlreadyConfirmed, ApprovalPending
 from keystate.sdk.langgraph.messages import asked_model, reply_of, unknown_tool_calls
 from keystate.sdk.langgraph.nodes import NodePath, starting
 from keystate.sdk.runs.base_run import BaseRun
@@ -37,7 +38,8 @@ class _Node:
 class Steps(BaseCallbackHandler):
     run_inline = True  # Reporting never blocks, and a thread pool would mix up the order.
 
-    def __init__(self, run_of: Callable[[NodePath], BaseRun]) -> None:
+    def __init__(self, run_of: Callable[[NodePath], BaseRun], answers: dict[str, ToolMessage]) -> None:
+        self._answers = answers
         self._run_of = run_of
         self._nodes: dict[UUID, _Node] = {}
         self._within: dict[UUID, _Node] = {}
@@ -71,7 +73,7 @@ class Steps(BaseCallbackHandler):
         self._within.pop(run_id, None)
         node = self._nodes.pop(run_id, None)
         # LangGraph raises to interrupt and to jump, which is no failure.
-        if not node or not isinstance(error, Exception) or isinstance(error, GraphBubbleUp | Aborted):
+        if not node or not isinstance(error, Exception) or isinstance(error, GraphBubbleUp | Aborted | ApprovalPending):
             return
         if node.outer:
             node.outer.ended_badly = True
@@ -90,14 +92,19 @@ class Steps(BaseCallbackHandler):
             self._tools[run_id] = node, timed(self._run_of(node.path).step, name, input=arguments)
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        if isinstance(output, ToolMessage):
+            self._answers[output.tool_call_id] = output
         if (result := result_of(output)).interrupted:
             self._tools.pop(run_id, None)
         self._tool_step(run_id, **result.fields())
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
-        if isinstance(error, GraphBubbleUp | Aborted):
+        if isinstance(error, GraphBubbleUp | Aborted | ApprovalPending):
             self._tools.pop(run_id, None)
-        self._tool_step(run_id, error=error)
+        if isinstance(error, AlreadyConfirmed):
+            self._tool_step(run_id, output=error.receipt)
+        else:
+            self._tool_step(run_id, error=error)
 
     def on_llm_start(
         self, serialized: Any, prompts: Any, *, run_id: UUID, parent_run_id: UUID | None = None, **kwargs: Any

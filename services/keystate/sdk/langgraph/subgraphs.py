@@ -1,15 +1,13 @@
 """Stops before each node of a subgraph. Its steps do not wait for the top graph's stream, but they do for callbacks."""
 
 import threading
-from functools import partial
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
 
 from keystate.sdk.langgraph.nodes import starting
 from keystate.sdk.langgraph.supervision import Supervision
-from keystate.sdk.transport.link import Stop
-from keystate.sdk.transport.offload import offload
+from keystate.sdk.transport.waiting import BLOCKING, ON_LOOP, block
 
 
 class _Stops(BaseCallbackHandler):
@@ -24,13 +22,13 @@ class _Stops(BaseCallbackHandler):
 class _Blocking(_Stops):
     def on_chain_start(self, serialized: Any, inputs: Any, **details: Any) -> None:
         if len(node := starting(details)) > 1 and threading.get_ident() != self._loop_thread:
-            self._supervision.before_inner(node, Stop())
+            block(self._supervision.before_inner(node, BLOCKING))
 
 
 class _Awaiting(_Stops):
     async def on_chain_start(self, serialized: Any, inputs: Any, **details: Any) -> None:
         if len(node := starting(details)) > 1:
-            await offload(partial(self._supervision.before_inner, node))
+            await self._supervision.before_inner(node, ON_LOOP)
 
 
 def stops(supervision: Supervision, *, on_loop: bool) -> list[BaseCallbackHandler]:

@@ -1,0 +1,1 @@
+"""What every framework's adapter decides. It imports no framework: an adapter only translates."""

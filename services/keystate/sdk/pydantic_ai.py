@@ -10,13 +10,14 @@ from keystate.sdk.adapting.extras import needs_extra
 from keystate.sdk.adapting.supervisor import Supervisor, Turn, memory_of, suspend
 from keystate.sdk.adapting.tool_call import Answer
 from keystate.sdk.durations import Duration
+from keystate.sdk.runs.current import entered_run
 from keystate.sdk.runs.tools import result_of
 from keystate.sdk.transport.waiting import ON_LOOP
 
 with needs_extra("pydantic-ai"):
     from pydantic_ai import AgentRunResult, DeferredToolRequests, RunContext
     from pydantic_ai.capabilities import AbstractCapability
-    from pydantic_ai.exceptions import ToolFailed
+    from pydantic_ai.exceptions import ModelAPIError, ToolFailed
     from pydantic_ai.messages import ModelResponse, ToolCallPart, ToolReturn, ToolReturnPart
     from pydantic_ai.models import Model, ModelRequestContext, infer_model
 
@@ -51,6 +52,8 @@ class Keystate(AbstractCapability[Any]):
             if turn:
                 model = turn.model or request_context.model
                 turn.failed(error, model=model.model_name, provider=model.system)
+                if not isinstance(error, Exception):
+                    memory_of(turn.run).open_calls[ctx.run_id] = turn
             raise
         if turn:
             turn.answered(
@@ -82,6 +85,13 @@ class Keystate(AbstractCapability[Any]):
         if isinstance(result.output, DeferredToolRequests) and (run := self._supervisor.speaker(_name(ctx))):
             suspend(run)
         return result
+
+    async def on_run_error(self, ctx: RunContext[Any], *, error: BaseException) -> AgentRunResult[Any]:
+        # The error of a stream goes to its reader, and the request itself is only cancelled.
+        run = entered_run()
+        if run and (turn := memory_of(run).open_calls.pop(ctx.run_id, None)) and isinstance(error, ModelAPIError):
+            turn.failed(error, model=error.model_name)
+        raise error
 
     def _report_calls_that_never_ran(self, ctx: RunContext[Any]) -> None:
         """No hook tells of an unknown tool, or of a call that a person denied."""

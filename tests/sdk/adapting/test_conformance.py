@@ -203,14 +203,16 @@ def test_an_agent_that_will_not_wait_for_approval_leaves_its_run_for_later(shop)
 @across(ONE_WAY)
 @pytest.mark.parametrize(
     ("arguments", "statuses"),
-    [({"amount": 13}, ["reconciling"]), ({"amount": 7}, ["not_committed"]), ({}, ["not_committed"])],
+    [({"amount": 13}, ["reconciling"]), ({"amount": 7}, ["not_committed"]), ({"amount": 1.5}, ["not_committed"])],
     ids=["raises", "declined", "invalid"],
 )
 def test_an_effect_that_fails_is_unknown_unless_it_certainly_did_not_happen(shop, arguments, statuses):
+    if (shop.framework, arguments) == ("adk", {"amount": 1.5}):
+        pytest.skip("ADK does not check the types of arguments")
     agent = shop.agent(Script(call("refund", **arguments), "Done"))
     with shop.client.start("shop", shop.run_id, agent="writer"), suppress(TimeoutError):
         agent.ask(shop.how)
-    if (shop.framework, arguments) == ("pydantic_ai", {}):  # It checks the arguments before the gate.
+    if (shop.framework, arguments) == ("pydantic_ai", {"amount": 1.5}):  # It checks the arguments before the gate.
         statuses = []
     assert [effect["status"] for effect in shop.standing()["effects"].values()] == statuses
     assert [bool(step.get("error")) for step in shop.calls("step")] == [True]

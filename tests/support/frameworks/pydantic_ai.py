@@ -9,6 +9,10 @@ from pydantic_ai.usage import RequestUsage
 from keystate.sdk.pydantic_ai import Keystate
 
 
+class Overloaded(pydantic_ai.ModelAPIError, ConnectionError):
+    """Providers' errors reach an agent as a `ModelAPIError`."""
+
+
 def model_of(script):
     async def respond(messages, info):
         reply = script.reply(messages)
@@ -16,7 +20,10 @@ def model_of(script):
         return ModelResponse(parts, usage=RequestUsage(input_tokens=10, output_tokens=2))
 
     async def stream(messages, info):
-        reply = script.reply(messages)
+        try:
+            reply = script.reply(messages)
+        except ConnectionError as error:
+            raise Overloaded(script.name, str(error)) from None
         if isinstance(reply, str):
             yield reply
         else:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from keystate.cli.errors import CannotRun
 from keystate.sdk.transport.http import HttpLink
-from keystate.sdk.transport.link import LinkError, Stop
+from keystate.sdk.transport.link import LinkError
 
 RULES = Path(__file__).with_name("newsroom.yaml")
 SCOPE = "newsroom"
@@ -54,7 +54,7 @@ def await_scope(url: str, token: str | None) -> None:
     deadline, told = time.monotonic() + _STARTUP, False
     while True:
         try:
-            link.await_action(SCOPE, "probe", 0, 0, Stop())
+            link.probe(SCOPE)
             return link.close()
         except LinkError as error:
             problem = str(error)

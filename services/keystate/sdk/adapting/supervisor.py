@@ -27,8 +27,8 @@ class Memory:
     """The framework's name for each agent that has been seen, and the name that it speaks as."""
     transcripts: defaultdict[str | None, Transcript] = field(default_factory=lambda: defaultdict(Transcript))
     reported_calls: set[str] = field(default_factory=set)
-    open_calls: dict[int, Any] = field(default_factory=dict)
-    """Between two callbacks, by the `id` of an object of the framework. Each holds its object, so no `id` is reused."""
+    open_calls: dict[object, Any] = field(default_factory=dict)
+    """What an adapter keeps between two callbacks. One that is keyed by an object's `id` holds that object too."""
     interruptions: set[str] = field(default_factory=set)
     """The framework's ids of whatever has been interrupted and not taken up again."""
 

@@ -33,4 +33,4 @@ def inner_nodes(graph: Any, nodes: tuple[str, ...]) -> list[NodePath]:
 
 def is_tool_loop(graph: Any) -> bool:
     """Whether `create_agent` made the graph."""
-    return (graph.config or {}).get("metadata", {}).get("ls_integration") == "langchain_create_agent"
+    return bool((graph.config or {}).get("metadata", {}).get("ls_integration") == "langchain_create_agent")

@@ -75,6 +75,10 @@ class HttpLink:
             raise LinkError(f"{self._address} does not answer like keystate")
         return answer["records"], answer["more"]
 
+    def probe(self, scope: str) -> None:
+        """Raises `LinkError`, with the status 404 if keystate does not have the scope."""
+        self._request(f"/v1/scopes/{quote(scope, safe='')}/runs/probe/actions", 10)
+
     def close(self) -> None:
         with suppress(IndexError):
             while True:

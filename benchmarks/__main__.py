@@ -28,6 +28,7 @@ REPEATS = {
     "memory": 1,
     "soak": 1,
     "sdk": 9,
+    "adapters": 5,
     "loops": 5,
 }
 """Every benchmark, and how often its sides take turns."""

@@ -10,9 +10,9 @@ from keystate.sdk.mcp import Keystate
 
 
 class Agent:
-    def __init__(self, script, tools=(), **options):
+    def __init__(self, script, tools=(), supervised=True, **options):
         self.script = script
-        self.server = MCPServer("shop", middleware=[Keystate(wait=options.pop("wait", None), **options)])
+        self.server = MCPServer("shop", middleware=[Keystate(wait=None, **options)] if supervised else [])
         for tool in tools:
             self.server.add_tool(tool)
 

@@ -21,7 +21,7 @@ from keystate.cli.errors import CannotRun
 from keystate.cli.output.timeline import Timeline
 from keystate.messages.records import ActionRecord, Record, RunRecord, kind_of
 from keystate.sdk.transport.http import HttpLink
-from keystate.sdk.transport.link import LinkError
+from keystate.sdk.transport.link import LinkError, Stop
 
 _LONGEST_SCENE = 90
 _REJECTED = (
@@ -125,7 +125,7 @@ class Show:
         return [performance for performance in self._performances if performance.scene.waits_for]
 
     def _tell(self, performance: Performance) -> None:
-        page, _ = self._link.records(SCOPE, performance.run, performance.seq, (), 10)
+        page, _ = self._link.records({(SCOPE, performance.run): performance.seq}, (), 0, Stop(), 10)
         for record in msgspec.convert(page, list[Record]):
             performance.seq = record.seq or performance.seq
             performance.shown |= kind_of(record) == performance.scene.shown_from

@@ -12,7 +12,7 @@ def objection(scope: Scope | None, event: Event) -> str | None:
     if scope is None:
         return f"there is no scope {_quoted(event.scope)}. Check its spelling, and that its rules are loaded"
     if type(event) is StateEvent:
-        state = scope.states.get(event.state)
+        state = scope.states.get(event.state) or scope.states.get(scope.former_names.get(event.state, ""))
         if state is None:
             return _unknown(scope, "state", event.state, scope.states)
         if state.derive:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from keystate.engine import lifecycle, timers
 from keystate.engine.calls import loops, models, steps
 from keystate.engine.gates import answers, commitments, effects
@@ -76,7 +78,7 @@ def _evaluate_timers(turn: Turn) -> None:
     _pass_time(turn)
     if turn.ledger:
         effects.pass_time(turn)
-    idle = run.paused_at is None and run.heard_at + turn.plan.scope.idle_timeout <= run.passed_at
+    idle = run.paused_at is None and timers.idle_at(turn.plan.scope, run) <= run.passed_at
     if run.phase != "live":
         if idle and run.phase == "quarantined":
             lifecycle.abandon(turn)
@@ -86,7 +88,7 @@ def _evaluate_timers(turn: Turn) -> None:
     _settle(turn, may_fire=not idle)
     if idle:
         lifecycle.abandon(turn)
-    elif run.paused_at is not None and run.reminded_at + turn.plan.scope.idle_timeout <= run.passed_at:
+    elif run.paused_at is not None and timers.idle_at(turn.plan.scope, run) <= run.passed_at:
         lifecycle.remind(turn)
 
 
@@ -118,7 +120,11 @@ def _settle(turn: Turn, *, may_fire: bool) -> None:
 
 
 def _handle_report(turn: Turn, event: e.StateEvent) -> None:
-    run, node, value, time = turn.run, turn.plan.states[event.state], event.value, event.time
+    run, node, value, time = turn.run, turn.plan.states.get(event.state), event.value, event.time
+    if node is None:
+        _handle_report(turn, replace(event, state=turn.plan.scope.former_names[event.state]))
+        turn.steady = False  # The journal would hold it under its former name.
+        return
     if time is None or time > turn.now:
         time = turn.now
     data, agent = run.states[event.state], event.agent

@@ -2,24 +2,26 @@
 
 import heapq
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import islice
 
 from msgspec.structs import replace
 
-from keystate.engine import dispatch, lifecycle, rule_changes, timers
+from keystate.engine import dispatch, lifecycle, timers
 from keystate.engine.admission import objection
 from keystate.engine.clock import OutagePolicy
 from keystate.engine.facts import RunFacts
 from keystate.engine.gates import answers
 from keystate.engine.plan import Plan
 from keystate.engine.policies.actions import unpriced_alert
-from keystate.engine.run import NEVER, UNKNOWN
+from keystate.engine.rule_changes.fitting import apply_edit
+from keystate.engine.run import NEVER, UNKNOWN, Run
 from keystate.engine.storage.run_table import BadRules, RunTable
-from keystate.engine.storage.slots import ScopeRuns, Slot
+from keystate.engine.storage.slots import Edit, ScopeRuns, Slot
 from keystate.engine.storage.snapshot import DELETED, RULES, UNPRICED, Key, dump
 from keystate.engine.turn import Cache, Outgrown, Turn
-from keystate.messages.events import BaseEvent, Event, GateEvent, StateEvent
+from keystate.messages.events import AckEvent, BaseEvent, Event, GateEvent, StateEvent
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
-from keystate.messages.log import Entry, Gap, Rejection, RulesEntry, SpanCounts, encode_entry
+from keystate.messages.log import Entry, Gap, Rejection, RulesEntry, SpanCounts, Tick, encode_entry
 from keystate.messages.records import Record, RejectedRecord
 from keystate.messages.times import format_time
 from keystate.rules.model import Facts, Scope
@@ -28,10 +30,13 @@ Origin = Callable[[], tuple[bytes, str | None]]
 """Gives the entry as its sender wrote it, and where it came in. It is called only for a rejection."""
 
 _MOST_UNPRICED = 100
+_RUNS_A_TICK = 32
+"""So many runs take a paced edit at once. A gate waits for no more than these."""
 
 
-def rules_entry(scope: Scope, received: int) -> RulesEntry:
-    return RulesEntry(received=received, scope=scope.name, text=scope.text, patterns=dict(scope.patterns) or None)
+def rules_entry(scope: Scope, received: int, *, paced: bool = False) -> RulesEntry:
+    patterns = dict(scope.patterns) or None
+    return RulesEntry(received=received, scope=scope.name, text=scope.text, patterns=patterns, paced=paced)
 
 
 class Partition:
@@ -64,7 +69,16 @@ class Partition:
         """Under a watch, no gap can be found until the clock has passed this."""
         self.live_runs = 0
         for group, slot in list(self._runs.slots()):
-            self._file(group, slot)
+            if slot.name in group.outdated:
+                slot.live = slot.run.forget_at is None
+                self.live_runs += slot.live
+            else:
+                self._file(group, slot)
+
+    @property
+    def editing(self) -> bool:
+        """Some runs have yet to take a paced edit. The runtime should add ticks to the log until none has."""
+        return any(group.outdated for group in self._by_scope.values())
 
     @property
     def clock(self) -> int:
@@ -90,6 +104,8 @@ class Partition:
     @property
     def next_wake(self) -> int | None:
         """No timer is due before this. A tick after it fires what is due."""
+        if self.editing:
+            return self._clock.now
         if self._clock.blind_since is not None:
             return self._clock.blind_until
         return self._wakes[0][0] if self._wakes else None
@@ -101,7 +117,8 @@ class Partition:
         group = self._by_scope.get(entry.scope)
         if group is not None and group.deleted and not self._knows(group, entry):
             group = None
-        if (reason := objection(group.plan.scope if group else None, entry)) or group is None:
+        reason = objection(group.plan.scope if group else None, entry)
+        if group is None or (reason and not _answers_former_policy(group, entry)):
             return self._reject(entry, reason or "", origin)
         clock = self._clock
         if entry.received > clock.now:
@@ -136,7 +153,7 @@ class Partition:
     def facts(self, scope: str, run: str) -> Facts | None:
         """What an expression would see of a live run at this moment."""
         group = self._by_scope.get(scope)
-        slot = group.slots.get(run) if group else None
+        slot = group.slots.get(run) if group and run not in group.outdated else None
         return RunFacts(self._turn(group, slot, None)) if group and slot and slot.run.phase == "live" else None
 
     def take_changes(self) -> list[tuple[Key, bytes | None]]:
@@ -192,8 +209,10 @@ class Partition:
             clock.now, clock.blind_until = entry.received, entry.received + entry.grace
             self._alarm = 0
             return records + clock.go_blind(since)
-        clock.now = entry.received
-        records = self._pass_time(entry)
+        clock.now, records = entry.received, []
+        if type(entry) is Tick and self.editing:
+            self._update_runs([self._by_scope[name] for name in sorted(self._by_scope)], _RUNS_A_TICK, records)
+        records += self._pass_time(entry)
         if isinstance(entry, Rejection):
             time, reason, where = format_time(entry.received), entry.reason, entry.where
             records.append(
@@ -214,23 +233,37 @@ class Partition:
         if group is None:
             group = self._by_scope[entry.scope] = ScopeRuns(plan, entry)
         self._runs.touch(entry.scope, "", [RULES, DELETED] if group.deleted else [RULES])
-        old = group.plan.scope
-        names = sorted(group.slots) if plan.scope.revision != old.revision else []
-        for name in names:
-            self._catch_up(group, group.slots[name], records)
+        if plan.scope.judging != group.plan.scope.judging:
+            moment = self._turn(group, Slot("", "", 0, Run(), Cache(0)), None)
+            self._runs.open_edit(group, Edit(group.entry, entry, moment.now, moment.passing, moment.blind))
         group.plan, group.entry, group.deleted = plan, entry, False
-        for name in names:
-            if slot := group.slots.get(name):
-                slot.cache = Cache(plan.everything)
-                turn = self._turn(group, slot, None)
-                try:
-                    rule_changes.adapt(turn, old)
-                    dispatch.evaluate(turn)
-                    turn.seal()
-                except Exception as error:  # noqa: BLE001
-                    self._quarantine(turn, error)
-                self._finish(group, slot, turn)
-                records += turn.records
+        self._update_runs([group], _RUNS_A_TICK if entry.paced else NEVER, records)
+
+    def _update_runs(self, groups: Iterable[ScopeRuns], most: int, records: list[Record]) -> None:
+        """Has so many outdated runs take their edits."""
+        outdated = ((group, name) for group in groups for name in reversed(group.outdated))
+        for group, name in list(islice(outdated, most)):
+            self._take_edits(group, group.slots[name], records)
+
+    def _take_edits(self, group: ScopeRuns, slot: Slot, records: list[Record]) -> None:
+        """However late this is, the run gets the records that it would have got at the instant of each edit."""
+        for edit in self._runs.take_edits(group, slot):
+            old, new = (replace(group, plan=self._runs.compile(rules)) for rules in (edit.old, edit.new))
+            while not edit.blind and slot.name in group.slots:
+                if (due := self._due(old, slot, edit.passing)) > edit.passing:
+                    break
+                records += self._fire(old, slot, due)
+            if slot.name not in group.slots:
+                return
+            cache = Cache(new.plan.everything)
+            turn = Turn(new.plan, slot.name, slot.run, slot.ledger, cache, edit.now, edit.passing, edit.blind)
+            try:
+                apply_edit(turn, old.plan.scope)
+                turn.seal()
+            except Exception as error:  # noqa: BLE001
+                self._quarantine(turn, error)
+            self._finish(new, slot, turn)
+            records += turn.records
 
     def _pass_time(self, entry: Entry) -> list[Record]:
         clock = self._clock
@@ -267,6 +300,8 @@ class Partition:
     def _catch_up(self, group: ScopeRuns, slot: Slot, records: list[Record]) -> None:
         """Fires one run's timers ahead of the horizon, since something newer is about to happen to it."""
         clock = self._clock
+        if slot.name in group.outdated:
+            self._take_edits(group, slot, records)
         while not clock.is_blind() and slot.name in group.slots:
             if (due := self._due(group, slot, clock.now)) >= clock.now:
                 return
@@ -346,4 +381,10 @@ class Partition:
         heapq.heappush(self._wakes, (due, group.entry.scope, slot.name))
         if len(self._wakes) % 1024 == 0 and len(self._wakes) > 2 * sum(len(b.slots) for b in self._by_scope.values()):
             # Ended runs leave their wakes behind, which a long idle_timeout would keep for as long.
-            self._wakes[:] = sorted((s.wake_at, b.entry.scope, s.name) for b, s in self._runs.slots())
+            self._wakes[:] = sorted((s.wake_at, s.scope, s.name) for _, s in self._runs.slots() if s.wake_at != UNKNOWN)
+
+
+def _answers_former_policy(group: ScopeRuns, event: Event) -> bool:
+    """An agent acks a policy by the name in its action, which an edit may have changed or removed since."""
+    slot = group.slots.get(event.run)
+    return type(event) is AckEvent and slot is not None and event.policy in slot.run.policies

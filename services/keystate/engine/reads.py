@@ -35,13 +35,13 @@ SOURCES: Mapping[str, Mapping[str, str]] = {
     "stage": {
         "score": "run.stages[{id}].score",
         "done": "(run.stages[{id}].status == 'done')",
-        "slack": f"({_SLACK.format(budget='{spec}.budget', start='stage.start_age')} "
+        "slack": f"({_SLACK.format(budget='{spec}.budget', start='(stage.budget_from or stage.start_age)')} "
         "if (stage := run.stages[{id}]).status == 'started' else None)",
     },
     "run": {
         **{member: f"run.{member}" for member in RUN_MEMBERS},
         "risk": "risk_of({spec}, run.score)",
-        "slack": _SLACK.format(budget="{spec}.deadline", start=0),
+        "slack": _SLACK.format(budget="{spec}.deadline", start="run.deadline_from"),
         "tokens": "(run.input_tokens + run.output_tokens)",
         "overdue": "(commitments(run, 'overdue') if run.commitments else 0)",
         "partial": "(commitments(run, 'partial') if run.commitments else 0)",

@@ -80,6 +80,12 @@ class StateData(Stored):
     observation: Observation | None = None
     blocked_until: int | None = None
     """Something that it depends on has recovered, and it has until then to report that it has too."""
+    fresh_until: int = 0
+    """After an edit, it is not stale before this instant."""
+    due_floor: int = 0
+    """After an edit, it is not due before this age. `NEVER` makes it optional in this run."""
+    added: bool = False
+    """An edit made it required while the run was live."""
 
 
 class StageData(Stored):
@@ -88,6 +94,8 @@ class StageData(Stored):
     start_age: int | None = None
     downgraded: bool = False
     """It was skipped by a downgrade, which reopening an earlier stage does not undo."""
+    budget_from: int = 0
+    """After an edit, its budget counts from this age instead of its start."""
 
 
 class PolicyData(Stored):
@@ -109,6 +117,7 @@ class PolicyData(Stored):
     claimed: bool = False
     awaits_call: bool = False
     """It is about a loop, and no further call without progress has come since its wait."""
+    renamed_to: str | None = None
 
     def next_attempt(self, policy: Policy) -> Action:
         return policy.attempts[min(self.used, len(policy.attempts) - 1)]
@@ -239,6 +248,12 @@ class Run(Stored):
     calls: tuple[RecentCall, ...] = ()
     loop: Loop | None = None
     empties_by_tool: dict[str, int] | None = None
+    edits: int = 0
+    """How many of its scope's edits it has taken, or started after."""
+    deadline_from: int = 0
+    """The age from which the deadline counts. Only an edit moves it."""
+    idle_until: int = 0
+    """After an edit, `idle_timeout` does not end before this instant."""
 
     def age(self, instant: int) -> int:
         if self.paused_at is not None and instant > self.paused_at:

@@ -7,7 +7,7 @@ from keystate.engine.plan import POLICIES, Plan
 from keystate.engine.run import NEVER, PolicyData, Run, StateData
 from keystate.engine.storage.ledger import Ledger
 from keystate.engine.turn import Turn
-from keystate.rules.model import INSTRUCTIONS, Policy, State
+from keystate.rules.model import INSTRUCTIONS, Policy, Scope, State
 
 SLACK_STEPS = 20
 
@@ -19,7 +19,7 @@ def next_timer(plan: Plan, run: Run, ledger: Ledger | None) -> int:
     instants = [effect.due_at for effect in ledger.effects.values() if effect.due_at is not None] if ledger else []
     if run.forget_at is not None:
         return min(instants if run.unsettled else [*instants, run.forget_at], default=NEVER)
-    instants.append((run.heard_at if run.paused_at is None else run.reminded_at) + plan.scope.idle_timeout)
+    instants.append(idle_at(plan.scope, run))
     if run.phase == "live":
         states, policies = plan.scope.states, plan.scope.policies
         instants += [of_state(run, states[name], data) for name, data in run.states.items()]
@@ -28,6 +28,18 @@ def next_timer(plan: Plan, run: Run, ledger: Ledger | None) -> int:
         ]
         instants += [c.due_at for c in run.commitments.values() if c.status == "promised" and c.due_at is not None]
     return min(instants)
+
+
+def idle_at(scope: Scope, run: Run) -> int:
+    """When a silent run is abandoned, or people are reminded of a paused one."""
+    return max((run.heard_at if run.paused_at is None else run.reminded_at) + scope.idle_timeout, run.idle_until)
+
+
+def stale_at(spec: State, data: StateData) -> int:
+    if spec.ttl is None or data.observed_at is None:
+        return NEVER
+    instant = data.observed_at + spec.ttl
+    return instant if instant > data.fresh_until else data.fresh_until
 
 
 def mark_due(turn: Turn) -> None:
@@ -43,8 +55,10 @@ def of_state(run: Run, spec: State, data: StateData) -> int:
     soonest = NEVER if data.blocked_until is None else data.blocked_until
     if data.status == "skipped":
         return soonest
-    if spec.ttl is not None and data.observed_at is not None and run.passed_at < data.observed_at + spec.ttl < soonest:
-        soonest = data.observed_at + spec.ttl
+    if spec.ttl is not None and run.passed_at < (stale := stale_at(spec, data)) < soonest:
+        soonest = stale
+    if spec.combine and run.passed_at < data.fresh_until < soonest:
+        soonest = data.fresh_until
     if data.level is None and (data.reading or not spec.optional) and (due := due_age(run, spec)) is not None:
         return min(soonest, _at(run, due))
     return soonest
@@ -52,16 +66,18 @@ def of_state(run: Run, spec: State, data: StateData) -> int:
 
 def due_age(run: Run, spec: State) -> int | None:
     """When the state falls due; None if it never does, or its stage has not started."""
-    if spec.due is None or spec.due_from_run or spec.stage is None:
-        return spec.due
-    start = run.stages[spec.stage].start_age
-    return None if start is None else start + spec.due
+    start = 0 if spec.stage is None else run.deadline_from if spec.due_from_run else run.stages[spec.stage].start_age
+    if spec.due is None or start is None:
+        return None
+    if not (floor := run.states[spec.id].due_floor):
+        return start + spec.due
+    return None if floor == NEVER else max(start + spec.due, floor)
 
 
 def of_policy(plan: Plan, run: Run, policy: Policy, data: PolicyData) -> int:
     soonest = NEVER
     if data.excused_age is not None and plan.scope.deadline is not None:
-        soonest = _at(run, plan.scope.deadline)
+        soonest = _at(run, run.deadline_from + plan.scope.deadline)
     if data.told_exhausted and data.well_age is not None:
         soonest = min(soonest, _at(run, data.well_age + policy.reset_after))
     if not data.wanted:
@@ -85,9 +101,9 @@ def next_slack_step(plan: Plan, run: Run) -> int:
     soonest, passed = NEVER, run.passed_age
     for name, budget in plan.slack_read if run.phase == "live" else ():
         if name == "run":
-            start = 0
+            start = run.deadline_from
         elif (stage := run.stages[name]).status == "started":
-            start = stage.start_age or 0
+            start = stage.budget_from or stage.start_age or 0
         else:
             continue
         if budget and passed - start <= budget:

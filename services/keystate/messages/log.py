@@ -18,6 +18,8 @@ class RulesEntry(BaseEntry, tag="rules", kw_only=True, frozen=True):
     text: str | None = None
     patterns: dict[str, str] | None = None
     """The text of each pattern that the scope uses, so that the entry compiles alone."""
+    paced: bool = False
+    """Live runs take the change a few at each tick, or before their own next event. Each gets the same records."""
 
 
 class Tick(BaseEntry, tag="tick", kw_only=True, frozen=True):

@@ -268,6 +268,8 @@ class Scope:
     name: str
     revision: str
     """A short hash of what the rules mean: comments and layout do not change it."""
+    judging: str
+    """The same of only what an evaluation reads. An edit that leaves it alone need not look at any run."""
     text: str
     patterns: Mapping[str, str]
     """The text of each pattern that it uses."""
@@ -281,6 +283,8 @@ class Scope:
     remember_effects: int
     """`remember`, for a run that had effects."""
     states: Mapping[str, State]
+    former_names: Mapping[str, str]
+    """The state that each name under a `renamed_from` stands for."""
     stages: Mapping[str, Stage]
     order: tuple[State | Stage | None, ...]
     """Every state, every stage's score and (None) the run's score, each after all that it is computed from."""

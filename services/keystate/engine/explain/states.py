@@ -51,6 +51,7 @@ def _judged(turn: Turn, spec: State, data: StateData, reading: Reading) -> str:
 
 def _missing(spec: State, data: StateData) -> str:
     since = "the run's start" if spec.due_from_run or spec.stage is None else f"the start of stage {spec.stage}"
+    since = "the change of rules" if data.due_floor else since
     source = f" from {' or '.join(spec.producers)}" if spec.producers and not spec.combine else ""
     lacking = "no quorum of reports" if data.reported_at is not None else "no report"
     return f"{spec.id} is missing: {lacking}{source} within {format_duration(spec.due or 0)} of {since}"

@@ -19,7 +19,7 @@ from keystate.engine.states.levels import contrary_streak
 from keystate.engine.storage import snapshot
 from keystate.engine.storage.ended_runs import Ended
 from keystate.engine.storage.ledger import UNSENT, EffectData
-from keystate.engine.timers import due_age
+from keystate.engine.timers import due_age, stale_at
 from keystate.engine.turn import Cache, Turn
 from keystate.messages import standing as s
 from keystate.messages.limits import DEFAULT_LIMITS
@@ -142,7 +142,7 @@ def _of_state(turn: Turn, spec: State) -> s.StateStanding:
     state.confidence = data.reading.confidence if data.reading else None
     state.streak, state.streak_needed = contrary_streak(spec, data) or (0, None)
     if spec.ttl is not None and data.observed_at is not None:
-        state.stale_at = format_time(data.observed_at + spec.ttl)
+        state.stale_at = format_time(stale_at(spec, data))
     if data.level is None and (due := due_age(run, spec)) is not None and data.status == "pending":
         state.due_at = _time(run.instant(due))
     return state

@@ -14,7 +14,8 @@ def why_unverified(turn: Turn) -> str | None:
     doubts = [
         f"{state} is {data.status}"
         for state, data in run.states.items()
-        if data.status == "failed" or (data.status in ("pending", "stale", "missing") and not states[state].optional)
+        if data.status == "failed"
+        or (not states[state].optional and data.status in ("stale", "missing", None if data.added else "pending"))
     ]
     if run.unsettled:
         doubts.append("an effect is unsettled")

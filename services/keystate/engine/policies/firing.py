@@ -45,6 +45,8 @@ def acknowledge(turn: Turn, event: AckEvent) -> None:
     name, action = event.policy, event.action
     if action is not None:
         name = next((name for name, data in run.policies.items() if action in (data.latest, *data.open)), None)
+    while name not in turn.plan.scope.policies and (former := run.policies.get(name or "")) and former.renamed_to:
+        name = former.renamed_to
     policy, data = turn.plan.scope.policies.get(name or ""), run.policies.get(name or "")
     if action is None and data:
         action = data.latest

@@ -45,12 +45,12 @@ def review(turn: Turn) -> bool:
 
 
 def _review(turn: Turn, policy: Policy, data: PolicyData) -> None:
-    has_reasons = _has_reasons(turn, policy, data)
+    called_for = has_reasons(turn, policy, data)
     _restore_attempts(turn, policy, data)
-    if not has_reasons:
+    if not called_for:
         data.excused_age = None
     awaits_resume = policy.type == "takeover" and data.open and not policy.dry_run
-    if (has_reasons and data.excused_age is None) or awaits_resume:
+    if (called_for and data.excused_age is None) or awaits_resume:
         data.wanted, data.well_age = True, None
         _review_exhaustion(turn, policy, data)
     else:
@@ -89,7 +89,7 @@ def _end_excuses(turn: Turn) -> None:
     run, deadline = turn.run, turn.plan.scope.deadline
     for data in run.policies.values():
         if data.excused_age is not None and (
-            turn.worse or (deadline is not None and data.excused_age <= deadline <= run.passed_age)
+            turn.worse or (deadline is not None and data.excused_age <= run.deadline_from + deadline <= run.passed_age)
         ):
             _end_excuse(data)
     turn.worse = False
@@ -115,7 +115,7 @@ def _is_urged(turn: Turn, policy: Policy) -> bool:
     return False
 
 
-def _has_reasons(turn: Turn, policy: Policy, data: PolicyData) -> bool:
+def has_reasons(turn: Turn, policy: Policy, data: PolicyData) -> bool:
     bit = turn.plan.condition_of[policy.id]
     if turn.cache.true & bit or _is_urged(turn, policy):
         return True
@@ -169,7 +169,7 @@ def _is_pending(turn: Turn, policy: Policy) -> bool:
     for state in policy.when.states if policy.when else ():
         data = run.states[state]
         # An optional state may never come, and must not keep the attempts away for good.
-        never_came = scope.states[state].optional and data.reading is None and data.reopened_at is None
+        never_came = (scope.states[state].optional or data.added) and data.reading is None and data.reopened_at is None
         if data.status == "pending" and not never_came:
             return True
     for name, member in policy.when.reads if policy.when else ():

@@ -44,7 +44,8 @@ def quorum_of(turn: Turn, node: StateNode, data: StateData) -> list[tuple[int, A
     """The fresh votes, or none if they are too few."""
     spec = node.spec
     votes = _observation(data).votes.values()
-    fresh = [vote for vote in votes if spec.ttl is None or vote[0] + spec.ttl > turn.passing]
+    ttl = None if data.fresh_until > turn.passing else spec.ttl
+    fresh = [vote for vote in votes if ttl is None or vote[0] + ttl > turn.passing]
     quorum: Any = node.quorum(turn) if node.quorum else spec.quorum
     return fresh if is_number(quorum) and len(fresh) >= quorum else []
 

@@ -63,6 +63,7 @@ def refresh(turn: Turn, node: StateNode) -> None:
     if (
         data.level is None
         or data.blocked_until
+        or data.fresh_until
         or (spec.ttl and (data.observed_at or 0) + spec.ttl < turn.cache.timer_at)
     ):
         turn.wake_by(timers.of_state(run, spec, data))
@@ -93,7 +94,7 @@ def _status(turn: Turn, node: StateNode, data: StateData) -> Status:
         elif not spec.optional:
             return "missing"
     if spec.ttl is not None and data.observed_at is not None:
-        stale_at = data.observed_at + spec.ttl
+        stale_at = timers.stale_at(spec, data)
         # While keystate is blind nothing turns stale, but only a fresh report ends a staleness.
         if stale_at <= run.passed_at or (data.status == "stale" and stale_at < turn.now):
             return "stale"
@@ -109,7 +110,8 @@ def _computed_status(turn: Turn, node: StateNode, data: StateData) -> Status | N
         return "pending" if data.observation is None or data.observation.derived is None else None
     if data.observation and data.observation.short and node.quorum:
         computed.count_votes(turn, node, data)
-    return "stale" if data.reading and data.observation and data.observation.short else None
+    short = data.reading and data.observation and data.observation.short
+    return "stale" if short and data.fresh_until <= turn.run.passed_at else None
 
 
 def _change_agent(data: StateData, agent: str | None) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from keystate.engine.run import UNKNOWN, StageData, StateData
+from keystate.engine.run import NEVER, UNKNOWN, StageData, StateData
 from keystate.engine.turn import Turn
 from keystate.messages.events import StageEvent
 from keystate.messages.records import StageRecord
@@ -75,7 +75,7 @@ def _become(turn: Turn, stage: str, status: Literal["started", "done", "skipped"
         turn.cache.marked |= turn.plan.stage_parts[stage]
     turn.cache.slack_at = UNKNOWN
     if status == "started":
-        data.start_age, data.downgraded = turn.run.age(turn.now), False
+        data.start_age, data.budget_from, data.downgraded = turn.run.age(turn.now), 0, False
     turn.records.append(StageRecord(stage=stage, status=status, reopened=reopened))
 
 
@@ -93,9 +93,9 @@ def _may_start(turn: Turn, stage: Stage) -> bool:
 def _is_complete(turn: Turn, stage: Stage) -> bool:
     any_healthy = False
     for state in stage.states:
-        status = turn.run.states[state].status
-        if status == "healthy":
+        data = turn.run.states[state]
+        if data.status == "healthy":
             any_healthy = True
-        elif status != "pending" or not turn.plan.scope.states[state].optional:
+        elif data.status != "pending" or not (turn.plan.scope.states[state].optional or data.due_floor == NEVER):
             return False
     return any_healthy

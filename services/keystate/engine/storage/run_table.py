@@ -6,15 +6,16 @@ from itertools import count
 
 from keystate.engine.clock import Clock
 from keystate.engine.plan import Plan, plan_of
-from keystate.engine.run import NEVER, Run
+from keystate.engine.run import NEVER, UNKNOWN, Run
 from keystate.engine.storage import snapshot, span_counts
 from keystate.engine.storage.ended_runs import Ended, EndedRuns
 from keystate.engine.storage.journal import Journal, Report
 from keystate.engine.storage.ledger import HASH_BYTES
-from keystate.engine.storage.slots import ScopeRuns, Slot
+from keystate.engine.storage.slots import Edit, ScopeRuns, Slot
 from keystate.engine.storage.snapshot import (
     CLOCK,
     DELETED,
+    EDITS,
     ENDED,
     JOURNAL,
     RULES,
@@ -71,6 +72,7 @@ class RunTable:
             self.touch(scope, name, [ENDED])
             if self.clock.now <= ended.forget_at:
                 run = Run("ended", ended.seq, ended.chain, ended.started_at, forget_at=ended.forget_at)
+        run.edits = group.edits
         slot = group.slots[name] = Slot(scope, name, next(self._numbers), run, Cache(group.plan.everything))
         return slot
 
@@ -83,6 +85,23 @@ class RunTable:
         if remember:
             self.ended.put(scope, slot.name, Ended(run.forget_at or 0, run.seq, run.chain, run.started_at))
             self.touch(scope, slot.name, [ENDED])
+
+    def open_edit(self, group: ScopeRuns, edit: Edit) -> None:
+        if group.slots:
+            group.edits += 1
+            group.open_edits.append(edit)
+            self.touch(group.entry.scope, "", [EDITS])
+            _find_outdated(group)
+
+    def take_edits(self, group: ScopeRuns, slot: Slot) -> list[Edit]:
+        """Those that an outdated run lacks, oldest first. The caller applies them."""
+        edits = group.open_edits[slot.run.edits - group.edits :]
+        slot.run.edits, slot.wake_at = group.edits, NEVER
+        del group.outdated[slot.name]
+        if not group.outdated:
+            group.open_edits = []
+            self.touch(group.entry.scope, "", [EDITS])
+        return edits
 
     def sweep(self, now: int) -> None:
         for scope, name in self.ended.sweep(now):
@@ -151,6 +170,8 @@ class RunTable:
             return snapshot.dump(self._span_counts[scope])
         if part == UNPRICED:
             return snapshot.dump(group.unpriced)
+        if part == EDITS:
+            return snapshot.dump((group.edits, group.open_edits))
         if part == DELETED:
             return snapshot.dump(True) if group.deleted else None
         return snapshot.dump_part(slot.ledger, part) if slot and slot.ledger else None
@@ -159,7 +180,7 @@ class RunTable:
         runs: dict[tuple[str, str], Run] = {}
         ledgers: dict[tuple[str, str], dict[str, bytes]] = {}
         pages: dict[str, bytes] = {}
-        deleted, unpriced = [], {}
+        of_scopes: list[tuple[str, str, bytes]] = []
         for (scope, name, part), value in stored:
             if part == RUN:
                 runs[scope, name] = snapshot.load(value, Run)
@@ -171,23 +192,19 @@ class RunTable:
                 self.by_scope[scope] = self._restore_scope(snapshot.read_rules(value))
             elif part == SPANS:
                 self._span_counts[scope] = span_counts.read_span_counts(value)
-            elif part == DELETED:
-                deleted.append(scope)
-            elif part == UNPRICED:
-                unpriced[scope] = snapshot.load(value, list[str])
+            elif part in (DELETED, UNPRICED, EDITS):
+                of_scopes.append((scope, part, value))
             elif part.startswith(JOURNAL):
                 pages[part] = value
             else:
                 ledgers.setdefault((scope, name), {})[part] = value
-        if lost := {*deleted, *unpriced, *(scope for scope, _ in runs)} - self.by_scope.keys():
+        if lost := {scope for scope, *_ in (*of_scopes, *runs)} - self.by_scope.keys():
             raise SnapshotError(f"the stored state lacks the rules of {min(lost)}. Restore it from a backup")
-        for scope in deleted:
-            self.by_scope[scope].deleted = True
-        for scope, models in unpriced.items():
-            self.by_scope[scope].unpriced = models
         for (scope, name), run in runs.items():
             group, ledger = self.by_scope[scope], snapshot.load_ledger(ledgers.get((scope, name), {}))
             group.slots[name] = Slot(scope, name, next(self._numbers), run, Cache(group.plan.everything), ledger)
+        for scope, part, value in of_scopes:
+            _restore_part(self.by_scope[scope], part, value)
         self._journal.restore(pages, self.by_scope)
 
     def _restore_scope(self, entry: RulesEntry) -> ScopeRuns:
@@ -195,6 +212,23 @@ class RunTable:
             return ScopeRuns(self.compile(entry), entry)
         except BadRules as error:
             raise SnapshotError(f"{error}\nThey were in force here: install again what they call") from error
+
+
+def _restore_part(group: ScopeRuns, part: str, value: bytes) -> None:
+    if part == DELETED:
+        group.deleted = True
+    elif part == UNPRICED:
+        group.unpriced = snapshot.load(value, list[str])
+    else:
+        group.edits, group.open_edits = snapshot.load(value, tuple[int, list[Edit]])
+        _find_outdated(group)
+
+
+def _find_outdated(group: ScopeRuns) -> None:
+    names = [name for name, slot in group.slots.items() if slot.run.edits < group.edits]
+    group.outdated = dict.fromkeys(sorted(names, reverse=True))
+    for name in names:
+        group.slots[name].wake_at = UNKNOWN  # Its timers are void, and its next event finds it overdue.
 
 
 @lru_cache(maxsize=64)

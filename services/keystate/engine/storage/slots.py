@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from keystate.engine.plan import Plan
-from keystate.engine.run import NEVER, Run
+from keystate.engine.run import NEVER, Run, Stored
 from keystate.engine.storage.ledger import Ledger
 from keystate.engine.turn import Cache
 from keystate.messages.log import RulesEntry
@@ -29,6 +29,16 @@ class Slot(Struct, gc=False):
     """The parts of its ledger that those reports have changed."""
 
 
+class Edit(Stored):
+    """A change of rules that some runs have yet to take, with the time as it stood then."""
+
+    old: RulesEntry
+    new: RulesEntry
+    now: int
+    passing: int
+    blind: bool
+
+
 class ScopeRuns(Struct):
     """One scope: its rules and its runs."""
 
@@ -38,3 +48,9 @@ class ScopeRuns(Struct):
     slots: dict[str, Slot] = {}
     unpriced: list[str] = []
     """The models without a price that its owner has been told of."""
+    edits: int = 0
+    """How many edits have changed the way that its runs are judged."""
+    open_edits: list[Edit] = []
+    """The latest of those, as long as any run is outdated."""
+    outdated: dict[str, None] = {}
+    """The runs that have yet to take one of them. The last goes first."""

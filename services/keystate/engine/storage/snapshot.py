@@ -18,7 +18,7 @@ VERSION = 2
 
 # The parts of the partition itself, whose keys have no run.
 CLOCK, RULES, DELETED, JOURNAL = "clock", "rules", "deleted", "journal/"
-SPANS, UNPRICED = "spans", "unpriced"
+SPANS, UNPRICED, EDITS = "spans", "unpriced", "edits"
 # The parts of a run, beside those of its ledger.
 RUN, ENDED = "run", "ended"
 

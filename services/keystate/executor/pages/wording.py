@@ -25,7 +25,7 @@ HEADLINES = {
 CLOSINGS = {
     "recovered": "it recovered",
     "excused": "a person resumed the run",
-    "rules_changed": "its policy was removed or changed, which does not mean that it recovered",
+    "rules_changed": "the rules changed, which does not mean that it recovered",
     "run_ended": "the run ended, which does not mean that it recovered",
 }
 LISTED = 5

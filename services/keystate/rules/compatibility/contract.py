@@ -36,9 +36,14 @@ class Change:
 def diff_scopes(old: Scope, new: Scope | None) -> list[Change]:
     """`new` is None for a scope that is gone."""
     return [
-        *_changes("state", old.states, new.states if new else {}),
+        *_changes("state", old.states, _states_by_old_name(old, new) if new else {}),
         *_changes("edge", old.edges, new.edges if new else {}),
     ]
+
+
+def _states_by_old_name(old: Scope, new: Scope) -> dict[str, State]:
+    former = {name: was for was, name in new.former_names.items() if was in old.states and name not in old.states}
+    return {former.get(name, name): state for name, state in new.states.items()}
 
 
 def _changes(noun: str, old: Mapping[str, State | Edge], new: Mapping[str, State | Edge]) -> Iterator[Change]:

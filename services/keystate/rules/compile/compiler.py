@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from hashlib import sha256
+from typing import Any
 
 from keystate.messages.times import DAY, HOUR
 from keystate.rules.compile.draft import Draft
@@ -10,7 +11,7 @@ from keystate.rules.compile.findings import Findings
 from keystate.rules.compile.gates import compile_edges, compile_effects
 from keystate.rules.compile.objective import compile_objective
 from keystate.rules.compile.policies import compile_policies
-from keystate.rules.compile.states import compile_states, computing_order
+from keystate.rules.compile.states import compile_states, computing_order, former_names
 from keystate.rules.compile.use import apply_patterns
 from keystate.rules.model import Price, Redaction, Scope
 from keystate.rules.problems import Place, Problems
@@ -20,6 +21,11 @@ from keystate.rules.syntax.validation import validate
 
 _MOST_OF_A_KIND = 2000
 _ORDERED_MAPS = ("states", "stages", "edges", "effects")
+_NOT_EVALUATED = frozenset(
+    {"description", "owner", "runbook", "contract_version", "deprecated", "use", "remember", "slo", "prices", "redact"}
+    | {"steps", "invariants", "edges", "effects"}
+)
+"""Keys that are never read, or only when an event comes."""
 
 
 def build_scope(text: str, path: str, patterns: Mapping[str, str], problems: Problems) -> tuple[Scope, Draft] | None:
@@ -62,6 +68,7 @@ def _scope(draft: Draft, text: str, patterns: Mapping[str, str]) -> Scope:
         remember=DAY if file.remember is None else file.remember,
         remember_effects=30 * DAY if file.remember is None else file.remember,
         states=states,
+        former_names=former_names(draft),
         stages=stages,
         order=computing_order(draft, states, stages, score),
         score=score,
@@ -77,7 +84,8 @@ def _scope(draft: Draft, text: str, patterns: Mapping[str, str]) -> Scope:
         objective=compile_objective(file.slo, draft.findings) if file.slo else None,
         prices={name.lower(): _price(price) for name, price in file.prices.items()},
         redaction=_redaction(file.redact or sections.Redact()),
-        revision=_revision(draft),
+        revision=_revision(meaning := _meaning(draft)),
+        judging=_revision(_judging(meaning)),
     )
 
 
@@ -100,7 +108,7 @@ def _risk_bounds(draft: Draft) -> tuple[float, float]:
     return risk.elevated, risk.critical
 
 
-def _revision(draft: Draft) -> str:
+def _meaning(draft: Draft) -> dict[str, Any]:
     # Defaults are left out, so that a release that adds a key does not change every revision.
     meaning = draft.file.model_dump(by_alias=True, exclude_defaults=True, warnings=False)
     for location, expression in draft.expressions:
@@ -108,5 +116,17 @@ def _revision(draft: Draft) -> str:
         for step in location[:-1]:
             holder = holder[step]  # type: ignore[index]
         holder[location[-1]] = expression.text  # type: ignore[index]
+    return meaning
+
+
+def _judging(meaning: Mapping[str, Any]) -> dict[str, Any]:
+    def bare(section: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in section.items() if key not in _NOT_EVALUATED}
+
+    parts = {key: {name: bare(part) for name, part in meaning.get(key, {}).items()} for key in ("states", "stages")}
+    return bare(meaning) | parts | {"policies": list(map(bare, meaning.get("policies", ())))}
+
+
+def _revision(meaning: Mapping[str, Any]) -> str:
     order = [list(meaning.get(key, ())) for key in _ORDERED_MAPS]
     return sha256(json.dumps([meaning, order], sort_keys=True).encode()).hexdigest()[:12]

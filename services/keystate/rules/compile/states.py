@@ -45,6 +45,19 @@ def _check_ids(draft: Draft) -> None:
                 findings.error_at(node, f"{quoted(name)} is already the id of a state. Rename one of the two")
 
 
+def former_names(draft: Draft) -> dict[str, str]:
+    names: dict[str, str] = {}
+    for name, state in draft.file.states.items():
+        for index, former in enumerate(state.renamed_from):
+            if former in draft.file.states or names.setdefault(former, name) != name:
+                draft.findings.error(
+                    ("states", name, "renamed_from", index),
+                    f"reports of {quoted(former)} already go to the state {quoted(names.get(former, former))}. "
+                    "Remove the name from one of the two places",
+                )
+    return names
+
+
 def _homes(draft: Draft, members: Mapping[str, tuple[str, ...]]) -> dict[str, str]:
     homes: dict[str, str] = {}
     for stage, states in members.items():

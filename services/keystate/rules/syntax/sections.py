@@ -69,6 +69,8 @@ class State(Contract):
     """When it is missing without a report, from the start of its stage."""
     optional: bool = False
     """It is never missing, and no stage waits for its first report."""
+    renamed_from: Names = []
+    """Its earlier ids. Reports under those count for it, and live runs keep its value."""
     dependencies: Names = []
     """It is blocked while any of these states is unhealthy."""
     derive: Formula | None = None

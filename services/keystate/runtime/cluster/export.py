@@ -121,7 +121,7 @@ def _as_one_log(
             outages = [(since, until) for since, until in outages if until is None or until > entry.received]
             for first in first_rules:
                 rules[first.scope] = first.text, first.patterns
-                yield replace(first, received=entry.received)
+                yield replace(first, received=entry.received, paced=False)
         clock = entry.received
         if isinstance(entry, Tick | Mark | Gap | SpanCounts):
             continue
@@ -130,6 +130,7 @@ def _as_one_log(
             if rules.get(entry.scope) == (entry.text, entry.patterns):
                 continue
             rules[entry.scope] = entry.text, entry.patterns
+            entry = replace(entry, paced=False)  # The ticks that paced it are left out.
         yield entry
     if clock:
         yield from _gaps_before(clock, outages, grace)

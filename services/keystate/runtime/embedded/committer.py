@@ -115,14 +115,17 @@ class Committer:
             # Heartbeats are not logged, so a replay has to be told how far the clock had come before the gap.
             self._apply(commit, Tick(received=since))
             self._apply(commit, Gap(since=since, received=commit.received, grace=self._grace))
-        commit.records += self.partition.apply(Tick(received=commit.received))
+        if self.partition.editing:
+            self._apply(commit, Tick(received=commit.received))  # It moves the edit on, so a replay needs it too.
+        else:
+            commit.records += self.partition.apply(Tick(received=commit.received))
 
     def _load(self, commit: Commit, rules: Rules) -> None:
         in_force = dict(self.partition.scopes)
         for name, scope in rules.scopes.items():
             old = in_force.get(name)
             if old is None or (old.text, old.patterns) != (scope.text, scope.patterns):
-                commit.revisions.append((rules_entry(scope, commit.received), scope.revision))
+                commit.revisions.append((rules_entry(scope, commit.received, paced=True), scope.revision))
         # A file that does not load may be the one that holds a scope, whatever it seems to be called.
         if not rules.refused:
             for name in sorted(in_force.keys() - rules.scopes.keys()):

@@ -7,6 +7,7 @@ from contextlib import suppress
 from keystate.runtime.cluster.client.connection import PASSING, Kafka, Place
 
 _LOOK_AGAIN = 0.02
+_HURRIED_BEAT = 0.25
 _LONGEST_ASK = 2.0
 
 
@@ -19,10 +20,15 @@ class CatchUp:
     def __init__(self, kafka: Kafka, place: Place) -> None:
         self._kafka = kafka
         self._place = place
-        self._beat = kafka.settings.beat
+        self.hurry = False
+        """Ticks have work to do, so the next need not wait for its beat."""
         self._longest = kafka.settings.gap / 1000
         self._end: int | None = None
         self._asked_at = float("-inf")
+
+    @property
+    def _beat(self) -> float:
+        return min(_HURRIED_BEAT, self._kafka.settings.beat) if self.hurry else self._kafka.settings.beat
 
     @property
     def wait(self) -> float:

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from keystate.api.ports import Batch, Health, Unanswered, Unavailable
 from keystate.engine import objection
 from keystate.history.view import View
-from keystate.messages.events import Event, GateEvent
+from keystate.messages.events import AckEvent, Event, GateEvent
 from keystate.messages.log import Rejection
 from keystate.messages.records import Record
 from keystate.messages.times import format_time
@@ -83,7 +83,7 @@ class KafkaSink:
                 while rules.coming(entry.scope, number):
                     await _await_engine(entry.scope, deadline)
             if not isinstance(entry, Rejection):
-                while reason := objection(self._rules_of(entry, number), entry):
+                while (reason := objection(self._rules_of(entry, number), entry)) and not self._answers(entry):
                     if entry.scope not in asked and len(asked) < _MOST_SCOPES_ASKED:
                         asked.add(entry.scope)
                         await self._process.rules.catch_up(entry.scope)
@@ -94,6 +94,13 @@ class KafkaSink:
             if rules.opened[number]:
                 indexes[number].append(index)
         return indexes
+
+    def _answers(self, event: Event) -> bool:
+        """It is the ack of an action whose policy an edit has renamed or removed. The engine takes that."""
+        if not isinstance(event, AckEvent):
+            return False
+        standing = self._view.standing(event.scope, event.run, now())
+        return standing is not None and any(attempt.policy == event.policy for attempt in standing.tried)
 
     def _rules_of(self, event: Event, number: int) -> Scope | None:
         rules = self._feed.rules

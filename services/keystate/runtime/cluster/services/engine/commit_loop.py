@@ -67,6 +67,7 @@ class _Owner:
         judge, place = self._judge, self._place
         catch_up = CatchUp(self._process.kafka, place)
         while True:
+            catch_up.hurry = judge.partition.editing
             wait = min(catch_up.wait, _SHORTEST) if judge.has_news else catch_up.wait
             for message in (await reader.read(wait)).get(place, ()):
                 judged = await self._take(message)
@@ -124,7 +125,7 @@ class _Owner:
     def _copies(self) -> list[RulesEntry]:
         copied_at, old = self._judge.position.rules_at, now() - self._process.settings.rules_every
         scopes = self._judge.partition.scopes
-        return [rules_entry(scope, 0) for name, scope in scopes.items() if copied_at.get(name, 0) < old]
+        return [rules_entry(scope, 0, paced=True) for name, scope in scopes.items() if copied_at.get(name, 0) < old]
 
     def _doubt(self) -> str | None:
         process, etcd = self._process, self._process.rules.etcd

@@ -32,5 +32,5 @@ def rule_changes(etcd: "EtcdRules", in_force: Mapping[str, Scope], edited_at: Ma
         elif older or (theirs is None and name not in etcd.deleted):
             changes.lost.append(name)
         else:
-            changes.entries.append(rules_entry(theirs, 0) if theirs else RulesEntry(scope=name))
+            changes.entries.append(rules_entry(theirs, 0, paced=True) if theirs else RulesEntry(scope=name))
     return changes

@@ -8,7 +8,7 @@ const RESOLUTIONS = {
   recovered: "it recovered",
   excused: "it is excused",
   run_ended: "the run ended",
-  rules_changed: "its policy was removed or changed",
+  rules_changed: "the rules changed",
 };
 
 const TELLINGS = {

@@ -1,0 +1,1 @@
+"""What an edit of the rules does to the runs that are live."""

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from keystate.collector.errors import Unreadable
+from keystate.collector.events import split as scan
 from keystate.collector.events.body import split_body
-from keystate.collector.files import scan
-from keystate.collector.files.scan import split_values
+from keystate.collector.events.split import split_values
 
 EVENTS = [{"a": 1, "b": {"c": '}]\\"'}}, {"a": [2, {"d": "é"}]}]
 LINES = "\n".join(map(json.dumps, EVENTS))

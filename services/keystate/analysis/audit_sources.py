@@ -10,7 +10,7 @@ import msgspec
 
 from keystate.analysis.audit import Json
 from keystate.collector.errors import Unreadable, UnreadableFile
-from keystate.collector.files.scan import split_values
+from keystate.collector.events.split import split_values
 from keystate.collector.files.source import Source, as_utf8
 from keystate.history.view import View
 from keystate.messages.limits import MIB

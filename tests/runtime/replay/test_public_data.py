@@ -1,4 +1,7 @@
-"""Real runs (tau-bench, by Sierra) and real series (NAB, by Numenta) give the figures that come with the data."""
+"""Real runs (tau-bench, by Sierra) and real series (NAB, by Numenta) give the figures that come with the data.
+
+Small made-up inputs take the same ways, for a clone that lacks the data.
+"""
 
 import json
 
@@ -11,10 +14,10 @@ from keystate.runtime.replay import replay_entries
 from tests.support import PUBLIC_DATA, ROOT
 
 DATA = PUBLIC_DATA
+public = pytest.mark.skipif(not DATA.is_dir(), reason="the public data is absent")
 
-pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="the public data is not in ../shared/data")
 
-
+@public
 @pytest.mark.parametrize("source", ["events", "transcripts"])
 def test_tau_bench(command, source):
     events = (DATA / "tau-bench" / "events.jsonl").read_bytes()
@@ -40,6 +43,7 @@ def test_tau_bench(command, source):
     assert bands == [(18, 4), (49, 33), (41, 22), (37, 15), (36, 9), (19, 1)]
 
 
+@public
 @pytest.mark.parametrize(
     ("series", "high", "low", "failures"),
     [
@@ -49,7 +53,53 @@ def test_tau_bench(command, source):
     ],
 )
 def test_nab(tmp_path, series, high, low, failures):
-    header, *rows = (DATA / "nab" / f"{series}.csv").read_text().splitlines()
+    assert failures_of(tmp_path, (DATA / "nab" / f"{series}.csv").read_text().splitlines(), high, low) == failures
+
+
+def test_a_band_and_a_streak_each_calm_a_noisy_series(tmp_path):
+    values = [1, 11, 9, 11, 9, 11, 1, 11, 1, 11, 11, 11, 9, 11, 1]
+    rows = [f"2026-03-01 10:{minute:02}:00,{value}" for minute, value in enumerate(values)]
+    # Crossings of 10; spells that do not come back to 5; and such spells of three readings or more, if all are over 10.
+    assert failures_of(tmp_path, ["timestamp,value", *rows], 10, 5) == [6, 3, 1]
+
+
+def test_transcripts_are_imported_replayed_and_analysed(command, tmp_path):
+    def transcript(task, reward, *calls):
+        messages = []
+        for name, arguments, result in calls:  # Every call has the same id, as in some real transcripts.
+            call = {"id": "c", "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
+            messages += [
+                {"role": "assistant", "tool_calls": [call]},
+                {"role": "tool", "tool_call_id": "c", "name": name, "content": result},
+            ]
+        return {"task_id": task, "reward": reward, "traj": [{"role": "user", "content": "Hello"}, *messages]}
+
+    runs = [
+        transcript(1, 1.0, ("think", {}, ""), ("book", {"seat": 1}, "booked")),
+        transcript(1, 0.0, *[("book", {"seat": 2}, "Error: the seat is taken")] * 2),
+        transcript(2, 0.0, ("search", {"to": "Oslo"}, "[]")),
+        transcript(2, 0.0),
+    ]
+    imported = command("import", "chat", "-", "--scope", "airline", stdin=json.dumps(runs).encode())
+    (events := tmp_path / "events.jsonl").write_text(imported.out)
+    rules = ("--rules", ROOT / "rules" / "airline.yaml")
+    records = map(json.loads, command("replay", *rules, events, "--format", "jsonl").out.splitlines())
+    ended = [record for record in records if record.get("status") == "ended"]
+    assert [[run["summary"][name] for name in ("steps", "errors", "repeats", "empties")] for run in ended] == [
+        [2, 0, 0, 0],
+        [2, 2, 1, 0],
+        [1, 0, 0, 1],
+        [0, 0, 0, 0],
+    ]
+    report = json.loads(command("analyze", *rules, events, "--format", "json").out)["scopes"]["airline"]
+    assert (report["runs"], report["steps"], report["successes"]) == (4, 5, 1)
+    signs = {sign["when"]: sign["failed"]["count"] for sign in report["faults"]["signs"]}
+    assert [signs[when] for when in ("run.repeats >= 1", "run.errors >= 2", "run.empties >= 1")] == [1, 1, 1]
+    assert report["faults"]["failures_without_sign"]["count"] == 1
+
+
+def failures_of(tmp_path, lines, high, low):
+    header, *rows = lines
     (tmp_path / "series.csv").write_text("\n".join([f"scope,run,state,{header}", *(f"nab,1,x,{row}" for row in rows)]))
     entries = list(read_entries([tmp_path / "series.csv"]))
 
@@ -62,4 +112,4 @@ def test_nab(tmp_path, series, high, low, failures):
 
     plain = {"criteria": {"healthy": f"value <= {high}"}}
     banded = {"criteria": {**plain["criteria"], "recovered": f"value <= {low}"}}
-    assert [times_failed(state) for state in (plain, banded, {**banded, "hysteresis": {"worsen": 3}})] == failures
+    return [times_failed(state) for state in (plain, banded, {**banded, "hysteresis": {"worsen": 3}})]

@@ -8,7 +8,7 @@ from itertools import islice
 import msgspec
 
 from keystate.collector.errors import Unreadable, size
-from keystate.collector.files.scan import split_values
+from keystate.collector.events.split import split_values
 from keystate.messages import encoding
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
 

@@ -13,8 +13,8 @@ from keystate.collector.events.body import spans_lines
 from keystate.collector.events.fields import Fields
 from keystate.collector.events.parse import rejection, salvage
 from keystate.collector.events.quick import NOT_RECEIVED, quick_events
+from keystate.collector.events.split import COMMENTS, after_comments, split_values
 from keystate.collector.files.logged import decode_logged
-from keystate.collector.files.scan import COMMENTS, after_comments, split_values
 from keystate.collector.files.source import Source, as_utf8, blocks
 from keystate.collector.files.table import Table, find_header
 from keystate.collector.otlp.spans import is_protobuf

@@ -8,9 +8,9 @@ from itertools import chain
 from pathlib import Path
 
 from keystate.collector.errors import Unreadable, UnreadableFile
+from keystate.collector.events.split import COMMENTS, split_values
 from keystate.collector.events.translation import Json, Translation, given
 from keystate.collector.files.lines import is_json_values
-from keystate.collector.files.scan import COMMENTS, split_values
 from keystate.collector.files.source import Progress, Source, as_utf8, blocks
 from keystate.collector.otlp import conventions as c
 from keystate.collector.otlp import from_json, from_protobuf

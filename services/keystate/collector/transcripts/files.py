@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from keystate.collector.errors import Unreadable
 from keystate.collector.events.parse import decode_event
+from keystate.collector.events.split import COMMENTS, split_values
 from keystate.collector.events.values import decode_json, encode_json
 from keystate.collector.files.lines import is_json_values
-from keystate.collector.files.scan import COMMENTS, split_values
 from keystate.collector.files.source import Progress, Source, as_utf8, blocks
 from keystate.collector.transcripts.chat import ChatOptions, chat_events, is_message, run_id
 from keystate.collector.transcripts.formats import session_of

@@ -1,5 +1,6 @@
 """Why a policy's condition holds, in sentences for the model or the person who has to act on it."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +14,7 @@ from keystate.engine.values import is_number, shown
 from keystate.rules.expressions.clauses import Clause, true_clauses
 from keystate.rules.model import Expression
 
+_SHARE_OF = re.compile(r"(0\.\d+) \* ([\d.]+)")
 _RELATIONS = {"<": "below", "<=": "at or below", ">": "above", ">=": "at or above"}
 _RUN_MEASURES = {
     "score": "The run's score is {}",
@@ -106,6 +108,10 @@ def _of_comparison(turn: Turn, facts: RunFacts, measured: Expression, sign: str,
     text = _precisely(value, bound) if is_number(value) and is_number(bound) else shown(value)
     opening = phrase.format(text.strip('"')) if phrase else f"{measured.text} is {text}"
     limit_text = f"{limit.text} ({shown(bound)})" if limit.reads else shown(bound)
+    if (share := _SHARE_OF.fullmatch(limit.text)) and value != bound:
+        limit_text = f"{float(share[1]) * 100:.10g}% of {share[2]}"
+    elif share and sign in _RELATIONS:
+        return f"{opening}, which is {float(share[1]) * 100:.10g}% of {share[2]}."
     return f"{opening}{_against(sign, limit_text, equal=value == bound)}."
 
 

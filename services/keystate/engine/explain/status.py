@@ -197,15 +197,15 @@ def _why(turn: Turn, policy: Policy, data: PolicyData) -> tuple[str, str]:
     wanted = explain_policy(turn, policy)
     if is_ready(turn.run, policy, data):
         held = why_held(turn, policy, data)
-        return ("held", f"{held[1]}; wanted as {wanted}") if held else ("delayed", f"keystate is blind; {wanted}")
+        return ("held", f"{held[1]}. {wanted}") if held else ("delayed", f"keystate is blind. {wanted}")
     if data.awaits_call and (data.wait_ends or 0) <= turn.run.passed_age:
-        return "waiting", f"it goes on only if another call makes no progress; {wanted}"
+        return "waiting", f"it goes on only if another call makes no progress. {wanted}"
     if policy.type in INSTRUCTIONS:
         left = max(0, (data.wait_ends or 0) - turn.run.age(turn.now)) // 1000 * 1000
-        return "waiting", f"attempt {data.used} has another {format_duration(left)} to work; {wanted}"
+        return "waiting", f"attempt {data.used} has another {format_duration(left)} to work. {wanted}"
     if data.open:
         return "fired", wanted
-    return "delayed", f"it fired less than {format_duration(policy.wait)} ago; {wanted}"
+    return "delayed", f"it fired less than {format_duration(policy.wait)} ago. {wanted}"
 
 
 def _why_idle(turn: Turn, policy: Policy) -> tuple[str, str]:

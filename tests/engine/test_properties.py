@@ -87,7 +87,7 @@ def test_records_are_chained_in_order_and_every_page_is_closed():
             unclosed -= set(record.get("actions", ()))
             assert not (unclosed and record.get("status") == "ended")
         assert max(Counter(record["id"] for record in records if record["kind"] == "action").values()) == 1
-    assert kinds == {kind.__struct_config__.tag for kind in get_args(Record)}
+    assert kinds == {kind.__struct_config__.tag for kind in get_args(Record)} - {"child"}  # It takes two runs.
 
 
 @settings(max_examples=10)

@@ -113,6 +113,7 @@ def _policy(dice, name, later, names):
     action = {"type": kind, **_some(dice, 0.5, target=dice.choice("xy"))}
     if kind == "downgrade":
         action |= _some(dice, 0.6, mode="brief", skip=list(names[1][-1:]))
+        action |= _some(dice, 0.5, restore=True) if "mode" in action else {}
     return {
         "id": name,
         "action": action,
@@ -129,7 +130,11 @@ def _event(dice, scope, now):
     report = {"state": pick(list(scope.states)), "value": pick((0.1, 0.3, 0.6, 0.6, 0.9, 0.9, 1, "text"))}
     weighted = (
         (50, report | _some(dice, 0.15, time=now - pick((2000, 30_000)))),
-        (12, {"type": "step", "name": "tool", "input": pick((1, 1, 1, 2)), "cost": 0.1, "error": error}),
+        (
+            12,
+            {"type": "step", "name": "tool", "input": pick((1, 1, 1, 2)), "cost": 0.1, "error": error}
+            | _some(dice, group="g"),
+        ),
         (3, {"type": "model", "input_tokens": 20, "error": error}),
         (4, {"type": "stage", "stage": pick(STAGES), "status": pick(("started", "done", "skipped"))}),
         (5, {"type": "ack", "policy": pick(POLICIES), "status": pick(("done", "failed"))}),
@@ -139,7 +144,11 @@ def _event(dice, scope, now):
         (2, {"type": "handoff", "edge": "on"}),
         (2, {"type": "commitment", "commitment": "c", "status": pick(("promised", "fulfilled")), "due": 20}),
         (1, {"type": "start", "labels": {"odd": True}}),
-        (1, {"type": "end", "outcome": "success"}),
+        (1, {"type": "start", "again": True, "parent": {"scope": SCOPE, "run": pick("rs")}}),
+        (2, {"type": "start", "again": True}),
+        (2, {"type": "end", "outcome": pick(("success", "failure", "failure"))}),
+        (3, {"type": "wait", "status": pick(("started", "over")), **_some(dice, 0.6, until=pick(_SECONDS))}),
+        (1, {"type": "control", "command": "mode", "mode": pick(("normal", "brief"))}),
         (1, {"type": "verdict", "judge": "human", "passed": True}),
     )
     (fields,) = dice.choices([fields for _, fields in weighted], [weight for weight, _ in weighted])

@@ -5,6 +5,7 @@
 --- the kinds of record that are compared
 0:10 > {an event, in YAML; `time` may be an offset too, and `intent_hash: true` asks for the right one}
 0:10 state x failed
+0:10 other run started (a record of a run other than `r`)
 0:20 rules {the new scope file}, or `rules deleted`
 0:30 blind until 2:00
 9:00 clock
@@ -18,7 +19,7 @@ from msgspec.structs import replace
 from ruamel.yaml import YAML
 
 from keystate.collector.events.parse import parse_event
-from keystate.engine import intent_hash
+from keystate.engine import Partition, intent_hash
 from keystate.messages.events import Validation
 from keystate.messages.log import Gap, RulesEntry, Tick
 from keystate.messages.records import kind_of
@@ -41,7 +42,18 @@ class Transcript:
         return list(self.log)
 
     def told(self, records):
-        return [brief(record) for record in records if kind_of(record) in self.kinds]
+        return [brief(r, r.seq and r.run != RUN and r.run) for r in records if kind_of(r) in self.kinds]
+
+    def exported(self):
+        """The log as a server writes it, with the entries that the engine derives."""
+        log, derived = [], []
+        partition = Partition(on_derived=derived.append)
+        for entry in self.log:
+            derived.append(entry)
+            while derived:
+                log.append(replace(derived.pop(0), received=entry.received))
+                partition.apply(log[-1])
+        return log
 
 
 def instant(offset):
@@ -64,10 +76,10 @@ def apply(partition, entry):
     return list(partition.apply(entry))
 
 
-def brief(record):
+def brief(record, run=None):
     minutes, rest = divmod(parse_time(record.time) - ZERO, 60_000)
     clock = f"{minutes}:{rest // 1000:02d}" + (f".{rest % 1000:03d}" if rest % 1000 else "")
-    return " ".join(str(word) for word in (clock, kind_of(record), *_words(record)) if word)
+    return " ".join(str(word) for word in (clock, run, kind_of(record), *_words(record)) if word)
 
 
 def load_transcripts():
@@ -83,17 +95,33 @@ def _words(record):
         case "state" | "stage" | "effect" | "commitment":
             return [getattr(record, kind), record.status]
         case "action":
-            return [record.type, record.policy or record.command, record.dry_run and "dry"]
+            return [
+                record.type,
+                record.policy or record.command,
+                record.dry_run and "dry",
+                record.type == "mode" and record.mode,
+            ]
         case "held" | "resolved":
             return [record.policy, record.reason]
         case "cleared":
             return [record.command, record.reason]
         case "run":
-            return [record.status, record.outcome, record.verified and "verified"]
+            return [
+                record.status,
+                record.outcome,
+                record.verified and "verified",
+                record.attempt > 1 and record.attempt,
+            ]
         case "reliability":
             return ["null" if record.score is None else f"{record.score:.2f}", record.risk, *record.causes]
         case "gate":
             return ["allowed" if record.allowed else "refused", record.replayed and "again"]
+        case "wait":
+            return [record.status, record.effect or record.agent, record.timed_out and "timed out"]
+        case "child":
+            return [record.child.run, record.status, record.outcome, record.cost]
+        case "pinned":
+            return [record.parent and record.parent.run, record.reason and "refused"]
         case "ignored":
             return [record.reason]
     return []

@@ -41,7 +41,11 @@ def faults(records: Sequence[Json], latest: int | None = None, anchors: Iterable
     for number, life in enumerate(lives, 1):
         prefix = f"in run {number} of {len(lives)} under this id, " if len(lives) > 1 else ""
         found += [prefix + fault for fault in (*_disorder(life), *_breaks(life))]
-        if life is not lives[-1] and not has_ended(life) and any(record.get("kind") != "verdict" for record in life):
+        if (
+            life is not lives[-1]
+            and not has_ended(life)
+            and any(record.get("kind") not in _UNSTARTED for record in life)
+        ):
             found.append(f"{prefix}the records stop before its end")
     last = max((record["seq"] for record in lives[-1]), default=0)
     if latest is not None and last < latest:
@@ -52,7 +56,9 @@ def faults(records: Sequence[Json], latest: int | None = None, anchors: Iterable
 
 
 def has_ended(records: Iterable[Json]) -> bool:
-    return any((record.get("kind"), record.get("status")) == ("run", "ended") for record in records)
+    """Whether its latest attempt has."""
+    marks = [r["status"] for r in records if r.get("kind") == "run" and r.get("status") in ("started", "ended")]
+    return marks[-1:] == ["ended"]
 
 
 def _lives(records: Sequence[Json]) -> list[list[Json]]:
@@ -93,6 +99,9 @@ def _missing(first: int, last: int) -> str:
     return f"record {first} is missing" if first == last else f"records {first} to {last} are missing"
 
 
+_UNSTARTED = ("verdict", "child")
+"""The records that a run can have without having started."""
+
 Told = tuple[str, Json] | None
 
 
@@ -102,13 +111,17 @@ def _pick(record: Json, *names: str) -> Json:
 
 def _of_run(record: Json) -> Told:
     text = f"the run {'was ' if record.get('status') not in ('started', 'ended') else ''}{record.get('status')}"
+    if record.get("attempt"):
+        text += f" (attempt {record['attempt']})"
     if record.get("outcome"):
         text += f": {record['outcome']}, {'verified' if record.get('verified') else 'not verified'}"
     return text, _pick(record, "reason", "note")
 
 
 def _of_pinned(record: Json) -> Told:
-    return ("the invariants were pinned", _pick(record, "invariants")) if record.get("invariants") else None
+    if record.get("invariants"):
+        return "the invariants were pinned", _pick(record, "invariants", "parent")
+    return ("the parent was named", _pick(record, "parent")) if record.get("parent") else None
 
 
 def _of_gate(record: Json) -> Told:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 from keystate.analysis.traces import NO_SPEND, Decision, Fault, Page, Passage, ScopeTraces, Spend, Trace, place_name
 from keystate.engine import Partition
-from keystate.messages.events import ModelEvent, StateEvent, StepEvent
+from keystate.messages.events import ModelEvent, StateEvent, StepError, StepEvent
 from keystate.messages.log import Entry
 from keystate.messages.records import (
     ActionRecord,
+    ChildRecord,
     GateRecord,
     IgnoredRecord,
     Record,
@@ -62,12 +63,20 @@ class Tracer:
                 self._step(step, _counters(partition, step, records))
                 step = None
             self._record(partition, record)
+            if isinstance(record, ChildRecord) and record.outcome:
+                self._child(partition, record)
         if step:
             self._step(step, _counters(partition, step, records))
         elif taken and isinstance(entry, StateEvent) and entry.scope in self.scopes:
             _count(self.scopes[entry.scope].visits, place_name("state", entry.state))
         if taken and isinstance(entry, StepEvent | ModelEvent):
             self._spend(entry)
+
+    def _child(self, partition: Partition, record: ChildRecord) -> None:
+        """Its end is a step of its parent. What it spent is in its own trace."""
+        error = None if record.outcome == "success" else StepError()
+        step = StepEvent(scope=record.scope or "", run=record.run or "", name=record.child.scope, error=error)
+        self._step(step, _counters(partition, step, ()))
 
     def _spend(self, call: StepEvent | ModelEvent) -> None:
         if (trace := self._latest.get((call.scope, call.run))) is None:

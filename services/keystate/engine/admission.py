@@ -4,11 +4,12 @@ from collections.abc import Collection
 from difflib import get_close_matches
 
 from keystate.engine.values import shortened
-from keystate.messages.events import AckEvent, Event, StageEvent, StateEvent
+from keystate.messages.events import AckEvent, Event, StageEvent, StartEvent, StateEvent
+from keystate.messages.log import Derived
 from keystate.rules.model import Scope
 
 
-def objection(scope: Scope | None, event: Event) -> str | None:
+def objection(scope: Scope | None, event: Event | Derived) -> str | None:
     if scope is None:
         return f"there is no scope {_quoted(event.scope)}. Check its spelling, and that its rules are loaded"
     if type(event) is StateEvent:
@@ -28,6 +29,10 @@ def objection(scope: Scope | None, event: Event) -> str | None:
         return _unknown(scope, "stage", event.stage, scope.stages)
     elif type(event) is AckEvent and event.action is None and event.policy not in scope.policies:
         return _unknown(scope, "policy", event.policy or "", scope.policies)
+    elif (
+        type(event) is StartEvent and event.parent and (event.parent.scope, event.parent.run) == (scope.name, event.run)
+    ):
+        return "a run cannot be its own parent. Give the child an id of its own"
     return None
 
 

@@ -5,16 +5,18 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from keystate.engine import lifecycle, timers
+from keystate.engine import timers
 from keystate.engine.calls import loops, models, steps
 from keystate.engine.gates import answers, commitments, effects
+from keystate.engine.lifecycle import attempts, family, phases, waits
 from keystate.engine.plan import POLICIES
-from keystate.engine.policies import firing, triggers
+from keystate.engine.policies import firing, modes, triggers
 from keystate.engine.run import UNKNOWN
 from keystate.engine.states import aggregator, evaluator, stages
 from keystate.engine.storage.snapshot import size_of
 from keystate.engine.turn import Outgrown, Turn
 from keystate.messages import events as e
+from keystate.messages.log import ChildDetached, ChildEnded, ChildStarted, Derived, FromParent
 from keystate.messages.records import IgnoredRecord, VerdictRecord
 
 _MOST_FIRINGS = 1000
@@ -32,10 +34,19 @@ def handle(turn: Turn, event: e.Event) -> None:
         if run.phase != "unstarted" or kind is e.VerdictEvent:
             _handle_unjudged(turn, event)
             return
-        lifecycle.start(turn)
-    if event.id is not None and kind not in _NEVER_IGNORED:
-        if not (touched := (turn.ledger or turn.open_ledger()).ids.add_text(event.id)):
-            turn.records.append(IgnoredRecord(reason="duplicate", detail="the run has had an event with this id"))
+        phases.start(turn)
+    key = event.id
+    if run.attempt != 1:
+        if late := attempts.from_earlier_attempt(turn, event):
+            turn.records.append(late)
+            turn.cache.marked |= turn.plan.counter_readers
+            evaluate(turn)
+            return
+        if key is not None and kind is not e.StartEvent:  # A start that is resent must never begin another attempt.
+            key = run.key(key)
+    if key is not None and kind not in _NEVER_IGNORED:
+        if not (touched := (turn.ledger or turn.open_ledger()).ids.add_text(key)):
+            turn.records.append(_duplicate())
             return
         turn.touched = touched
     if type(event) is e.StateEvent:
@@ -51,7 +62,24 @@ def handle(turn: Turn, event: e.Event) -> None:
         for data in run.policies.values():
             if data.wanted:  # The call may end a hold or a wait.
                 turn.cache.marked |= POLICIES
+        if run.waits:
+            waits.end_approval(turn)
     _HANDLERS[kind](turn, event)
+    evaluate(turn)
+
+
+def handle_derived(turn: Turn, entry: Derived) -> None:
+    """Unlike an event, it starts no run: a parent that is misspelt, or has yet to be heard of, only remembers it."""
+    run = turn.run
+    turn.cache.timer_at = UNKNOWN
+    if run.phase == "unstarted":
+        run.forget_at = turn.now + turn.plan.scope.remember
+    over = type(entry) is FromParent and run.phase in ("unstarted", "ended")
+    if not over and turn.is_new(f"\0{entry.id}"):
+        if type(entry) is not FromParent or entry.command == "resume":
+            run.heard_at = turn.now
+        _note_growth(turn)
+        _HANDLERS[type(entry)](turn, entry)
     evaluate(turn)
 
 
@@ -78,18 +106,20 @@ def _evaluate_timers(turn: Turn) -> None:
     _pass_time(turn)
     if turn.ledger:
         effects.pass_time(turn)
+    if run.waits:
+        waits.pass_time(turn)
     idle = run.paused_at is None and timers.idle_at(turn.plan.scope, run) <= run.passed_at
     if run.phase != "live":
         if idle and run.phase == "quarantined":
-            lifecycle.abandon(turn)
+            phases.abandon(turn)
         return
-    if run.commitments:
+    if run.commitments and not run.waits:
         commitments.pass_time(turn)
     _settle(turn, may_fire=not idle)
     if idle:
-        lifecycle.abandon(turn)
+        phases.abandon(turn)
     elif run.paused_at is not None and timers.idle_at(turn.plan.scope, run) <= run.passed_at:
-        lifecycle.remind(turn)
+        phases.remind(turn)
 
 
 def _pass_time(turn: Turn) -> None:
@@ -110,7 +140,11 @@ def _settle(turn: Turn, *, may_fire: bool) -> None:
             run.deferred = False
             return
         run.deferred = turn.blind
-        if not triggers.review(turn) or not (may_fire and firing.fire_first(turn)) or run.phase != "live":
+        wanted = triggers.review(turn)
+        if run.modes and may_fire and not turn.blind and modes.restore(turn):
+            turn.cache.marked |= POLICIES
+            continue
+        if not wanted or not (may_fire and firing.fire_first(turn)) or run.phase != "live":
             return
         firings += 1
         if firings == 2:
@@ -144,7 +178,7 @@ def _handle_report(turn: Turn, event: e.StateEvent) -> None:
     if run.loop is not None and run.loop.kind == "transfer":
         loops.note_work(turn, [event.state, value])
         turn.cache.marked |= turn.plan.counter_readers | POLICIES
-    elif not changed and not turn.plan.slack_read:
+    elif not changed and not turn.plan.slack_read and not run.modes:
         turn.steady = steady and type(value) not in _SIZEABLE
         return
     evaluate(turn)
@@ -154,7 +188,7 @@ def _end(turn: Turn, event: e.EndEvent) -> None:
     if turn.run.phase == "live":
         _pass_time(turn)
         aggregator.update(turn)
-    lifecycle.end(turn, event.outcome)
+    phases.end(turn, event.outcome)
 
 
 def _note_verdict(turn: Turn, event: e.VerdictEvent) -> None:
@@ -165,16 +199,21 @@ def _note_verdict(turn: Turn, event: e.VerdictEvent) -> None:
 _HANDLERS: Mapping[type, Callable[[Turn, Any], None]] = {
     e.StepEvent: steps.count,
     e.ModelEvent: models.count,
-    e.StartEvent: lifecycle.pin,
+    e.StartEvent: phases.pin,
     e.StageEvent: stages.declare,
     e.AckEvent: firing.acknowledge,
     e.CommitmentEvent: commitments.note,
-    e.ControlEvent: lifecycle.control,
+    e.ControlEvent: phases.control,
     e.EndEvent: _end,
     e.VerdictEvent: _note_verdict,
     e.HandoffEvent: answers.answer,
     e.EffectEvent: answers.answer,
     e.ApprovalEvent: answers.answer,
+    e.WaitEvent: waits.note,
+    ChildStarted: family.child_started,
+    ChildEnded: family.child_ended,
+    ChildDetached: family.child_detached,
+    FromParent: phases.follow_parent,
 }
 
 
@@ -191,9 +230,18 @@ def _handle_unjudged(turn: Turn, event: e.Event) -> None:
         _HANDLERS[type(event)](turn, event)
     elif run.phase == "quarantined":
         turn.records.append(IgnoredRecord(reason="quarantined", detail="the run is quarantined: end or abort it"))
+    elif not (isinstance(event, e.StartEvent) and event.again and attempts.may_reopen(run)):
+        turn.records.append(attempts.after_the_end(turn, event))
+    elif event.id is None or turn.is_new(event.id):
+        attempts.reopen(turn, event)
+        phases.pin(turn, event)
     else:
-        turn.records.append(IgnoredRecord(reason="ended", detail="the run has ended: give a new run a new id"))
+        turn.records.append(_duplicate())
     evaluate(turn)
+
+
+def _duplicate() -> IgnoredRecord:
+    return IgnoredRecord(reason="duplicate", detail="the run has had an event with this id")
 
 
 def _note_growth(turn: Turn) -> None:

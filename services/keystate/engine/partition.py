@@ -1,16 +1,18 @@
 """A set of runs under one clock: takes a log's entries in order, and fires timers between them."""
 
 import heapq
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 
 from msgspec.structs import replace
 
-from keystate.engine import dispatch, lifecycle, timers
+from keystate.engine import dispatch, timers
 from keystate.engine.admission import objection
 from keystate.engine.clock import OutagePolicy
 from keystate.engine.facts import RunFacts
 from keystate.engine.gates import answers
+from keystate.engine.lifecycle import phases
 from keystate.engine.plan import Plan
 from keystate.engine.policies.actions import unpriced_alert
 from keystate.engine.rule_changes.fitting import apply_edit
@@ -19,9 +21,20 @@ from keystate.engine.storage.run_table import BadRules, RunTable
 from keystate.engine.storage.slots import Edit, ScopeRuns, Slot
 from keystate.engine.storage.snapshot import DELETED, RULES, UNPRICED, Key, dump
 from keystate.engine.turn import Cache, Outgrown, Turn
-from keystate.messages.events import AckEvent, BaseEvent, Event, GateEvent, StateEvent
+from keystate.messages.events import AckEvent, BaseEvent, Event, GateEvent, StartEvent, StateEvent
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
-from keystate.messages.log import Entry, Gap, Rejection, RulesEntry, SpanCounts, Tick, encode_entry
+from keystate.messages.log import (
+    BaseDerived,
+    Derived,
+    Entry,
+    FromParent,
+    Gap,
+    Rejection,
+    RulesEntry,
+    SpanCounts,
+    Tick,
+    encode_entry,
+)
 from keystate.messages.records import Record, RejectedRecord
 from keystate.messages.times import format_time
 from keystate.rules.model import Facts, Scope
@@ -46,6 +59,9 @@ class Partition:
     `stored` is all that earlier calls of `take_changes` left, in any order. With a `journal`, a run's stored snapshot
     can lack its latest steady reports, which `caught_up` adds.
     `on_error` is told of each exception that quarantines a run.
+
+    Judging one run can derive entries for others. Without `on_derived` they are applied at once. With it they are
+    handed over, and the runtime must put each in the log of its run, in the same commit as the records.
     """
 
     def __init__(
@@ -56,7 +72,10 @@ class Partition:
         keep_changes: bool = False,
         journal: bool = False,
         on_error: Callable[[str, str, Exception], None] = lambda scope, run, error: None,
+        on_derived: Callable[[Derived], None] | None = None,
     ) -> None:
+        self._derived: deque[Derived] = deque()
+        self.on_derived = on_derived or self._derived.append
         self._on_error = on_error
         self._watch = watch
         self._runs = RunTable(limits, stored, keep_changes=keep_changes, journal=journal)
@@ -113,7 +132,7 @@ class Partition:
     def apply(self, entry: Entry, origin: Origin | None = None) -> Sequence[Record]:
         """An event or rules that cannot be taken change nothing, and their last record is a `rejected` one."""
         if type(entry) is not StateEvent and not isinstance(entry, BaseEvent):
-            return self._apply_own(entry, origin)
+            return self._with_derived(self._apply_own(entry, origin), self.clock)
         group = self._by_scope.get(entry.scope)
         if group is not None and group.deleted and not self._knows(group, entry):
             group = None
@@ -144,10 +163,12 @@ class Partition:
             slot.ledger = turn.ledger
             if self._runs.unsaved is not None:
                 self._runs.save_steady(slot, entry.state, turn.touched)
-            return due
+            return self._with_derived(due, now) if due else due
         self._finish(group, slot, turn)
         if turn.unpriced is not None:
             self._note_unpriced(group, turn, turn.unpriced)
+        if self._derived:
+            return self._with_derived(due + turn.records, now)
         return due + turn.records if due else turn.records
 
     def facts(self, scope: str, run: str) -> Facts | None:
@@ -172,6 +193,34 @@ class Partition:
         rejection = Rejection(received=entry.received, reason=reason, raw=text, where=where, scope=entry.scope, run=run)
         return self._apply_own(rejection, None)
 
+    def _with_derived(self, records: list[Record], now: int) -> list[Record]:
+        while self._derived:
+            records += self._take_derived(self._derived.popleft(), now)
+        return records
+
+    def _take_derived(self, entry: Derived, now: int) -> list[Record]:
+        group = self._by_scope.get(entry.scope)
+        records: list[Record] = []
+        if group and entry.run in group.outdated:
+            self._take_edits(group, group.slots[entry.run], records)
+        slot = group.slots.get(entry.run) if group else None
+        if isinstance(entry, FromParent) and slot is None:
+            return records  # The child has ended.
+        if group is None:
+            reason = f"{objection(None, entry)}. A run names it as its parent's scope"
+            raw, time = encode_entry(replace(entry, received=0)).decode(), format_time(now)
+            return [RejectedRecord(time=time, scope=entry.scope, run=entry.run, reason=reason, where=None, raw=raw)]
+        slot = slot or self._runs.open(group, entry.run)
+        turn = self._turn(group, slot, None)
+        turn.now, turn.passing = now, min(turn.passing, now - 1)
+        try:
+            dispatch.handle_derived(turn, entry)
+            turn.seal()
+        except Exception as error:  # noqa: BLE001
+            self._quarantine(turn, error)
+        self._finish(group, slot, turn)
+        return records + turn.records
+
     def _note_unpriced(self, group: ScopeRuns, turn: Turn, model: str) -> None:
         if group.plan.reads_cost and model not in group.unpriced and len(group.unpriced) < _MOST_UNPRICED:
             group.unpriced.append(model)
@@ -185,6 +234,8 @@ class Partition:
             ended = self._runs.ended.get(event.scope, event.run)
             return ended is not None and max(event.received, self.clock) <= ended.forget_at
         run = slot.run
+        if run.phase == "ended" and type(event) is StartEvent and event.again:
+            return False
         return run.phase != "unstarted" and (run.unsettled > 0 or event.received <= (run.forget_at or NEVER))
 
     def _apply_own(self, entry: Entry, origin: Origin | None) -> list[Record]:
@@ -220,6 +271,10 @@ class Partition:
             )
         elif isinstance(entry, RulesEntry):
             self._change_rules(entry, group, plan, records)
+        elif isinstance(entry, BaseDerived):
+            if (group := self._by_scope.get(entry.scope)) and (slot := group.slots.get(entry.run)):
+                self._catch_up(group, slot, records)
+            records += self._take_derived(entry, clock.now)
         return records
 
     def _change_rules(
@@ -292,6 +347,8 @@ class Partition:
                 slot.wake_at = NEVER
                 if self._due(group, slot, wake_at) == wake_at:
                     records += self._fire(group, slot, wake_at)
+                    if self._watch is None:  # Under a watch, the other run may have moved past this instant.
+                        self._with_derived(records, wake_at)
                 else:
                     self._schedule(group, slot)
         self._runs.sweep(horizon)
@@ -332,7 +389,7 @@ class Partition:
             turn.seal()
         except Exception:  # noqa: BLE001
             del turn.records[turn.sealed :]  # The fault is in this record.
-        lifecycle.quarantine(turn, error)
+        phases.quarantine(turn, error)
         if isinstance(event, GateEvent):
             answers.refuse(turn, event, "the run is quarantined")
         turn.cache, turn.evaluated, turn.steady = Cache(turn.plan.everything), True, False
@@ -341,6 +398,9 @@ class Partition:
     def _finish(self, group: ScopeRuns, slot: Slot, turn: Turn) -> None:
         slot.run, slot.ledger = turn.run, turn.ledger
         slot.cache = cache = turn.cache
+        if turn.derived:
+            for entry in turn.derived:
+                self.on_derived(entry)
         if self._runs.unsaved is not None:
             self._runs.save(slot, turn.touched)
         if turn.evaluated:
@@ -356,7 +416,9 @@ class Partition:
         slot.live = run.forget_at is None
         if run.forget_at is not None and not run.unsettled and run.forget_at <= run.passed_at:
             self._runs.close(group, slot, remember=False)
-        elif run.phase == "ended" and not (slot.ledger and slot.ledger.effects):
+        elif (
+            run.phase == "ended" and run.outcome not in phases.REOPENABLE and not (slot.ledger and slot.ledger.effects)
+        ):
             self._runs.close(group, slot, remember=True)
             self._alarm = min(self._alarm, run.forget_at or NEVER)
         else:

@@ -18,7 +18,7 @@ _FEWEST_FOR_A_TREND = 3
 _STATUSES = ("healthy", "degraded", "failed", "stale", "missing")
 _IS = {status: {other: other == status for other in _STATUSES} for status in _STATUSES}
 _IS["unhealthy"] = {status: status in UNHEALTHY for status in _STATUSES}
-_AGE = "(run.age(turn.now) if run.paused_at is not None else turn.now - run.started_at - run.paused_for)"
+_AGE = "(turn.now - run.started_at - run.paused_for if run.paused_at is run.waiting_at is None else run.age(turn.now))"
 _SLACK = f"({{budget}} and (left / {{budget}} if (left := {{budget}} + {{start}} - {_AGE}) > 0 else 0.0))"
 
 SOURCES: Mapping[str, Mapping[str, str]] = {

@@ -3,14 +3,15 @@
 The stored form is positional, so a new field goes last and has a default.
 
 A run has two clocks. Instants named `…_at` are on the engine's clock. Those named `…_age` are on the run's own, which
-counts from its start and stands still while it is paused.
+counts from its start and stands still while it is paused or waits.
 """
 
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from keystate.messages.records import Attempt, Recent, Refusal, Risk, Status
+from keystate.messages.events import RunRef
+from keystate.messages.records import Attempt, Outcome, Recent, Refusal, Risk, Spend, Status
 from keystate.rules.model import Action, Policy
 
 Level = Literal["healthy", "degraded", "failed"]
@@ -190,6 +191,28 @@ class OpenAlert(Stored):
     dry_run: bool
 
 
+class Wait(Stored):
+    agent: str | None
+    reason: str | None
+    since_at: int
+    until_at: int
+    effect: str | None = None
+    """Set on the wait that keystate itself begins for this effect's approval."""
+
+
+class Family(Stored):
+    parent: RunRef | None = None
+    ancestors: tuple[RunRef, ...] = ()
+    """Those of the parent, nearest first."""
+    children: dict[str, RunRef] = {}
+    """Those that have not ended."""
+    paused_by_parent: bool = False
+    reported: Spend | None = None
+    """What the parent has been told of."""
+    batches: int = 0
+    """How often a child has started with no other alive. Children that overlap count as parallel steps."""
+
+
 class Run(Stored):
     phase: Phase = "unstarted"
     seq: int = 0
@@ -222,6 +245,7 @@ class Run(Stored):
     mode: str = "normal"
     paused_at: int | None = None
     paused_for: int = 0
+    """Waits count too."""
     reminded_at: int = 0
     """When people last heard that it is paused."""
     claimed_by: str | None = None
@@ -254,21 +278,51 @@ class Run(Stored):
     """The age from which the deadline counts. Only an edit moves it."""
     idle_until: int = 0
     """After an edit, `idle_timeout` does not end before this instant."""
+    waits: tuple[Wait, ...] = ()
+    waiting_at: int | None = None
+    fresh_from: int = 0
+    """No `ttl` counts from before this: the end of the latest wait or pause by the parent, or `NEVER` during one."""
+    attempt: int = 1
+    outcome: Outcome | None = None
+    ended_at: int = 0
+    """Of its latest attempt that has ended. An event that was observed before this belongs to that attempt."""
+    inherited: Spend | None = None
+    family: Family | None = None
+    modes: dict[str, str] | None = None
+    """The modes set by downgrades that will restore, by policy and oldest first. Under "" is the one before them."""
+    derived: int = 0
+    """How many entries it has derived."""
 
     def age(self, instant: int) -> int:
         if self.paused_at is not None and instant > self.paused_at:
             instant = self.paused_at
+        if self.waiting_at is not None and instant > self.waiting_at:
+            instant = self.waiting_at
         return instant - self.started_at - self.paused_for
 
     def instant(self, age: int) -> int | None:
-        """When the run reaches an age; None if a pause stands in the way."""
+        """When the run reaches an age; None if a pause or a wait stands in the way."""
         instant = self.started_at + self.paused_for + age
-        return None if self.paused_at is not None and instant > self.paused_at else instant
+        return instant if self.age(instant) == age else None
+
+    def restart_clock(self, stopped_at: int, now: int) -> None:
+        """A pause or a wait that began at `stopped_at` has just been cleared. The other may keep the clock stopped."""
+        still = self.waiting_at if self.paused_at is None else self.paused_at
+        self.paused_for += max(0, (now if still is None else still) - stopped_at)
+
+    def spend(self) -> Spend:
+        return Spend(**{name: getattr(self, name) for name in Spend.__struct_fields__})
+
+    def key(self, event_id: str, attempt: int | None = None) -> str:
+        """Each attempt has ids of its own."""
+        attempt = attempt or self.attempt
+        return event_id if attempt == 1 else f"{attempt}\0{event_id}"
 
     def pass_time(self, instant: int) -> None:
         if instant > self.passed_at:
             self.passed_at = instant
-            age = instant - self.started_at - self.paused_for if self.paused_at is None else self.age(instant)
+            running = self.paused_at is None and self.waiting_at is None
+            age = instant - self.started_at - self.paused_for if running else self.age(instant)
             if age > self.passed_age:
                 self.passed_age = age
 

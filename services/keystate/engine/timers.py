@@ -26,12 +26,20 @@ def next_timer(plan: Plan, run: Run, ledger: Ledger | None) -> int:
         instants += [
             of_policy(plan, run, policies[name], data) for name, data in run.policies.items() if name in policies
         ]
-        instants += [c.due_at for c in run.commitments.values() if c.status == "promised" and c.due_at is not None]
+        if run.waits:
+            instants += [wait.until_at for wait in run.waits]
+        else:
+            instants += [c.due_at for c in run.commitments.values() if c.status == "promised" and c.due_at is not None]
     return min(instants)
 
 
 def idle_at(scope: Scope, run: Run) -> int:
     """When a silent run is abandoned, or people are reminded of a paused one."""
+    family = run.family
+    if run.paused_at is None and (run.waits or (family and family.children)):
+        return NEVER
+    if family and family.paused_by_parent:  # People are reminded of the parent.
+        return NEVER
     return max((run.heard_at if run.paused_at is None else run.reminded_at) + scope.idle_timeout, run.idle_until)
 
 
@@ -40,6 +48,11 @@ def stale_at(spec: State, data: StateData) -> int:
         return NEVER
     instant = data.observed_at + spec.ttl
     return instant if instant > data.fresh_until else data.fresh_until
+
+
+def goes_stale_at(run: Run, spec: State, data: StateData) -> int:
+    """The same, as a wait puts it off."""
+    return max(stale_at(spec, data), run.fresh_from + (spec.ttl or 0))
 
 
 def mark_due(turn: Turn) -> None:
@@ -52,10 +65,10 @@ def mark_due(turn: Turn) -> None:
 
 
 def of_state(run: Run, spec: State, data: StateData) -> int:
-    soonest = NEVER if data.blocked_until is None else data.blocked_until
+    soonest = NEVER if data.blocked_until is None or run.waits else data.blocked_until
     if data.status == "skipped":
         return soonest
-    if spec.ttl is not None and run.passed_at < (stale := stale_at(spec, data)) < soonest:
+    if spec.ttl is not None and run.passed_at < (stale := goes_stale_at(run, spec, data)) < soonest:
         soonest = stale
     if spec.combine and run.passed_at < data.fresh_until < soonest:
         soonest = data.fresh_until
@@ -114,6 +127,7 @@ def next_slack_step(plan: Plan, run: Run) -> int:
 
 
 def _at(run: Run, age: int) -> int:
-    """The instant of an age that is still to come. It never comes while a pause stands in the way."""
+    """The instant of an age that is still to come. It never comes while a pause or a wait stands in the way."""
     instant = run.started_at + run.paused_for + age
-    return NEVER if age <= run.passed_age or (run.paused_at is not None and instant > run.paused_at) else instant
+    stopped = (run.paused_at is not None or run.waiting_at is not None) and run.instant(age) is None
+    return NEVER if age <= run.passed_age or stopped else instant

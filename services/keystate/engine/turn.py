@@ -15,6 +15,7 @@ from keystate.engine.storage.snapshot import copy_of
 from keystate.engine.values import shortened
 from keystate.messages import records as r
 from keystate.messages.chain import sorted_json
+from keystate.messages.log import Derived
 from keystate.messages.times import format_time
 
 RECENT_RECORDS = 15
@@ -66,12 +67,20 @@ class Turn(Struct, gc=False):
     """The model of a call that has no price."""
     own_effect: str | None = None
     """The effect that is being checked, which `run.effects` leaves out."""
-    saved: tuple[Run, Ledger | None, int, int] | None = None
+    saved: tuple[Run, Ledger | None, int, int, tuple[Derived, ...]] | None = None
+    derived: tuple[Derived, ...] = ()
+    """The entries that it sends to other runs."""
 
     def open_ledger(self) -> Ledger:
         if self.ledger is None:
             self.ledger = Ledger()
         return self.ledger
+
+    def is_new(self, key: str) -> bool:
+        """Tells whether the run meets this id for the first time, and remembers it."""
+        touched = self.open_ledger().ids.add_text(key)
+        self.touched += touched
+        return bool(touched)
 
     def time_of(self, observed_at: int | None) -> int:
         """An event's `time`. One that is missing, or in the future, is now."""
@@ -87,11 +96,11 @@ class Turn(Struct, gc=False):
         if ledger is not None:
             effects = {name: replace(data, reviews=list(data.reviews)) for name, data in ledger.effects.items()}
             ledger = replace(ledger, effects=effects, answers=copy(ledger.answers))
-        self.saved = self.saved or (copy_of(self.run), ledger, len(self.records), self.sealed)
+        self.saved = self.saved or (copy_of(self.run), ledger, len(self.records), self.sealed, self.derived)
 
     def roll_back(self) -> None:
         if self.saved is not None:
-            self.run, self.ledger, kept, self.sealed = self.saved
+            self.run, self.ledger, kept, self.sealed, self.derived = self.saved
             del self.records[kept:]
 
     def seal(self) -> None:
@@ -129,6 +138,8 @@ _BRIEFS: Mapping[Any, Callable[[Any], str]] = {
     r.AckRecord: lambda it: _words(it.policy, it.status, it.note),
     r.GateRecord: lambda it: _words(it.edge or it.effect, "allowed" if it.allowed else "refused:", *it.reasons),
     r.EffectRecord: lambda it: _words(it.effect, it.status),
+    r.WaitRecord: lambda it: _words(it.status, it.reason),
+    r.ChildRecord: lambda it: _words(str(it.child), it.status, it.outcome),
     r.CommitmentRecord: lambda it: _words(it.commitment, it.status),
 }
 _IN_BRIEF = {kind: (kind.__struct_config__.tag, brief) for kind, brief in _BRIEFS.items()}

@@ -9,11 +9,12 @@ from msgspec import json
 
 from keystate.history.rows import CallError, CallPage, CallRow
 from keystate.messages.events import ModelEvent, StepEvent
+from keystate.messages.log import ChildEnded
 from keystate.messages.times import SECOND, format_time, parse_time
 
 CallOrder = Literal["oldest", "newest"]
-CallEvent = StepEvent | ModelEvent
-CALL_TYPES = frozenset((StepEvent, ModelEvent))
+CallEvent = StepEvent | ModelEvent | ChildEnded
+CALL_TYPES = frozenset((StepEvent, ModelEvent, ChildEnded))
 NO_END = 2**62
 PAGE_BYTES = 2 * 1024 * 1024
 
@@ -73,7 +74,8 @@ def _logged(db: sqlite3.Connection, log_row: int, start: int, size: int) -> byte
         return entries.read(size)
 
 
-def _row(position: int, event: CallEvent) -> CallRow:
+def _row(position: int, entry: CallEvent) -> CallRow:
+    event = entry.as_step() if isinstance(entry, ChildEnded) else entry
     error = event.error
     row = CallRow(
         position=position,
@@ -92,6 +94,7 @@ def _row(position: int, event: CallEvent) -> CallRow:
         )
     if isinstance(event, StepEvent):
         row.input, row.caller, row.version = event.input, event.caller, event.version
+        row.tokens = (entry.spend.tokens or None) if isinstance(entry, ChildEnded) else None
     else:
         row.provider, row.finish_reason = event.provider, event.finish_reason
         row.input_tokens, row.output_tokens = event.input_tokens, event.output_tokens

@@ -10,6 +10,7 @@ from msgspec import Raw, json
 
 from keystate.history.rows import Counts, EffectPage, EffectRow, Need, NeedPage, RunPage, RunRow
 from keystate.history.schema import UNSETTLED
+from keystate.messages.events import RunRef
 from keystate.messages.spend import SPEND
 
 Scopes = Collection[str] | None
@@ -19,7 +20,9 @@ RunOrder = Literal["risk", "recent"]
 
 _ORDERS = {"risk": "calm, id DESC", "recent": "id DESC"}
 # A run's spend is in no column: it comes from its state or its summary.
-_RUN_COLUMNS = ", ".join(name for name in RunRow.__struct_fields__ if name not in SPEND)
+_RUN_COLUMNS = ", ".join(
+    [*(name for name in RunRow.__struct_fields__ if name not in (*SPEND, "parent")), "parent_scope", "parent_run"]
+)
 _HAS_LABEL = """EXISTS (
     SELECT 1 FROM json_each(labels) WHERE key = ? AND iif(type IN ('true', 'false'), type, CAST(value AS TEXT)) = ?)"""
 # A `sent` effect is unsettled too, but only waits for its receipt: nobody has to look yet.
@@ -38,7 +41,7 @@ _NEEDS = """
 class RunFilter:
     scopes: Scopes = None
     status: str | None = None
-    """A run's status, or `open` for all that have not ended."""
+    """A run's status, `open` for all that have not ended, or `waiting`."""
     outcome: str | None = None
     risk: str | None = None
     labels: Sequence[tuple[str, str]] = ()
@@ -80,7 +83,9 @@ def runs(db: sqlite3.Connection, wanted: RunFilter, order: RunOrder, limit: int,
     where = _Where().among("+scope", wanted.scopes).add("outcome = ?", wanted.outcome).add("risk = ?", wanted.risk)
     if wanted.status is not None:
         where.add("calm >= 100" if wanted.status == "ended" else "calm < 100")
-    if wanted.status != "open":
+    if wanted.status == "waiting":
+        where.add("waiting")
+    elif wanted.status != "open":
         where.add("status = ?", wanted.status)
     for name, value in wanted.labels:
         where.add(_HAS_LABEL, name, value)
@@ -91,6 +96,8 @@ def runs(db: sqlite3.Connection, wanted: RunFilter, order: RunOrder, limit: int,
     for row in rows:
         row["causes"], row["labels"] = json.decode(row["causes"]), json.decode(row["labels"])
         row["verified"] = None if row["verified"] is None else bool(row["verified"])
+        scope, run = row.pop("parent_scope"), row.pop("parent_run")
+        row["waiting"], row["parent"] = bool(row["waiting"]), run and RunRef(scope=scope, run=run)
     return RunPage(runs=[RunRow(**row) for row in rows], total=total)
 
 

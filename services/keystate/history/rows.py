@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import UNSET, Struct
 
-from keystate.messages.events import ErrorKind
+from keystate.messages.events import ErrorKind, RunRef
 from keystate.messages.log import SpanCount
 from keystate.messages.records import EffectStatus, Outcome, Risk
 from keystate.messages.standing import EffectStanding
@@ -25,6 +25,10 @@ class RunRow(Struct, kw_only=True):
     outcome: Outcome | None
     verified: bool | None
     claimed_by: str | None
+    waiting: bool = False
+    """For a user or an approval."""
+    attempt: int = 1
+    parent: RunRef | None = None
     cost: float | None = None
     """This and the counts below are null where they are not known."""
     tokens: int | None = None

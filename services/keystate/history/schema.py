@@ -80,6 +80,13 @@ CREATE INDEX calls_in_log ON calls (log_row, start) WHERE log_row IS NOT NULL;
 
 -- Runs that went on for so long that their history before `kept_since` was dropped.
 CREATE TABLE trimmed (scope TEXT NOT NULL, run TEXT NOT NULL, kept_since TEXT NOT NULL, PRIMARY KEY (scope, run));
+
+-- `waiting` is a wait for a user or an approval. (`waiting_since` says that it needs an operator.)
+ALTER TABLE runs ADD COLUMN waiting INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD COLUMN attempt INTEGER NOT NULL DEFAULT 1;
+ALTER TABLE runs ADD COLUMN parent_scope TEXT;
+ALTER TABLE runs ADD COLUMN parent_run TEXT;
+CREATE INDEX runs_by_parent ON runs (parent_scope, parent_run) WHERE parent_run IS NOT NULL;
 """
 
 

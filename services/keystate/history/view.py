@@ -9,11 +9,12 @@ from pathlib import Path
 from msgspec import Raw, json
 
 from keystate import engine
-from keystate.history import lists, revisions
+from keystate.history import lists, revisions, tree
 from keystate.history.calls import NO_END, CallOrder, call_page
 from keystate.history.lists import RunFilter, RunOrder, Scopes
 from keystate.history.rows import CallPage, Counts, EffectPage, NeedPage, RunPage, RunRow, ScopeDetail, ScopePage
 from keystate.history.schema import OPEN
+from keystate.messages.events import RunRef
 from keystate.messages.records import ActionRecord, RunRecord
 from keystate.messages.spend import SPEND
 from keystate.messages.standing import RunStanding
@@ -55,6 +56,10 @@ class View:
             return None
         with self._reading() as db:
             return _standing(db, scope, run, now, self._latest_parts(db, scope, run))
+
+    def add_children(self, standing: RunStanding, scopes: Scopes) -> None:
+        with self._reading() as db:
+            tree.add_children(db, standing, scopes)
 
     def records(
         self, scope: str, run: str, after: int, limit: int, kinds: Collection[str] = (), most_bytes: float = math.inf
@@ -191,13 +196,17 @@ def _standing(db: sqlite3.Connection, scope: str, run: str, now: int, parts: dic
     rules = revisions.last_rules(db, scope)
     if rules is None:
         return None
-    row = db.execute(f"SELECT end_seq, last_record, verdicts FROM runs WHERE {_OF_RUN}", (scope, run)).fetchone()
-    end_seq, last_record, verdicts = row or (None, None, "{}")
+    columns = "end_seq, last_record, verdicts, parent_scope, parent_run"
+    row = db.execute(f"SELECT {columns} FROM runs WHERE {_OF_RUN}", (scope, run)).fetchone()
+    end_seq, last_record, verdicts, parent_scope, parent_run = row or (None, None, "{}", None, None)
     end = db.execute(f"SELECT body FROM records WHERE {_OF_LIFE} AND seq = ?3", (scope, run, end_seq)).fetchone()
     # Past the last record, the state is that of a lone verdict, which must not hide the run that it judges.
     parts = parts if last_record is None else {}
     ended = json.decode(end[0], type=RunRecord) if end else None
-    return engine.describe(rules, run, parts, now, ended=ended, verdicts=json.decode(verdicts))
+    standing = engine.describe(rules, run, parts, now, ended=ended, verdicts=json.decode(verdicts))
+    if standing and parent_scope and parent_run:
+        standing.parent = RunRef(scope=parent_scope, run=parent_run)
+    return standing
 
 
 def _counters(db: sqlite3.Connection, row: RunRow) -> Mapping[str, object]:

@@ -11,6 +11,7 @@ from keystate.history.rows import RefusedEdit
 from keystate.messages.log import RulesEntry
 from keystate.messages.records import (
     ActionRecord,
+    ChildRecord,
     EffectRecord,
     GateRecord,
     PinnedRecord,
@@ -18,6 +19,7 @@ from keystate.messages.records import (
     ReliabilityRecord,
     RunRecord,
     VerdictRecord,
+    WaitRecord,
     encode_record,
 )
 from keystate.messages.times import format_time
@@ -30,6 +32,10 @@ _DROP_STATE = "DELETE FROM state WHERE scope = ? AND run = ? AND part = ?"
 _LATEST_FIRST = "(SELECT max(id) FROM records INDEXED BY records_of_run WHERE scope = ?1 AND run = ?2 AND seq = 1)"
 _START_RUN = f"""
     INSERT OR REPLACE INTO runs (scope, run, started, first_record) VALUES (?1, ?2, ?3, coalesce({_LATEST_FIRST}, 0))"""
+_START_AGAIN = """
+    INSERT INTO runs (scope, run, started, attempt) VALUES (?1, ?2, ?3, ?4)
+    ON CONFLICT DO UPDATE SET attempt = ?4, status = 'live', ended = NULL, outcome = NULL, verified = NULL,
+        end_seq = NULL, score = NULL, risk = 'low', causes = '[]', claimed_by = NULL, reason = NULL, verdicts = '{}'"""
 _SCORE_RUN = """
     INSERT INTO runs (scope, run, score, risk, causes) VALUES (?1, ?2, ?3, ?4, ?5)
     ON CONFLICT DO UPDATE SET score = ?3, risk = ?4, causes = ?5"""
@@ -103,9 +109,14 @@ class ViewWriter:
             if type(record) is ReliabilityRecord:
                 scored[record.scope, record.run] = record
             elif type(record) is RunRecord:
+                if record.status == "started":
+                    scored.pop((record.scope, record.run), None)  # It was of the attempt before.
                 self._note_run(record)
             elif type(record) is PinnedRecord:
-                self._update(record, "labels = ?", _json(record.labels))
+                parent = (record.parent.scope, record.parent.run) if record.parent else (None, None)
+                self._update(record, "labels = ?, parent_scope = ?, parent_run = ?", _json(record.labels), *parent)
+            elif type(record) is WaitRecord:
+                self._update(record, "waiting = ?", record.waiting)
             elif type(record) is ActionRecord:
                 self._note_action(record)
             elif type(record) is EffectRecord:
@@ -113,14 +124,20 @@ class ViewWriter:
             elif type(record) is GateRecord:
                 self._note_gate(record)
             elif type(record) is VerdictRecord:
-                self._note_verdict(record)
+                self._update(record, "verdicts = json_patch(verdicts, ?)", _json({record.judge: record.passed}))
+            if record.seq == 1 and type(record) in (VerdictRecord, ChildRecord):
+                self._close_life(record)
         self._db.executemany(_SCORE_RUN, [(r.scope, r.run, r.score, r.risk, _json(r.causes)) for r in scored.values()])
 
     def _note_run(self, record: RunRecord) -> None:
         match record.status:
+            case "started" if record.attempt > 1:
+                self._db.execute(_START_AGAIN, (record.scope, record.run, record.time, record.attempt))
             case "started":
                 self._db.execute(_START_RUN, (record.scope, record.run, record.time))
                 self._db.execute("DELETE FROM effects WHERE scope = ? AND run = ?", (record.scope, record.run))
+            case "paused" if record.by_parent:
+                self._update(record, "status = 'paused'")
             case "paused":
                 # A takeover's action comes first, and its reason tells more.
                 paused = "status = 'paused', waiting_since = ?, reason = coalesce(reason, ?)"
@@ -132,7 +149,8 @@ class ViewWriter:
             case "ended":
                 self._update(
                     record,
-                    "status = 'ended', waiting_since = NULL, ended = ?, outcome = ?, verified = ?, end_seq = ?",
+                    "status = 'ended', waiting_since = NULL, waiting = 0, "
+                    "ended = ?, outcome = ?, verified = ?, end_seq = ?",
                     *(record.time, record.outcome, record.verified, record.seq),
                 )
 
@@ -155,14 +173,12 @@ class ViewWriter:
         if record.review and record.allowed and not record.replayed:
             self._db.execute(_ADD_DECISION, (record.review.agent, record.time, record.scope, record.run, record.effect))
 
-    def _note_verdict(self, record: VerdictRecord) -> None:
-        self._update(record, "verdicts = json_patch(verdicts, ?)", _json({record.judge: record.passed}))
-        if record.seq == 1:
-            self._db.execute(
-                f"UPDATE runs SET last_record = coalesce(last_record, {_LATEST_FIRST} - 1)"
-                " WHERE scope = ?1 AND run = ?2",
-                (record.scope, record.run),
-            )
+    def _close_life(self, record: Record) -> None:
+        """For a record that counts from 1 again without starting a run."""
+        self._db.execute(
+            f"UPDATE runs SET last_record = coalesce(last_record, {_LATEST_FIRST} - 1) WHERE scope = ?1 AND run = ?2",
+            (record.scope, record.run),
+        )
 
     def _update(self, record: Record, assignments: str, *values: Any) -> None:
         self._db.execute(

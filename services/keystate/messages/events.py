@@ -17,7 +17,7 @@ LARGEST_COST = 1e15
 
 Cost = Annotated[float, Sent("number", "a number from 0 to 1e15", most=LARGEST_COST)]
 ErrorKind = Literal["refusal", "tool_error", "timeout", "schema_violation", "policy_block"]
-Command = Literal["claim", "pause", "resume", "abort"]
+Command = Literal["claim", "pause", "resume", "abort", "mode"]
 EffectClaim = Literal["planned", "sent", "confirmed", "not_committed", "unknown"]
 
 
@@ -40,11 +40,34 @@ class StateEvent(BaseEvent, tag="state", kw_only=True, frozen=True):
     confidence: Annotated[float, Sent("number", "a number from 0 to 1", most=1)] | None = None
 
 
+class RunRef(Struct, kw_only=True, frozen=True, gc=False):
+    """Names a run."""
+
+    scope: Annotated[str, Sent("id", "the name of the run's scope")]
+    run: Annotated[str, Sent("id", "the id of the run")]
+
+    def __str__(self) -> str:
+        return f"{self.scope}/{self.run}"
+
+
 class StartEvent(BaseEvent, tag="start", kw_only=True, frozen=True):
-    """Starts a run. The first one pins its invariants and labels."""
+    """Starts a run. The first one pins its invariants, labels and parent."""
 
     invariants: KeptObject | None = None
     labels: KeptObject | None = None
+    again: bool = False
+    """If the run failed or was abandoned, this begins its next attempt."""
+    parent: RunRef | None = None
+
+
+class WaitEvent(BaseEvent, tag="wait", kw_only=True, frozen=True):
+    """An agent waits for a user or an approval, or its wait is over."""
+
+    status: Literal["started", "over"]
+    reason: str | None = None
+    """It also tells apart the waits of one agent."""
+    until: Annotated[int, Sent("due")] | None = None
+    until_in: Annotated[int, Sent("duration", under="until")] | None = None
 
 
 class EndEvent(BaseEvent, tag="end", kw_only=True, frozen=True):
@@ -74,6 +97,8 @@ class ControlEvent(BaseEvent, tag="control", kw_only=True, frozen=True):
 
     command: Command
     note: str | None = None
+    mode: Id | None = None
+    """With the command `mode`: the mode to set."""
 
 
 class StepError(Struct, kw_only=True, frozen=True, omit_defaults=True, gc=False):
@@ -95,6 +120,8 @@ class StepEvent(BaseEvent, tag="step", kw_only=True, frozen=True):
     cost: Cost | None = None
     error: StepError | None = None
     duration: Duration | None = None
+    group: Id | None = None
+    """The same for steps that run in parallel, so that one's success does not hide another's failure."""
 
 
 class ModelEvent(BaseEvent, tag="model", kw_only=True, frozen=True):
@@ -198,4 +225,5 @@ Event = (
     | CommitmentEvent
     | GateEvent
     | VerdictEvent
+    | WaitEvent
 )

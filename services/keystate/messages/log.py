@@ -1,10 +1,12 @@
 """The log that a partition reads: events, and the entries that only keystate itself appends."""
 
+from typing import Literal
+
 import msgspec
 from msgspec import Struct
 
-from keystate.messages.events import Event
-from keystate.messages.records import RejectedRecord
+from keystate.messages.events import Event, RunRef, StepError, StepEvent
+from keystate.messages.records import Outcome, RejectedRecord, Spend
 
 
 class BaseEntry(Struct, tag_field="type", kw_only=True, frozen=True, omit_defaults=True, gc=False):
@@ -76,7 +78,68 @@ class SpanCounts(BaseEntry, tag="spans", kw_only=True, frozen=True):
     counts: list[SpanCount]
 
 
-Entry = Event | RulesEntry | Tick | Mark | Gap | Rejection | SpanCounts
+class BaseDerived(BaseEntry, kw_only=True, frozen=True):
+    """An entry that the engine derives while it judges one run, and that reaches another only through the log."""
+
+    scope: str
+    run: str
+    """With `scope`: where it goes."""
+    id: str
+    """Deriving it again gives the same id, so it counts once."""
+
+
+class ChildStarted(BaseDerived, tag="child_started", kw_only=True, frozen=True):
+    child: RunRef
+    attempt: int = 1
+
+
+class ChildEnded(BaseDerived, tag="child_ended", kw_only=True, frozen=True):
+    child: RunRef
+    outcome: Outcome
+    duration: int
+    spend: Spend
+    """What it has used since its parent last heard."""
+    attempt: int = 1
+    reason: str | None = None
+
+    def as_step(self) -> StepEvent:
+        error = None
+        if self.outcome != "success":
+            ending = "failed" if self.outcome == "failure" else f"was {self.outcome}"
+            message = f"the run {self.child} {ending}{f': {self.reason}' if self.reason else ''}"
+            # An abort is a decision, which no retry should undo.
+            error = StepError(kind="policy_block" if self.outcome == "aborted" else "tool_error", message=message)
+        return StepEvent(
+            received=self.received,
+            scope=self.scope,
+            run=self.run,
+            name=self.child.scope,
+            input={"run": self.child.run},
+            output={"run": self.child.run, "outcome": self.outcome},
+            error=error,
+            cost=self.spend.cost,
+            duration=self.duration,
+        )
+
+
+class ChildDetached(BaseDerived, tag="child_detached", kw_only=True, frozen=True):
+    child: RunRef
+    reason: str
+
+
+class FromParent(BaseDerived, tag="parent", kw_only=True, frozen=True):
+    """`link` gives the child its ancestors, `detach` turns it away, and `ended` says that no resume will come."""
+
+    parent: RunRef
+    command: Literal["link", "detach", "pause", "resume", "abort", "ended"]
+    ancestors: tuple[RunRef, ...] = ()
+    """Those of the parent, nearest first."""
+    agent: str | None = None
+    note: str | None = None
+
+
+Derived = ChildStarted | ChildEnded | ChildDetached | FromParent
+Entry = Event | RulesEntry | Tick | Mark | Gap | Rejection | SpanCounts | Derived
 
 encode_entry = msgspec.json.Encoder().encode
 """The stored form of an entry. It is not the form that senders write, which the collector reads."""

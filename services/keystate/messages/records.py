@@ -5,10 +5,14 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from keystate.messages.events import RunRef
+
 Status = Literal["pending", "healthy", "degraded", "failed", "stale", "missing", "skipped"]
 Risk = Literal["low", "elevated", "critical"]
 Outcome = Literal["success", "failure", "abandoned", "aborted"]
-ActionType = Literal["alert", "retry", "downgrade", "takeover", "abort", "pause", "resume", "reconcile"]
+ActionType = Literal[
+    "alert", "retry", "downgrade", "takeover", "abort", "pause", "resume", "reconcile", "mode", "decision"
+]
 Resolution = Literal["recovered", "excused", "run_ended", "rules_changed"]
 EffectStatus = Literal[
     "planned",
@@ -54,6 +58,25 @@ class Hop(Part, kw_only=True):
     callers: tuple[str, ...] = ()
 
 
+class Spend(Part, kw_only=True):
+    """What a run has used."""
+
+    cost: float = 0.0
+    model_calls: int = 0
+    model_errors: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    unpriced: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def plus(self, other: "Spend", times: int = 1) -> "Spend":
+        sums = {name: getattr(self, name) + times * getattr(other, name) for name in self.__struct_fields__}
+        return Spend(**sums | {"cost": round(sums["cost"], 12)})
+
+
 class Summary(Part, kw_only=True):
     """How an ended run went."""
 
@@ -93,6 +116,13 @@ class Summary(Part, kw_only=True):
     tokens: int | None = None
     unpriced: int | None = None
     """Model calls whose price is unknown, and so is missing from `cost`."""
+    inherited: Spend | None = None
+    """The part of `cost` and of the model counts that came from earlier attempts and from children."""
+
+    def own(self, counter: str) -> float:
+        """One of those figures without the inherited part, so that adding up summaries counts nothing twice."""
+        total: float = getattr(self, counter) or 0
+        return round(total - getattr(self.inherited, counter), 12) if self.inherited else total
 
 
 class RunRecord(BaseRecord, tag="run", kw_only=True):
@@ -105,15 +135,46 @@ class RunRecord(BaseRecord, tag="run", kw_only=True):
     outcome: Outcome | None = None
     verified: bool | None = None
     summary: Summary | None = None
+    attempt: int = 1
+    """On `started` and `ended`."""
+    by_parent: bool = False
+    """On `paused`: it goes on when its parent does, so it needs nobody itself."""
+
+
+class WaitRecord(BaseRecord, tag="wait", kw_only=True):
+    """A wait for a user or an approval began, or is over."""
+
+    status: Literal["started", "over"]
+    agent: str | None = None
+    reason: str | None = None
+    until: str | None = None
+    effect: str | None = None
+    """The effect, if it is a wait for its approval."""
+    timed_out: bool = False
+    waiting: bool = False
+    """The run has an open wait after this."""
+
+
+class ChildRecord(BaseRecord, tag="child", kw_only=True):
+    """A run that names this one as its parent started or ended, or could not be its child."""
+
+    child: RunRef
+    status: Literal["started", "ended", "detached"]
+    attempt: int = 1
+    outcome: Outcome | None = None
+    reason: str | None = None
+    cost: float | None = None
+    tokens: int | None = None
 
 
 class PinnedRecord(BaseRecord, tag="pinned", kw_only=True):
-    """The first `start` gave the run invariants or labels."""
+    """The first `start` gave the run invariants, labels or a parent."""
 
     invariants: dict[str, Any]
     labels: dict[str, Any]
     reason: str | None = None
-    """Set when a later `start` tried to change them."""
+    """Set when a later `start` tried to change them, or the run cannot have the parent that it named."""
+    parent: RunRef | None = None
 
 
 class StateRecord(BaseRecord, tag="state", kw_only=True):
@@ -375,7 +436,7 @@ class RejectedRecord(BaseRecord, tag="rejected", kw_only=True):
 class IgnoredRecord(BaseRecord, tag="ignored", kw_only=True):
     """An event was understood, and had nothing to add."""
 
-    reason: Literal["duplicate", "out_of_order", "ended", "not_paused", "already_paused", "quarantined"]
+    reason: Literal["duplicate", "out_of_order", "ended", "not_paused", "already_paused", "quarantined", "not_waiting"]
     detail: str
 
 
@@ -406,6 +467,8 @@ Record = (
     | RejectedRecord
     | IgnoredRecord
     | BlindRecord
+    | WaitRecord
+    | ChildRecord
 )
 
 encode_record = msgspec.json.Encoder().encode

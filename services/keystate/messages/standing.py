@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from keystate.messages.events import RunRef
 from keystate.messages.records import Attempt, EffectStatus, Outcome, Refusal, Review, Risk, Status, Summary
 
 
@@ -83,11 +84,31 @@ class CommitmentStanding(Struct, kw_only=True):
     due: str | None
 
 
+class WaitStanding(Struct, kw_only=True):
+    agent: str | None
+    reason: str | None
+    since: str
+    until: str
+    effect: str | None
+    """The effect, if it is a wait for its approval."""
+
+
+class ChildStanding(Struct, kw_only=True):
+    scope: str
+    run: str
+    status: Literal["live", "paused", "quarantined", "ended"]
+    waiting: bool
+    attempt: int
+    outcome: Outcome | None
+    risk: Risk
+    children: list["ChildStanding"] = []
+
+
 class RunStanding(Struct, kw_only=True):
     scope: str
     run: str
     status: Literal["unstarted", "live", "paused", "quarantined", "ended"]
-    """`unstarted` is a run of which only a verdict has been heard."""
+    """`unstarted` is a run of which only a verdict or a child has been heard."""
     seq: int
     """That of its latest record."""
     started: str | None
@@ -117,3 +138,11 @@ class RunStanding(Struct, kw_only=True):
     summary: Summary | None = None
     stuck_reason: str | None = None
     """Set while the run is going round without progress."""
+    attempt: int = 1
+    waits: list[WaitStanding] = []
+    """While there are any, the run's time stands still."""
+    parent: RunRef | None = None
+    children: list[ChildStanding] = []
+    """With their own children, up to 200 runs in all. Those that have not ended come first."""
+    more_children: bool = False
+    """`children` does not have them all."""

@@ -139,6 +139,7 @@ class Policy:
     wait: int
     then: str | None
     then_nothing: bool
+    restore: bool
     parents: tuple[str, ...]
     """The policies whose `then` names this one."""
     reset_after: int

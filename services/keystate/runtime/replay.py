@@ -120,6 +120,7 @@ class Replay:
         """Loading the same rules again changes nothing, but moves the clock as the log's own entry would have."""
         self._has_rules = True
         self._exports.add(file)
+        self.partition.on_derived = lambda entry: None  # An export has them where the server logged them.
         return rules_entry(self._scopes[own.scope], own.received) if own.scope in self._scopes else own
 
     def _prepared(self, line: Line) -> Line:

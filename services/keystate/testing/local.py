@@ -65,7 +65,9 @@ class LocalLink:
             if scope not in self._partition.scopes:
                 return None
             life = self._lives[scope, run]
-            ended = next((r for r in life if isinstance(r, RunRecord) and r.status == "ended"), None)
+            ended = next((r for r in reversed(life) if isinstance(r, RunRecord) and r.status == "ended"), None)
+            starts = [n for n, r in enumerate(life) if isinstance(r, RunRecord) and r.attempt > 1 and not r.outcome]
+            life = life[max(starts, default=0) :]
             verdicts = {str(r.judge): r.passed for r in life if isinstance(r, VerdictRecord)}
             rules = self._partition.scopes[scope]
             return describe(rules, run, self._parts[scope, run], self.now, ended=ended, verdicts=verdicts)

@@ -6,6 +6,7 @@ import msgspec
 
 from keystate.messages.events import BaseEvent
 from keystate.messages.log import Gap, Mark, Rejection, Tick, encode_entry
+from keystate.runtime.cluster.client.connection import Place
 from keystate.runtime.cluster.services.engine.outages import Notice, Outage
 from keystate.runtime.cluster.services.engine.partition import Judge
 from keystate.runtime.cluster.settings import KafkaSettings
@@ -49,6 +50,7 @@ class MadeUp:
 
     def commit(self):
         mail, _ = self._judge.take_mail()
+        derived = mail.pop(Place("events", 0), [])
         # The blind topic comes first, as its news does within one entry.
         for place, messages in sorted(mail.items()):
             for key, value, headers in messages:
@@ -61,7 +63,9 @@ class MadeUp:
                     self.records += self._outage.merge(msgspec.json.decode(value, type=Notice))
         self.stored = {key: value for key, value in self.stored.items() if value is not None}
         self._judge = self._restored()
-        return self
+        for _, parcel, _ in derived:
+            self.take(self.log[-1].timestamp, parcel)
+        return self.commit() if derived else self
 
     def _restored(self):
         return Judge(self.settings, 0, 1, dict(self.stored))

@@ -10,5 +10,5 @@ from tests.support.transcripts import load_transcripts
 @pytest.mark.parametrize("transcript", load_transcripts(), ids=lambda transcript: transcript.name)
 def test_scenario(transcript, tmp_path):
     path = tmp_path / "log.jsonl"
-    path.write_bytes(b"\n".join(map(export_line, transcript.entries())))
+    path.write_bytes(b"\n".join(map(export_line, transcript.exported())))
     assert transcript.told(replay([path])) == transcript.expected

@@ -5,7 +5,15 @@ from collections.abc import Collection, Mapping
 from msgspec.structs import replace
 
 from keystate.api.access.callers import Permission
-from keystate.messages.events import ApprovalEvent, ControlEvent, EffectEvent, Event, Validation, VerdictEvent
+from keystate.messages.events import (
+    ApprovalEvent,
+    ControlEvent,
+    EffectEvent,
+    Event,
+    StartEvent,
+    Validation,
+    VerdictEvent,
+)
 from keystate.registry.tokens.model import ANY_AGENT, Role, Token
 
 P = Permission
@@ -67,6 +75,11 @@ class Holder:
     def admit(self, event: Event) -> Event | str:
         if self.scopes is not None and event.scope not in self.scopes:
             return f"the token of {self.name} is not for the scope {event.scope!r}. It is for {_listed(self.scopes)}"
+        parent = event.parent if type(event) is StartEvent else None
+        if parent and self.scopes is not None and parent.scope not in self.scopes:
+            # A child's end is a step of its parent, with a cost.
+            refusal = f"the token of {self.name} is not for the parent's scope {parent.scope!r}"
+            return f"{refusal}. It is for {_listed(self.scopes)}"
         if (type(event) in _JUDGED_APART or not self._may_report) and (reason := self._against_kind(event)):
             return reason
         if type(event) is EffectEvent and event.status == "not_committed" and not self.may(P.SETTLE):

@@ -27,7 +27,9 @@ _STATUS_GROUPS = {"open": OPEN, "unsettled": UNSETTLED}
 def list_runs(
     access: MayRead,
     scope: str | None = None,
-    status: Annotated[Literal[RunStatus, "open"] | None, Query(description="`open` is all but `ended`.")] = None,
+    status: Annotated[
+        Literal[RunStatus, "open", "waiting"] | None, Query(description="`open` is all but `ended`.")
+    ] = None,
     outcome: Outcome | None = None,
     risk: Risk | None = None,
     label: Annotated[list[str], Query(max_length=20, description="`NAME=VALUE`; all must match.")] = [],  # noqa: B006

@@ -110,6 +110,7 @@ def show_run(access: MayFollow, scope: str, run: str) -> Response:
     standing = access.backend.view.standing(scope, run, now())
     if standing is None:
         raise _no_run(access.backend, scope, run)
+    access.backend.view.add_children(standing, access.caller.scopes)
     return answer(standing)
 
 

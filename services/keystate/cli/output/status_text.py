@@ -1,7 +1,7 @@
 """What `keystate status` prints for people, from what the routes answer."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from keystate.cli.output.terminal import columns, paint, printable, wants_color
@@ -45,7 +45,7 @@ def of_scope(found: Json) -> str:
     rows = [
         [
             run["run"],
-            run["outcome"] or run["status"],
+            _standing(run),
             run["risk"],
             run["score"],
             *_spend(run),
@@ -60,11 +60,15 @@ def of_scope(found: Json) -> str:
 
 
 def of_run(run: Json) -> str:
+    waits, parent = run.get("waits", ()), run.get("parent")
+    status = "waiting" if waits and run["status"] == "live" else run["status"]
     outcome = run["outcome"] and f"{run['outcome']}, {'verified' if run['verified'] else 'not verified'}"
-    head = [_line(f"{run['scope']} {run['run']}: {run['status']}{f' ({outcome})' if outcome else ''}", "bold")]
+    head = [_line(f"{run['scope']} {run['run']}: {status}{f' ({outcome})' if outcome else ''}", "bold")]
     head += _facts(score=f"{_cell(run['score'])}, risk {run['risk']}", causes=run["causes"], owner=run["owner"])
     head += _facts(started=run["started"], paused=run["paused_at"], claimed=run["claimed_by"], ended=run["ended"])
     head += _facts(
+        attempt=run.get("attempt", 1) > 1 and run["attempt"],
+        parent=parent and f"{parent['scope']} {parent['run']}",
         mode=run["mode"] != "normal" and run["mode"],
         labels=_pairs(run["labels"]),
         stuck=run.get("stuck_reason"),
@@ -79,12 +83,28 @@ def of_run(run: Json) -> str:
     ]
     return _page(
         head,
+        _table(
+            ["waiting", "for", "since", "until"], [[w["agent"], w["reason"], w["since"], w["until"]] for w in waits]
+        ),
+        _table(["child", "status", "risk", "attempt"], list(_tree(run.get("children", ()))))
+        + (["… and more"] if run.get("more_children") else []),
         _table(["state", "status", "value", "score", "why"], states),
         _section("stage", run["stages"], status="status", score="score", slack="slack"),
         _section("policy", run["policies"], status="status", type="type", firings="firings", why="reason"),
         _section("effect", run["effects"], status="status", name="name", since="since"),
         _section("commitment", run["commitments"], status="status", to="to", due="due"),
     )
+
+
+def _standing(run: Json) -> object:
+    return run["outcome"] or ("waiting" if run.get("waiting") and run["status"] == "live" else run["status"])
+
+
+def _tree(children: Sequence[Json], indent: str = "") -> Iterator[list[object]]:
+    for child in children:
+        line, below = ("└ ", "  ") if child is children[-1] else ("├ ", "│ ")
+        yield [f"{indent}{line}{child['scope']} {child['run']}", _standing(child), child["risk"], child["attempt"]]
+        yield from _tree(child["children"], indent + below)
 
 
 def _spend(run: Json) -> tuple[str | None, str | None]:

@@ -106,7 +106,7 @@ class Timeline:
     def _count(self, record: Record) -> None:
         if isinstance(record, RunRecord) and record.summary:
             for name in SPEND:
-                self._spent[name] += getattr(record.summary, name) or 0
+                self._spent[name] += record.summary.own(name)
         match record:
             case RunRecord(status="started"):
                 self._runs += 1

@@ -80,6 +80,7 @@ def _run(record: records.RunRecord) -> Wording:
     if record.status != "ended":
         mark = {"started": "▶", "paused": "‖", "claimed": "‖", "resumed": "▶"}[record.status]
         by = "" if record.status == "started" else _by(record.agent)
+        by += f" again: attempt {record.attempt}" if record.attempt > 1 else ""
         return Wording(mark, "bold", f"run {record.status}{by}", _joined(record.reason, record.note))
     style = "green" if record.verified else "yellow" if record.outcome == "success" else "red"
     standing = ", verified" if record.verified else ", not verified" if record.outcome == "success" else ""
@@ -99,7 +100,26 @@ def _figures(summary: records.Summary) -> str:
 
 def _pinned(record: records.PinnedRecord) -> Wording:
     given = {"invariants": record.invariants, "labels": record.labels}
-    return Wording("·", "dim", "pinned", _joined(*(f"{name}: {_pairs(each)}" for name, each in given.items() if each)))
+    pins = (f"{name}: {_pairs(each)}" for name, each in given.items() if each)
+    detail = _joined(record.reason, record.parent and f"parent: {record.parent}", *pins)
+    return Wording("·", "yellow" if record.reason else "dim", "pinned", detail)
+
+
+def _wait(record: records.WaitRecord) -> Wording:
+    who = record.agent or "the run"
+    if record.status == "started":
+        return Wording("‖", "blue", f"{who} waits", _joined(record.reason, f"until {record.until} at the latest"))
+    headline = f"{who} {'has waited too long' if record.timed_out else 'has stopped waiting'}"
+    return Wording("▶", "yellow" if record.timed_out else "blue", headline, record.reason or "")
+
+
+def _child(record: records.ChildRecord) -> Wording:
+    style = "blue" if record.status == "started" else "green" if record.outcome == "success" else "red"
+    headline = f"child {record.child} {record.status}{f': {record.outcome}' if record.outcome else ''}"
+    spent = spend_text({"cost": record.cost, "tokens": record.tokens})
+    return Wording(
+        "↳", style, headline, _joined(record.attempt > 1 and f"attempt {record.attempt}", record.reason, spent)
+    )
 
 
 def _state(record: records.StateRecord) -> Wording:
@@ -222,4 +242,6 @@ _KINDS: Mapping[str, Callable[[Any], Wording]] = {
     "rejected": _rejected,
     "ignored": _ignored,
     "blind": _blind,
+    "wait": _wait,
+    "child": _child,
 }

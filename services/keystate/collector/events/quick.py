@@ -16,7 +16,7 @@ from msgspec.structs import asdict
 from keystate.collector.events.fields import LONGEST_ID, Fields
 from keystate.collector.events.values import LARGEST_INTEGER, SMALLEST_INTEGER, has_many_brackets
 from keystate.collector.events.wire import FURTHER_CHECKS, TYPES, read_field
-from keystate.messages.events import CommitmentEvent, Event, StateEvent
+from keystate.messages.events import CommitmentEvent, Event, StateEvent, WaitEvent
 from keystate.messages.fields import Sent, fields_of
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
 from keystate.messages.times import parse_time
@@ -82,10 +82,10 @@ def _read(field: Sent, given: Any, limits: Limits) -> Any:
     return read_field(Fields({field.name: given}, limits), field)
 
 
-# A report need not give its type, and a tagged union needs one. A commitment's `due` fills one of two fields.
+# A report need not give its type, and a tagged union needs one. A `due` or an `until` fills one of two fields.
 _decode_report = msgspec.json.Decoder(_form(StateEvent, tagged=False)).decode
 _decode_any = msgspec.json.Decoder(
-    reduce(or_, (_form(event) for event in TYPES.values() if event is not CommitmentEvent))
+    reduce(or_, (_form(event) for event in TYPES.values() if event not in (CommitmentEvent, WaitEvent)))
 ).decode
 
 

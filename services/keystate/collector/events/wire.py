@@ -8,7 +8,7 @@ from msgspec import Struct
 from keystate.collector.errors import Unreadable
 from keystate.collector.events.fields import Fields
 from keystate.collector.events.values import storable
-from keystate.messages.events import AckEvent, CommitmentEvent, Event, StepError
+from keystate.messages.events import AckEvent, CommitmentEvent, ControlEvent, Event, StepError, WaitEvent
 from keystate.messages.fields import Kind, Sent, fields_of
 from keystate.messages.times import parse_duration, parse_time
 
@@ -93,23 +93,41 @@ def _ack(fields: Fields, values: Json) -> None:
 
 
 def _commitment(fields: Fields, values: Json) -> None:
-    given = fields.data.get("due")
-    if given is None and values["status"] != "promised":
-        return
+    if fields.data.get("due") is not None or values["status"] == "promised":
+        _time_or_duration(fields, values, "due", "A promise needs")
+
+
+def _wait(fields: Fields, values: Json) -> None:
+    if fields.data.get("until") is not None:
+        _time_or_duration(fields, values, "until", "Write")
+
+
+def _control(fields: Fields, values: Json) -> None:
+    if values["command"] == "mode" and values.get("mode") is None:
+        fields.refuse("mode", "Give the mode to set, such as normal")
+
+
+def _time_or_duration(fields: Fields, values: Json, name: str, advice: str) -> None:
+    given = fields.data.get(name)
     try:
         length = parse_duration(given)
         if length < EARLIEST_DUE * 1000 or str(given).strip()[-1].isalpha():
-            values["due_in"] = length
+            values[f"{name}_in"] = length
             return
     except (ValueError, OverflowError):
         pass
     try:
-        values["due"] = parse_time(given)
+        values[name] = parse_time(given)
     except (ValueError, OverflowError):
-        fields.refuse("due", "A promise needs a time such as 2026-03-01T10:04:00Z, or a duration such as 10m")
+        fields.refuse(name, f"{advice} a time such as 2026-03-01T10:04:00Z, or a duration such as 10m")
 
 
-FURTHER_CHECKS: Mapping[type, Callable[[Fields, Json], None]] = {AckEvent: _ack, CommitmentEvent: _commitment}
+FURTHER_CHECKS: Mapping[type, Callable[[Fields, Json], None]] = {
+    AckEvent: _ack,
+    CommitmentEvent: _commitment,
+    ControlEvent: _control,
+    WaitEvent: _wait,
+}
 """For the events whose fields depend on each other."""
 
 

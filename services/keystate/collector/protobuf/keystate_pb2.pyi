@@ -59,7 +59,7 @@ class Record(_message.Message):
     def __init__(self, kind: _Optional[str] = ..., scope: _Optional[str] = ..., run: _Optional[str] = ..., seq: _Optional[int] = ..., event: _Optional[str] = ..., allowed: _Optional[bool] = ..., reasons: _Optional[_Iterable[str]] = ..., json: _Optional[str] = ...) -> None: ...
 
 class Event(_message.Message):
-    __slots__ = ("scope", "run", "id", "agent", "time", "state", "start", "end", "stage", "ack", "control", "step", "commitment", "handoff", "effect", "approval", "verdict", "model")
+    __slots__ = ("scope", "run", "id", "agent", "time", "state", "start", "end", "stage", "ack", "control", "step", "commitment", "handoff", "effect", "approval", "verdict", "model", "wait")
     SCOPE_FIELD_NUMBER: _ClassVar[int]
     RUN_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
@@ -78,6 +78,7 @@ class Event(_message.Message):
     APPROVAL_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
+    WAIT_FIELD_NUMBER: _ClassVar[int]
     scope: str
     run: str
     id: str
@@ -96,7 +97,8 @@ class Event(_message.Message):
     approval: Approval
     verdict: Verdict
     model: Model
-    def __init__(self, scope: _Optional[str] = ..., run: _Optional[str] = ..., id: _Optional[str] = ..., agent: _Optional[str] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., state: _Optional[_Union[State, _Mapping]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., end: _Optional[_Union[End, _Mapping]] = ..., stage: _Optional[_Union[Stage, _Mapping]] = ..., ack: _Optional[_Union[Ack, _Mapping]] = ..., control: _Optional[_Union[Control, _Mapping]] = ..., step: _Optional[_Union[Step, _Mapping]] = ..., commitment: _Optional[_Union[Commitment, _Mapping]] = ..., handoff: _Optional[_Union[Handoff, _Mapping]] = ..., effect: _Optional[_Union[Effect, _Mapping]] = ..., approval: _Optional[_Union[Approval, _Mapping]] = ..., verdict: _Optional[_Union[Verdict, _Mapping]] = ..., model: _Optional[_Union[Model, _Mapping]] = ...) -> None: ...
+    wait: Wait
+    def __init__(self, scope: _Optional[str] = ..., run: _Optional[str] = ..., id: _Optional[str] = ..., agent: _Optional[str] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., state: _Optional[_Union[State, _Mapping]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., end: _Optional[_Union[End, _Mapping]] = ..., stage: _Optional[_Union[Stage, _Mapping]] = ..., ack: _Optional[_Union[Ack, _Mapping]] = ..., control: _Optional[_Union[Control, _Mapping]] = ..., step: _Optional[_Union[Step, _Mapping]] = ..., commitment: _Optional[_Union[Commitment, _Mapping]] = ..., handoff: _Optional[_Union[Handoff, _Mapping]] = ..., effect: _Optional[_Union[Effect, _Mapping]] = ..., approval: _Optional[_Union[Approval, _Mapping]] = ..., verdict: _Optional[_Union[Verdict, _Mapping]] = ..., model: _Optional[_Union[Model, _Mapping]] = ..., wait: _Optional[_Union[Wait, _Mapping]] = ...) -> None: ...
 
 class State(_message.Message):
     __slots__ = ("state", "value", "confidence")
@@ -109,12 +111,16 @@ class State(_message.Message):
     def __init__(self, state: _Optional[str] = ..., value: _Optional[_Union[Value, _Mapping]] = ..., confidence: _Optional[float] = ...) -> None: ...
 
 class Start(_message.Message):
-    __slots__ = ("invariants", "labels")
+    __slots__ = ("invariants", "labels", "again", "parent")
     INVARIANTS_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
+    AGAIN_FIELD_NUMBER: _ClassVar[int]
+    PARENT_FIELD_NUMBER: _ClassVar[int]
     invariants: Value
     labels: Value
-    def __init__(self, invariants: _Optional[_Union[Value, _Mapping]] = ..., labels: _Optional[_Union[Value, _Mapping]] = ...) -> None: ...
+    again: bool
+    parent: RunRef
+    def __init__(self, invariants: _Optional[_Union[Value, _Mapping]] = ..., labels: _Optional[_Union[Value, _Mapping]] = ..., again: _Optional[bool] = ..., parent: _Optional[_Union[RunRef, _Mapping]] = ...) -> None: ...
 
 class End(_message.Message):
     __slots__ = ("outcome",)
@@ -143,15 +149,17 @@ class Ack(_message.Message):
     def __init__(self, status: _Optional[str] = ..., action: _Optional[str] = ..., policy: _Optional[str] = ..., note: _Optional[str] = ...) -> None: ...
 
 class Control(_message.Message):
-    __slots__ = ("command", "note")
+    __slots__ = ("command", "note", "mode")
     COMMAND_FIELD_NUMBER: _ClassVar[int]
     NOTE_FIELD_NUMBER: _ClassVar[int]
+    MODE_FIELD_NUMBER: _ClassVar[int]
     command: str
     note: str
-    def __init__(self, command: _Optional[str] = ..., note: _Optional[str] = ...) -> None: ...
+    mode: str
+    def __init__(self, command: _Optional[str] = ..., note: _Optional[str] = ..., mode: _Optional[str] = ...) -> None: ...
 
 class Step(_message.Message):
-    __slots__ = ("name", "input", "output", "caller", "version", "cost", "error", "duration")
+    __slots__ = ("name", "input", "output", "caller", "version", "cost", "error", "duration", "group")
     NAME_FIELD_NUMBER: _ClassVar[int]
     INPUT_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_FIELD_NUMBER: _ClassVar[int]
@@ -160,6 +168,7 @@ class Step(_message.Message):
     COST_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     DURATION_FIELD_NUMBER: _ClassVar[int]
+    GROUP_FIELD_NUMBER: _ClassVar[int]
     name: str
     input: Value
     output: Value
@@ -168,7 +177,8 @@ class Step(_message.Message):
     cost: float
     error: StepError
     duration: _duration_pb2.Duration
-    def __init__(self, name: _Optional[str] = ..., input: _Optional[_Union[Value, _Mapping]] = ..., output: _Optional[_Union[Value, _Mapping]] = ..., caller: _Optional[str] = ..., version: _Optional[str] = ..., cost: _Optional[float] = ..., error: _Optional[_Union[StepError, _Mapping]] = ..., duration: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+    group: str
+    def __init__(self, name: _Optional[str] = ..., input: _Optional[_Union[Value, _Mapping]] = ..., output: _Optional[_Union[Value, _Mapping]] = ..., caller: _Optional[str] = ..., version: _Optional[str] = ..., cost: _Optional[float] = ..., error: _Optional[_Union[StepError, _Mapping]] = ..., duration: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., group: _Optional[str] = ...) -> None: ...
 
 class Model(_message.Message):
     __slots__ = ("model", "provider", "input_tokens", "cached_tokens", "output_tokens", "duration", "finish_reason", "output", "cost", "error")
@@ -318,3 +328,23 @@ class ObjectValue(_message.Message):
     FIELDS_FIELD_NUMBER: _ClassVar[int]
     fields: _containers.MessageMap[str, Value]
     def __init__(self, fields: _Optional[_Mapping[str, Value]] = ...) -> None: ...
+
+class RunRef(_message.Message):
+    __slots__ = ("scope", "run")
+    SCOPE_FIELD_NUMBER: _ClassVar[int]
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    scope: str
+    run: str
+    def __init__(self, scope: _Optional[str] = ..., run: _Optional[str] = ...) -> None: ...
+
+class Wait(_message.Message):
+    __slots__ = ("status", "reason", "until", "until_in")
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    UNTIL_FIELD_NUMBER: _ClassVar[int]
+    UNTIL_IN_FIELD_NUMBER: _ClassVar[int]
+    status: str
+    reason: str
+    until: _timestamp_pb2.Timestamp
+    until_in: _duration_pb2.Duration
+    def __init__(self, status: _Optional[str] = ..., reason: _Optional[str] = ..., until: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., until_in: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...

@@ -11,6 +11,7 @@ from keystate.engine.turn import Turn
 from keystate.engine.values import is_empty, shortened, signature
 from keystate.messages.chain import sorted_json
 from keystate.messages.events import ModelEvent, StepEvent
+from keystate.messages.records import Spend
 from keystate.messages.times import SECOND
 
 RECENT_CALLS = 5
@@ -37,7 +38,10 @@ def count(turn: Turn, event: StepEvent) -> None:
 
     agent = run.agent(event.agent)
     note_caller(agent, event.caller)
-    agent.erred, agent.retryable, agent.retry_age = error is not None, True, None
+    given = _excerpt(event.input)
+    failure = _failed_sibling(run, event, given) if event.group is not None and error is None else None
+    if failure is None or failure["agent"] != event.agent:
+        agent.erred, agent.retryable, agent.retry_age = error is not None, True, None
     described = None
     if error is not None:
         agent.retryable = error.kind not in _FINAL_ERRORS if error.retryable is None else error.retryable
@@ -49,7 +53,6 @@ def count(turn: Turn, event: StepEvent) -> None:
             "retryable": agent.retryable,
             "retry_after": None if error.retry_after is None else error.retry_after / SECOND,
         }
-    given = _excerpt(event.input)
     run.step = {
         "name": event.name,
         "agent": event.agent,
@@ -65,15 +68,34 @@ def count(turn: Turn, event: StepEvent) -> None:
         run.step["cost"] = event.cost
     if plan.reads_output and event.output is not UNSET:
         run.step["output"] = event.output
+    if failure is not None:
+        run.step = failure
+    elif error is not None and event.group is not None:
+        run.step["group"] = event.group
     if plan.takes_snapshots:
         remember(run, RecentCall("step", event.name, given), event, turn.now)
     if plan.detects_loops:
         loops.note_step(turn, event)
 
 
+def _failed_sibling(run: Run, event: StepEvent, given: str | None) -> dict[str, Any] | None:
+    """The latest step, if it failed in parallel with this one, which is not the same call tried again."""
+    step = run.step
+    if step is None or step.get("group") != event.group:
+        return None
+    return None if (step["agent"], step["name"], step["input"]) == (event.agent, event.name, given) else step
+
+
 def add_cost(run: Run, cost: float) -> None:
     # Three steps at 0.1 must not exceed a ceiling of 0.3.
     run.cost = min(round(run.cost + cost, 12), _HIGHEST_COST)
+
+
+def add_spend(run: Run, spend: Spend) -> None:
+    add_cost(run, spend.cost)
+    for name in Spend.__struct_fields__:
+        if name != "cost":
+            setattr(run, name, getattr(run, name) + getattr(spend, name))
 
 
 def remember(run: Run, call: RecentCall, event: StepEvent | ModelEvent, now: int, tokens: int | None = None) -> None:

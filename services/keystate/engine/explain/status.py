@@ -14,12 +14,12 @@ from keystate.engine.gates import approvals
 from keystate.engine.plan import plan_of
 from keystate.engine.policies.firing import is_ready
 from keystate.engine.policies.holds import why_held
-from keystate.engine.run import UNHEALTHY, PolicyData, Run, StageData, StateData
+from keystate.engine.run import NEVER, UNHEALTHY, PolicyData, Run, StageData, StateData
 from keystate.engine.states.levels import contrary_streak
 from keystate.engine.storage import snapshot
 from keystate.engine.storage.ended_runs import Ended
 from keystate.engine.storage.ledger import UNSENT, EffectData
-from keystate.engine.timers import due_age, stale_at
+from keystate.engine.timers import due_age, goes_stale_at, stale_at
 from keystate.engine.turn import Cache, Turn
 from keystate.messages import standing as s
 from keystate.messages.limits import DEFAULT_LIMITS
@@ -92,6 +92,18 @@ def _of_run(turn: Turn) -> s.RunStanding:
         claimed_by=run.claimed_by,
         refusal=run.refusal,
         stuck_reason=stuck_reason(run),
+        attempt=run.attempt,
+        waits=[
+            s.WaitStanding(
+                agent=wait.agent,
+                reason=wait.reason,
+                since=format_time(wait.since_at),
+                until=format_time(wait.until_at),
+                effect=wait.effect,
+            )
+            for wait in run.waits
+        ],
+        parent=run.family.parent if run.family else None,
     )
 
 
@@ -116,7 +128,7 @@ def _add_summary(scope: Scope, standing: s.RunStanding, ended: RunRecord, summar
     standing.outcome, standing.verified, standing.summary = ended.outcome, ended.verified, summary
     standing.seq, standing.rules = max(standing.seq, ended.seq or 0), summary.rules
     standing.score, standing.risk, standing.causes = summary.score, summary.risk, summary.causes
-    standing.mode, standing.labels = summary.mode, summary.labels
+    standing.mode, standing.labels, standing.attempt = summary.mode, summary.labels, ended.attempt
     standing.verdicts = {**summary.verdicts, **standing.verdicts}
     unsettled = standing.counters["unsettled"] if standing.effects else summary.unsettled
     standing.counters = {name: getattr(summary, name) or 0 for name in COUNTERS} | {"unsettled": unsettled}
@@ -142,7 +154,8 @@ def _of_state(turn: Turn, spec: State) -> s.StateStanding:
     state.confidence = data.reading.confidence if data.reading else None
     state.streak, state.streak_needed = contrary_streak(spec, data) or (0, None)
     if spec.ttl is not None and data.observed_at is not None:
-        state.stale_at = format_time(stale_at(spec, data))
+        instant = stale_at(spec, data) if data.status == "stale" else goes_stale_at(run, spec, data)
+        state.stale_at = format_time(instant) if instant < NEVER else None
     if data.level is None and (due := due_age(run, spec)) is not None and data.status == "pending":
         state.due_at = _time(run.instant(due))
     return state

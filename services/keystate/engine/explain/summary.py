@@ -42,6 +42,7 @@ def summarise(turn: Turn) -> Summary:
         verdicts=dict(run.verdicts),
         labels=run.labels,
         rules=turn.plan.scope.revision,
+        inherited=run.inherited,
     )
 
 

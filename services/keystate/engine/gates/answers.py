@@ -26,7 +26,7 @@ def answer(turn: Turn, event: GateEvent) -> None:
     if event.id is None:
         _decide(turn, event, _objections(turn, event))
         return
-    ledger, digest, content = turn.open_ledger(), id_hash(event.id), _content(event)
+    ledger, digest, content = turn.open_ledger(), id_hash(turn.run.key(event.id)), _content(event)
     first = ledger.answers.get(digest.hex())
     if first is not None and first.content == content:
         if first.record.allowed and (dangers := list(_no_longer_safe(turn, event))):

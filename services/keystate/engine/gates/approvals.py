@@ -6,6 +6,7 @@ from typing import Any
 
 from keystate.engine.facts import RunFacts
 from keystate.engine.gates import checks, effects
+from keystate.engine.lifecycle import waits
 from keystate.engine.storage.ledger import EffectData
 from keystate.engine.turn import Turn
 from keystate.engine.values import shown, signature
@@ -39,6 +40,7 @@ def ask(turn: Turn, event: EffectEvent, data: EffectData, approval: Approval, fa
     record.recommendation = None if data.blind else data.recommendation
     reason = f"{effects.label(event.effect, data)} {needs}: {shown(data.intent)}"
     effects.tell(turn, "alert", "approval_needed", event.effect, data, reason)
+    waits.begin_approval(turn, event.effect, data, f"the approval of {effects.label(event.effect, data)}")
     return record
 
 
@@ -100,6 +102,8 @@ def _decide(turn: Turn, event: ApprovalEvent, data: EffectData) -> None:
     record.agent, record.note, record.evidence_hash = event.agent, event.note, data.evidence_hash
     if data.blind:
         record.recommendation = data.recommendation
+    told = f"{effects.label(event.effect, data)} was {reason}{f': {event.note}' if event.note else ''}"
+    effects.tell_planner(turn, past[event.decision], event.effect, data, told, event.note)
 
 
 def _evidence(event: EffectEvent, facts: RunFacts) -> dict[str, Any]:

@@ -14,12 +14,18 @@ from keystate.rules.model import Expression, Validator, ValueSchema
 
 
 def facts_by_the_clock(turn: Turn, own_effect: str | None = None) -> RunFacts:
-    """The run as it stands this instant. Timers wait while keystate is blind, but a gate must not trust stale data."""
+    """The run as it stands this instant. Timers stop for an outage or a wait, but a gate must not trust stale data."""
     plan = turn.plan
     scratch = Turn(plan, turn.name, copy_of(turn.run), turn.ledger, Cache(plan.everything), turn.now, turn.now - 1)
+    scratch.run.fresh_from = 0
     scratch.run.pass_time(scratch.passing)
     for commitment in scratch.run.commitments.values():
-        if commitment.status == "promised" and commitment.due_at is not None and commitment.due_at < turn.now:
+        if (
+            not turn.run.waits
+            and commitment.status == "promised"
+            and commitment.due_at is not None
+            and commitment.due_at < turn.now
+        ):
             commitment.status = "overdue"
     for name, node in plan.states.items():
         # A state shows its last count until the next report, though the votes behind it may have expired.

@@ -5,6 +5,7 @@ from typing import Any
 
 import rfc8785
 
+from keystate.engine.lifecycle import waits
 from keystate.engine.policies import actions
 from keystate.engine.storage.ledger import UNSENT, UNSETTLED, EffectData
 from keystate.engine.turn import Turn
@@ -39,6 +40,8 @@ def move(turn: Turn, effect: str, data: EffectData, status: EffectStatus, reason
     turn.records.append(record)
     if command := _OPEN_WHILE.get(data.status):
         actions.clear(turn, command, effect, status)
+    if data.status == "planned":
+        waits.end_approval(turn, effect)
     run.unsettled += (status in UNSETTLED) - (data.status in UNSETTLED)
     data.status, data.since_at = status, turn.now
     if status not in UNSENT:
@@ -58,6 +61,13 @@ def tell(turn: Turn, type_: ActionType, command: str, effect: str, data: EffectD
     if command == _OPEN_WHILE.get(data.status):
         actions.keep_open(turn, record, effect)
     return record
+
+
+def tell_planner(turn: Turn, command: str, effect: str, data: EffectData, reason: str, note: str | None = None) -> None:
+    """Sends what became of an approval to the agent that planned the effect, so that any process can go on with it."""
+    record = tell(turn, "decision", command, effect, data, reason)
+    record.target = data.planned_by
+    record.parameters |= {"status": data.status, "note": note}
 
 
 def label(effect: str, data: EffectData) -> str:
@@ -84,6 +94,7 @@ def expire_if_due(turn: Turn, effect: str, data: EffectData, passed_at: int) -> 
         reason = f"it was not {lacking} within {format_duration(data.due_at - (data.planned_at or 0))} of being planned"
         move(turn, effect, data, "expired", reason)
         tell(turn, "alert", "approval_expired", effect, data, f"{label(effect, data)} expired: {reason}")
+        tell_planner(turn, "expired", effect, data, f"{label(effect, data)} expired: {reason}")
 
 
 def pass_time(turn: Turn) -> None:

@@ -19,18 +19,24 @@ from keystate.rules.model import Action, Policy, Scope
 
 REMEMBERED_ATTEMPTS = 20
 _OPEN_IDS = 100
-_BUILT_IN_TIERS = {"alert": 0, "reconcile": 1, "pause": 3, "resume": 3, "abort": 3}
+_BUILT_IN_TIERS = {"alert": 0, "reconcile": 1, "decision": 1, "mode": 2, "pause": 3, "resume": 3, "abort": 3}
 
 
 def action_id(*identity: object) -> str:
     return sha256(sorted_json(identity)).hexdigest()[:32]
 
 
+def run_identity(turn: Turn) -> tuple[object, ...]:
+    """Two attempts can start in one millisecond."""
+    run = turn.run
+    return turn.plan.scope.name, turn.name, run.started_at if run.attempt == 1 else (run.started_at, run.attempt)
+
+
 def of_policy(turn: Turn, policy: Policy, data: PolicyData, action: Action, attempt: int) -> ActionRecord:
     run, scope, refusal = turn.run, turn.plan.scope, turn.run.refusal
     data.firings += 1
     record = ActionRecord(
-        id=action_id(scope.name, turn.name, run.started_at, policy.id, data.firings),
+        id=action_id(*run_identity(turn), policy.id, data.firings),
         policy=policy.id,
         type=policy.type,
         tier=policy.tier,
@@ -71,7 +77,7 @@ def built_in(turn: Turn, type_: ActionType, command: str, reason: str, parameter
     run, scope, tier = turn.run, turn.plan.scope, _BUILT_IN_TIERS[type_]
     firings = run.built_in_firings[command] = run.built_in_firings.get(command, 0) + 1
     record = ActionRecord(
-        id=action_id(scope.name, turn.name, run.started_at, None, command, firings),
+        id=action_id(*run_identity(turn), None, command, firings),
         policy=None,
         type=type_,
         tier=tier,
@@ -83,8 +89,8 @@ def built_in(turn: Turn, type_: ActionType, command: str, reason: str, parameter
         rules=scope.revision,
         owner=scope.owner,
         runbook=scope.runbook,
-        # An operator's command is no trial: the run really pauses or ends, so its agents must hear of it.
-        dry_run=scope.dry_run and tier != 3,
+        # A person's command or decision is no trial: it really takes effect, so the agents must hear of it.
+        dry_run=scope.dry_run and type_ in ("alert", "reconcile"),
         causes=tuple(run.causes),
         tried=run.tried,
         refusal=run.refusal,

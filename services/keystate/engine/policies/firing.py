@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
-from keystate.engine import lifecycle
+from keystate.engine.lifecycle import phases
 from keystate.engine.plan import POLICIES
-from keystate.engine.policies import actions, triggers
+from keystate.engine.policies import actions, modes, triggers
 from keystate.engine.policies.holds import why_held
 from keystate.engine.run import PolicyData, Run
-from keystate.engine.states import levels, stages
+from keystate.engine.states import stages
 from keystate.engine.turn import Turn
 from keystate.engine.values import shortened
 from keystate.messages.events import AckEvent
@@ -85,14 +85,13 @@ def _carry_out(turn: Turn, policy: Policy, action: Action, record: ActionRecord)
     if policy.type == "downgrade":
         for stage in action.skip:
             stages.skip(turn, stage, downgraded=True)
-        if action.mode is not None and action.mode != turn.run.mode:
-            turn.run.mode = action.mode
-            turn.cache.marked |= turn.plan.counter_readers
-            for state in turn.plan.read_mode:
-                levels.judge_again(turn, state)
+        if action.mode is not None:
+            modes.downgrade(turn, policy, action.mode)
     elif policy.type == "takeover" and turn.run.paused_at is None:
-        lifecycle.pause(turn, f"{policy.id} called a person")
+        phases.pause(turn, f"{policy.id} called a person")
+    elif policy.type == "takeover" and turn.run.family:
+        phases.keep_paused(turn)
     elif policy.type == "abort":
         reason = f"{policy.id} aborted the run: {record.reason}"
         actions.built_in(turn, "alert", "aborted", reason, {"policy": policy.id})
-        lifecycle.end(turn, "aborted", reason=reason)
+        phases.end(turn, "aborted", reason=reason)

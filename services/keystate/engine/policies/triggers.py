@@ -150,7 +150,7 @@ def _review_exhaustion(turn: Turn, policy: Policy, data: PolicyData) -> None:
 
 
 def _review_wellness(turn: Turn, policy: Policy, data: PolicyData) -> None:
-    if not (data.used or data.told_exhausted) or data.excused_age is not None or _is_pending(turn, policy):
+    if not (data.used or data.told_exhausted) or data.excused_age is not None or is_pending(turn, policy):
         data.well_age = None
     elif data.well_age is None:
         data.well_age = turn.run.age(turn.now)
@@ -163,7 +163,7 @@ def _restore_attempts(turn: Turn, policy: Policy, data: PolicyData) -> None:
         actions.clear(turn, "exhausted", policy.id, "recovered")
 
 
-def _is_pending(turn: Turn, policy: Policy) -> bool:
+def is_pending(turn: Turn, policy: Policy) -> bool:
     """Not knowing is not being well, or every reopened stage would give a rewrite loop its attempts back."""
     run, scope = turn.run, turn.plan.scope
     for state in policy.when.states if policy.when else ():
@@ -178,7 +178,7 @@ def _is_pending(turn: Turn, policy: Policy) -> bool:
             if any(run.states[state].status == "pending" and run.states[state].reopened_at for state in beneath):
                 return True
     return any(
-        parent in run.policies and run.policies[parent].used and _is_pending(turn, scope.policies[parent])
+        parent in run.policies and run.policies[parent].used and is_pending(turn, scope.policies[parent])
         for parent in policy.parents
         if sways(scope.policies[parent], policy)
     )

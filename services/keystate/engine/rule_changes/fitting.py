@@ -115,6 +115,7 @@ def _rename(turn: Turn, before: Policy, policy: Policy, data: PolicyData) -> Non
     run.policies[before.id] = PolicyData(firings=data.firings, renamed_to=policy.id)
     data.firings, data.renamed_to = max(data.firings, run.policies.get(policy.id, data).firings), None
     run.policies[policy.id] = data
+    run.modes = run.modes and {policy.id if name == before.id else name: mode for name, mode in run.modes.items()}
     if alert := run.open_alerts.pop(f"exhausted/{before.id}", None):
         run.open_alerts[f"exhausted/{policy.id}"] = alert
 

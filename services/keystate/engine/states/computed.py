@@ -45,7 +45,7 @@ def quorum_of(turn: Turn, node: StateNode, data: StateData) -> list[tuple[int, A
     spec = node.spec
     votes = _observation(data).votes.values()
     ttl = None if data.fresh_until > turn.passing else spec.ttl
-    fresh = [vote for vote in votes if ttl is None or vote[0] + ttl > turn.passing]
+    fresh = [vote for vote in votes if ttl is None or max(vote[0], turn.run.fresh_from) + ttl > turn.passing]
     quorum: Any = node.quorum(turn) if node.quorum else spec.quorum
     return fresh if is_number(quorum) and len(fresh) >= quorum else []
 

@@ -58,7 +58,7 @@ def refresh(turn: Turn, node: StateNode) -> None:
         marked |= node.score_readers
     if status != previous or status == "pending" or data.blocked_until is not None:
         marked |= node.status_readers
-        if data.blocked_until is not None and data.blocked_until <= run.passed_at:
+        if data.blocked_until is not None and data.blocked_until <= run.passed_at and not run.waits:
             data.blocked_until = None
     if (
         data.level is None
@@ -95,8 +95,10 @@ def _status(turn: Turn, node: StateNode, data: StateData) -> Status:
             return "missing"
     if spec.ttl is not None and data.observed_at is not None:
         stale_at = timers.stale_at(spec, data)
-        # While keystate is blind nothing turns stale, but only a fresh report ends a staleness.
-        if stale_at <= run.passed_at or (data.status == "stale" and stale_at < turn.now):
+        if stale_at <= run.passed_at and (data.status == "stale" or run.fresh_from + spec.ttl <= run.passed_at):
+            return "stale"
+        # While keystate is blind or the run waits nothing turns stale, but only a fresh report ends a staleness.
+        if data.status == "stale" and stale_at < turn.now:
             return "stale"
     return data.level or "pending"
 

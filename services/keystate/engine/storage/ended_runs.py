@@ -13,7 +13,7 @@ from zlib import crc32
 
 _BUCKETS = 4096
 _ENTRY, _RUN, _REST = b"\xff", b"\xfe", b"\xfd"
-_PACKED = Struct(">QI32sQ")
+_PACKED = Struct(">QI32sQ?")
 _PACKED_TEXT = 72
 
 
@@ -22,6 +22,7 @@ class Ended(NamedTuple):
     seq: int
     chain: bytes
     started_at: int = 0
+    aborted: bool = False
 
 
 class EndedRuns:

@@ -72,6 +72,7 @@ class RunTable:
             self.touch(scope, name, [ENDED])
             if self.clock.now <= ended.forget_at:
                 run = Run("ended", ended.seq, ended.chain, ended.started_at, forget_at=ended.forget_at)
+                run.outcome = "aborted" if ended.aborted else None
         run.edits = group.edits
         slot = group.slots[name] = Slot(scope, name, next(self._numbers), run, Cache(group.plan.everything))
         return slot
@@ -83,7 +84,8 @@ class RunTable:
         if self.unsaved is not None:
             self.save(slot, slot.ledger.parts() if slot.ledger else ())
         if remember:
-            self.ended.put(scope, slot.name, Ended(run.forget_at or 0, run.seq, run.chain, run.started_at))
+            ended = Ended(run.forget_at or 0, run.seq, run.chain, run.started_at, run.outcome == "aborted")
+            self.ended.put(scope, slot.name, ended)
             self.touch(scope, slot.name, [ENDED])
 
     def open_edit(self, group: ScopeRuns, edit: Edit) -> None:

@@ -130,9 +130,11 @@ def _run(record: records.RunRecord) -> Iterator[Point]:
         return
     counters = ("steps", "errors", "repeats", "empties", "overdue", "partial", "denials", "unsettled")
     fields: dict[str, Field] = {name: int(getattr(summary, name)) for name in counters}
-    fields |= {name: number(getattr(summary, name)) for name in ("duration", "cost", "score", "lowest_score")}
+    fields |= {name: number(getattr(summary, name)) for name in ("duration", "score", "lowest_score")}
     spend = ("model_calls", "model_errors", "input_tokens", "output_tokens", "tokens", "unpriced")
-    fields |= {name: getattr(summary, name) for name in spend}
+    # Dashboards add these up, so they leave out what earlier attempts and children have reported.
+    fields |= {name: getattr(summary, name) and int(summary.own(name)) for name in spend}
+    fields["cost"] = number(summary.own("cost"))
     fields |= {"verified": int(bool(record.verified)), "mode": summary.mode, "causes": ", ".join(summary.causes)}
     yield series("ended_run", scope=record.scope, outcome=record.outcome), fields | {"rules": summary.rules}
 

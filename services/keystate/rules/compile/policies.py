@@ -73,6 +73,9 @@ def _then(draft: Draft, index: int, indexes: Mapping[str, int]) -> list[str]:
 def _policy(draft: Draft, index: int, parents: Mapping[str, list[str]]) -> Policy:
     given, at = draft.file.policies[index], ("policies", index)
     attempts = _attempts(draft, at, given)
+    if given.action.restore and not any(attempt.mode for attempt in attempts):
+        problem = "`restore` puts back the mode that a downgrade has changed. Give the downgrade a `mode`, or remove it"
+        draft.findings.error((*at, "action", "restore"), problem)
     return Policy(
         id=given.id,
         description=given.description,
@@ -84,6 +87,7 @@ def _policy(draft: Draft, index: int, parents: Mapping[str, list[str]]) -> Polic
         wait=given.wait,
         then=None if given.then == NOTHING else given.then,
         then_nothing=given.then == NOTHING,
+        restore=given.action.restore,
         parents=tuple(parents.get(given.id, ())),
         reset_after=given.reset_after,
         priority=given.priority,

@@ -120,6 +120,8 @@ class Action(Attempt):
     type: PolicyType
     interpolate: bool = False
     """Fill in each `{expression}` in the parameters, those of the attempts too, when the policy fires."""
+    restore: bool = False
+    """A downgrade puts the earlier mode back when its policy has recovered."""
 
 
 class Comparison(Section):

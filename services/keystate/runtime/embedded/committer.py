@@ -4,6 +4,7 @@ It is synchronous and has no clock of its own. Only what `commit` has returned m
 """
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from keystate.executor import concerns
 from keystate.history.calls import CALL_TYPES
 from keystate.history.rows import RefusedEdit
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
-from keystate.messages.log import Entry, Gap, Rejection, RulesEntry, Tick
+from keystate.messages.log import Derived, Entry, Gap, Rejection, RulesEntry, Tick
 from keystate.messages.records import IgnoredRecord, Record, RejectedRecord, RunRecord
 from keystate.messages.times import SECOND
 from keystate.rules.model import Scope
@@ -81,6 +82,7 @@ class Committer:
         self._advance(commit)
         if rules is not None:
             self._load(commit, rules)
+        self._pass_on(commit)
         caused = [self._judge(commit, batch) for batch in batches]
         self._count(commit, objectives)
         commit.changes = self.partition.take_changes()
@@ -103,8 +105,14 @@ class Committer:
             commit.outgoing, commit.position = [*missed, *commit.outgoing], commit.position or position
 
     def _restore(self) -> None:
+        self._derived: deque[Derived] = deque()
         self.partition = Partition(
-            self._limits, stored=self._store.state(), keep_changes=True, journal=True, on_error=log_quarantine
+            self._limits,
+            stored=self._store.state(),
+            keep_changes=True,
+            journal=True,
+            on_error=log_quarantine,
+            on_derived=self._derived.append,
         )
         self.tracker = Tracker(self._store.counts())
 
@@ -147,16 +155,31 @@ class Committer:
             records = apply(entry, origin)
             if records:
                 caused += records
+                commit.records += records
                 if type(last := records[-1]) is RejectedRecord:
                     # The log keeps what was sent, so that a replay gives the same record.
                     entry = entries[index] = Rejection.of(last, received)
             if type(entry) in CALL_TYPES and IgnoredRecord not in map(type, records):
-                commit.calls.append((len(commit.entries) + index, entry.scope or "", entry.run or ""))
+                commit.calls.append((len(commit.entries), entry.scope or "", entry.run or ""))
+            commit.entries.append(entry)
+            if self._derived:
+                self._pass_on(commit)
         for counts in batch.span_counts:
             apply(counts)
-        commit.entries += batch.entries
-        commit.records += caused
         return caused
+
+    def _pass_on(self, commit: Commit) -> None:
+        """Logs and judges what the engine has derived. It is saved with its cause, so no crash can part them."""
+        while self._derived:
+            entry = replace(self._derived.popleft(), received=commit.received)
+            records = self.partition.apply(entry)
+            commit.records += records
+            if records and type(last := records[-1]) is RejectedRecord:
+                commit.entries.append(Rejection.of(last, commit.received))
+                continue
+            if type(entry) in CALL_TYPES:
+                commit.calls.append((len(commit.entries), entry.scope, entry.run))
+            commit.entries.append(entry)
 
     def _count(self, commit: Commit, alerts: bool) -> None:
         scopes = self.partition.scopes

@@ -60,7 +60,7 @@ class CallFeed:
 def _calls(log: Log, message: Message) -> Iterator[StoredCall]:
     """Most messages hold only reports, and are not unpacked. A repeated call was first in a message that was."""
     value = message.value or b""
-    if b'"type":"step"' in value or b'"type":"model"' in value:
+    if b'"type":"step"' in value or b'"type":"model"' in value or b'"type":"child_ended"' in value:
         entries = log.open(message).entries
         for index, entry in enumerate(entries):
             if isinstance(entry, CallEvent):

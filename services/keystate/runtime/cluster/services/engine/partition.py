@@ -7,7 +7,7 @@ import msgspec
 from keystate.engine import OutagePolicy, Partition, SnapshotError
 from keystate.executor import concerns
 from keystate.messages.events import ModelEvent, StepEvent
-from keystate.messages.log import Entry, Gap, Mark, Rejection, RulesEntry, Tick
+from keystate.messages.log import Derived, Entry, Gap, Mark, Rejection, RulesEntry, Tick
 from keystate.messages.records import BlindRecord, IgnoredRecord, Record, RejectedRecord, RunRecord, VerdictRecord
 from keystate.messages.times import format_time, parse_time
 from keystate.runtime.cluster.client.connection import Place
@@ -15,7 +15,7 @@ from keystate.runtime.cluster.client.writer import Headers, Mail, empty_mail
 from keystate.runtime.cluster.services.engine.outages import LostRules, is_about_blindness, notice
 from keystate.runtime.cluster.settings import KafkaSettings
 from keystate.runtime.cluster.topics import output, rejects
-from keystate.runtime.cluster.topics.batches import Origin, Parcel
+from keystate.runtime.cluster.topics.batches import Origin, Parcel, pack, partition_of
 from keystate.runtime.cluster.topics.definitions import changed_count
 from keystate.runtime.cluster.topics.log import Log
 from keystate.runtime.cluster.topics.position import POSITION, Position, damaged, decode_key, encode_key, read_own
@@ -40,6 +40,7 @@ class Judge:
                 stored=((decode_key(key, where), value) for key, value in stored.items()),
                 keep_changes=True,
                 on_error=log_quarantine,
+                on_derived=self._send,
             )
         except SnapshotError as error:
             raise damaged(where, str(error)) from None
@@ -111,6 +112,13 @@ class Judge:
         if closed - began > 2 * settings.gap or now + left + settings.gap // 2 >= until:
             return []
         return [Gap(since=now, grace=left)]
+
+    def _send(self, entry: Derived) -> None:
+        """It goes in the transaction that stores its cause, so its partition reads it exactly once."""
+        partitions = self.position.partitions
+        place = Place("events", partition_of(entry.scope, entry.run, partitions))
+        self._mail[place].append((None, pack(Parcel(partitions=partitions, entries=[entry])), ()))
+        self.has_news = True
 
     def _post(self, records: Sequence[Record], cause: Entry, receipt: Headers, call: Headers) -> None:
         self.has_news = True

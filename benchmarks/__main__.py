@@ -23,6 +23,7 @@ REPEATS = {
     "engines": 1,
     "latency": 5,
     "gate": 5,
+    "edits": 1,
     "crowd": 5,
     "restore": 1,
     "memory": 1,

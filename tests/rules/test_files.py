@@ -1,5 +1,7 @@
 import gzip
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -158,3 +160,15 @@ def test_commas_in_texts_and_comments_are_no_values():
 def test_gzip_that_is_cut_short_is_named(tmp_path):
     (tmp_path / "a.yaml.gz").write_bytes(SAVED["gzip"][:-12])
     assert "a.yaml.gz:1:1: the gzip data is damaged or cut short" in str(check_files([tmp_path])[0].problems[0])
+
+
+def test_a_copy_of_the_examples_loads_though_its_links_dangle(tmp_path):
+    examples = Path(__file__).parents[2] / "rules"
+    copy = shutil.copytree(examples, tmp_path / "copy", symlinks=True)
+    assert not (copy / "patterns" / "loop_detection.yaml").exists()
+    assert load_scopes([copy]).keys() == load_scopes([examples]).keys()
+    (copy / "patterns" / "loop_detection.yaml").unlink()
+    (copy / "patterns" / "loop_detection.yaml").symlink_to("../ours/loop_detection.yaml")
+    (copy / "ours.yaml").write_text("version: 1\nscope: ours\nuse: [loop_detection]\n")
+    with pytest.raises(RulesError, match="loop_detection"):
+        load_scopes([copy])

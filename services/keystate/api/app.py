@@ -1,5 +1,6 @@
 """Puts the routes together."""
 
+import asyncio
 from functools import partial
 from importlib.metadata import version
 
@@ -11,7 +12,7 @@ from keystate.api.errors import handle_errors
 from keystate.api.metrics import ApiMetrics
 from keystate.api.openapi import describe_api
 from keystate.api.ports import Backend
-from keystate.api.routes import a2a, events, following, health, lists, me, otlp, reference, run, scopes
+from keystate.api.routes import a2a, events, following, health, lists, me, otlp, preview, reference, run, scopes
 from keystate.api.routes.counts import SharedCounts
 from keystate.api.routes.paths import RouteAsSent
 from keystate.api.routes.queries import DropBlankParameters
@@ -25,6 +26,7 @@ ROUTERS = (
     a2a.router,
     lists.router,
     scopes.router,
+    preview.router,
     health.router,
     me.router,
     console.router,
@@ -45,6 +47,7 @@ def create_app(backend: Backend) -> FastAPI:
     )
     app.state.backend = backend
     app.state.counts = SharedCounts(backend.view.counts)
+    app.state.previewing = asyncio.Lock()
     for router in ROUTERS:
         app.include_router(router)
     app.add_middleware(RouteAsSent)

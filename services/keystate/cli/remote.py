@@ -53,6 +53,10 @@ class Remote:
         """A parameter that is None is left out."""
         return self._call("GET", path, params={name: value for name, value in parameters.items() if value is not None})
 
+    def ask(self, path: str, question: Mapping[str, Any], seconds: float) -> dict[str, Any]:
+        """A POST that changes nothing."""
+        return self._call("POST", path, json=question, timeout=httpx.Timeout(seconds, connect=5))
+
     def send(self, event: Mapping[str, Any]) -> list[dict[str, Any]]:
         """Sends one event, and gives the records that it caused."""
         answer = self._call("POST", "/v1/events", params={"wait": "true"}, json={"id": uuid4().hex, **event})
@@ -79,7 +83,7 @@ class Remote:
                 "Start one with `keystate serve`, or name it with --url or KEYSTATE_URL."
             ) from None
         except httpx.HTTPError as error:
-            doubt = " It may have taken the event: look before you send it again." if method == "POST" else ""
+            doubt = " It may have taken the event: look before you send it again." if path == "/v1/events" else ""
             raise CannotRun(f"The server at {self.url} did not answer ({type(error).__name__}).{doubt}") from None
         except UnicodeError:
             raise CannotRun("An argument is not valid UTF-8.") from None

@@ -8,7 +8,8 @@ from keystate.engine.clock import OutagePolicy
 from keystate.engine.explain.status import describe
 from keystate.engine.gates.effects import intent_hash
 from keystate.engine.partition import Origin, Partition, rules_entry
-from keystate.engine.storage.journal import caught_up
+from keystate.engine.rule_changes.preview import foresee
+from keystate.engine.storage.journal import caught_up, live_runs
 from keystate.engine.storage.snapshot import RUN, SPANS, Key, SnapshotError, describes, read_clock, read_rules
 from keystate.engine.storage.span_counts import read_span_counts
 
@@ -23,7 +24,9 @@ __all__ = [
     "caught_up",
     "describe",
     "describes",
+    "foresee",
     "intent_hash",
+    "live_runs",
     "objection",
     "read_clock",
     "read_rules",

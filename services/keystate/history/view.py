@@ -44,7 +44,7 @@ class View:
     """Reads a database in WAL mode that a `ViewWriter` fills. Any thread may ask, and each answer is of one instant."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self.path = path
         self._idle: list[sqlite3.Connection] = []
 
     def close(self) -> None:
@@ -178,7 +178,7 @@ class View:
         try:
             db = self._idle.pop()
         except IndexError:
-            db = connect_to_read(self._path)
+            db = connect_to_read(self.path)
         db.execute("BEGIN")
         try:
             yield db

@@ -116,6 +116,12 @@ def _refused(path: Path, message: str, line: int = 1) -> ScopeFile:
     return ScopeFile(path, None, (Problem(name_of(path), line, 1, message),))
 
 
+def _is_built_in(path: Path) -> bool:
+    """The examples link to the built-in patterns. In a copy of their folder those links lead nowhere."""
+    dangles = os.path.islink(path) and not os.path.exists(path)  # noqa: PTH110, PTH114 - these never raise.
+    return dangles and path.readlink().match(f"keystate/rules/{PATTERNS}/{path.name}")
+
+
 class PatternFolder(Mapping[str, str]):
     """The patterns beside a scope file. Each is read only when asked for, so a broken one harms only its users."""
 
@@ -131,7 +137,7 @@ class PatternFolder(Mapping[str, str]):
         self.files = {
             stem_of(entry): entry
             for entry in sorted(entries, key=is_named_gzip, reverse=True)
-            if has_suffix(entry) and not entry.name.startswith(".") and not is_test(entry)
+            if has_suffix(entry) and not entry.name.startswith(".") and not is_test(entry) and not _is_built_in(entry)
         }
 
     def __getitem__(self, name: str) -> str:

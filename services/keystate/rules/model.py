@@ -28,6 +28,10 @@ STEP_MEMBERS = ("name", "agent", "error", "failed", "repeated", "empty", "durati
 MODEL_MEMBERS = ("name", "failed", "truncated", "duration")
 
 
+class FunctionHung(Exception):
+    """A registered function gave no answer. Null in its place could fail a healthy run, so the run is quarantined."""
+
+
 class Facts(Protocol):
     """All that an expression can see of a run. Each answer is a JSON value."""
 
@@ -44,7 +48,9 @@ class Facts(Protocol):
 class Expression:
     text: str
     evaluate: Callable[..., Any]
-    """Takes the `Facts`, then the names of its place, and gives a JSON value or None. It never raises.
+    """Takes the `Facts`, then the names of its place, and gives a JSON value or None.
+
+    It raises nothing but `FunctionHung`.
 
     The names are `value, confidence` in criteria and a state's score, `payload, context` in an edge's checks, `intent`
     in an effect's checks and approval, and none elsewhere.

@@ -27,9 +27,13 @@ class Problem:
     column: int
     message: str
     warning: bool = False
+    example: str | None = None
+    """Lines to write instead."""
 
     def __str__(self) -> str:
-        return printable(f"{self.path}:{self.line}:{self.column}: {'warning: ' if self.warning else ''}{self.message}")
+        first = f"{self.path}:{self.line}:{self.column}: {'warning: ' if self.warning else ''}{self.message}"
+        example = [f"    {line}".rstrip() for line in self.example.split("\n")] if self.example else []
+        return "\n".join(map(printable, (first, *example)))
 
 
 class RulesError(Exception):
@@ -50,10 +54,10 @@ class Problems:
         self._found: dict[Problem, None] = {}
         self.errors = 0
 
-    def error(self, place: Place, message: str) -> None:
+    def error(self, place: Place, message: str, example: str | None = None) -> None:
         self.errors += 1
         if self.errors <= _MOST_PROBLEMS:
-            self._found[Problem(*place, message)] = None
+            self._found[Problem(*place, message, example=example)] = None
         else:
             more = f"more than {_MOST_PROBLEMS} errors. Fix these, and check again"
             raise RulesError([*self.in_order(), Problem(*place, more)])

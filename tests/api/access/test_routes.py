@@ -38,6 +38,7 @@ RULES = {
     "GET /v1/rejected": PEOPLE,
     "GET /v1/scopes": PEOPLE,
     "GET /v1/scopes/{scope}": PEOPLE,
+    "POST /v1/scopes/{scope}/preview": PEOPLE,
     "GET /v1/objectives": PEOPLE,
     "GET /v1/status": PEOPLE,
     "GET /metrics": PEOPLE,

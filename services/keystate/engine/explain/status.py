@@ -1,6 +1,7 @@
 """Tells where a stored run stands, and why. It changes nothing."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
@@ -25,7 +26,7 @@ from keystate.messages import standing as s
 from keystate.messages.limits import DEFAULT_LIMITS
 from keystate.messages.records import RunRecord, StateSummary, Summary
 from keystate.messages.times import format_duration, format_time
-from keystate.rules.model import INSTRUCTIONS, Policy, Scope, Stage, State
+from keystate.rules.model import INSTRUCTIONS, FunctionHung, Policy, Scope, Stage, State
 
 
 def describe(
@@ -52,7 +53,8 @@ def describe(
     )
     standing = _of_run(turn)
     if data.phase == "live":
-        _add_judgement(turn, standing)
+        with suppress(FunctionHung):  # The rest of the run can still be shown.
+            _add_judgement(turn, standing)
     elif data.phase != "quarantined" and ended is not None and ended.summary is not None:
         _add_summary(scope, standing, ended, ended.summary)
     standing.verdicts.update(verdicts or {})

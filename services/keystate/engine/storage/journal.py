@@ -143,6 +143,15 @@ def caught_up(scope: str, name: str, stored: bytes, pages: Mapping[str, bytes]) 
     return snapshot.dump(run)
 
 
+def live_runs(scope: str, stored: Mapping[str, bytes], pages: Mapping[str, bytes]) -> dict[str, Run]:
+    """The live ones among a scope's snapshots, with what the journal adds."""
+    runs = {name: run for name, value in stored.items() if (run := snapshot.load(value, Run)).phase == "live"}
+    for _, report in _current(_in_order(pages)):
+        if report.scope == scope and report.run in runs:
+            _apply(runs[report.run], report)
+    return runs
+
+
 def _apply(run: Run, report: Report) -> None:
     """All that a steady report changes."""
     data = run.states[report.state]

@@ -16,6 +16,7 @@ from keystate.rules.compile.use import apply_patterns
 from keystate.rules.model import Price, Redaction, Scope
 from keystate.rules.problems import Place, Problems
 from keystate.rules.syntax import sections
+from keystate.rules.syntax.condition_action import refuse_condition_action
 from keystate.rules.syntax.document import read_document
 from keystate.rules.syntax.validation import validate
 
@@ -31,7 +32,7 @@ _NOT_EVALUATED = frozenset(
 def build_scope(text: str, path: str, patterns: Mapping[str, str], problems: Problems) -> tuple[Scope, Draft] | None:
     """Gives None if there were errors."""
     root = read_document(text, problems, path)
-    if root is None:
+    if root is None or refuse_condition_action(root, problems):
         return None
     if not isinstance(root.value, dict):
         what = "the file is empty" if root.value is None else "a scope file is a map of keys"

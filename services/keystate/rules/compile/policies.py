@@ -14,7 +14,7 @@ from keystate.rules.syntax import sections
 from keystate.rules.syntax.nodes import Location
 
 NOTHING = "nothing"
-_SIGNS = {"EQ": "==", "NE": "!=", "LT": "<", "LE": "<=", "LTE": "<=", "GT": ">", "GE": ">=", "GTE": ">="}
+SIGNS = {"EQ": "==", "NE": "!=", "LT": "<", "LE": "<=", "LTE": "<=", "GT": ">", "GE": ">=", "GTE": ">="}
 _AFTER_TAKEOVER = ("alert", "takeover", "abort")
 
 
@@ -103,7 +103,7 @@ def _when(draft: Draft, at: Location, when: str | list[sections.Comparison] | No
     for index, test in enumerate(when):
         known = draft.findings.known((*at, index, "state_id"), [test.state_id], draft.file.states, "state")
         if known and test.state_id.isidentifier():
-            tests.append(f"{test.state_id}.value {_SIGNS[test.operator]} {json.dumps(test.value, ensure_ascii=False)}")
+            tests.append(f"{test.state_id}.value {SIGNS[test.operator]} {json.dumps(test.value, ensure_ascii=False)}")
     text = " and ".join(tests) or "false"
     expression = compile_expression(text, draft.vocabulary, (), lambda _, message: draft.findings.error(at, message))
     draft.expressions.append((at, expression))

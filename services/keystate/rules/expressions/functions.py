@@ -4,10 +4,13 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from keystate.rules.expressions.operators import LISTS, NUMBERS, Meter, TooCostly, bounded, copied, multiply, subtract
+from keystate.rules.expressions.operators import LISTS, NUMBERS, Meter, bounded, copied, multiply, subtract
 from keystate.rules.problems import closest, quoted, suggestion
+
+if TYPE_CHECKING:
+    from keystate.rules.expressions.function_process import FunctionProcess
 
 ENTRY_POINTS = "keystate.functions"
 
@@ -157,15 +160,16 @@ def _load(name: str, arguments: int) -> Function:
     except ValueError:
         pass  # Some functions written in C do not tell their signature.
 
+    process = _process(registered()[name])
+
     def call(meter: Meter, *values: Any) -> Any:
-        if any(value is None for value in values):
-            return None
-        try:
-            # It gets copies, so that it cannot change what the run remembers.
-            return copied(meter, function(*copied(meter, values)))
-        except TooCostly:
-            raise
-        except (Exception, SystemExit):  # noqa: BLE001 - whatever fails in it could not be computed.
-            return None
+        return None if any(value is None for value in values) else copied(meter, process.call(copied(meter, values)))
 
     return Function(call, name, arguments, metered=True)
+
+
+@cache
+def _process(point: Any) -> "FunctionProcess":
+    from keystate.rules.expressions.function_process import FunctionProcess
+
+    return FunctionProcess(point)

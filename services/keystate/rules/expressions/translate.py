@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from keystate.rules.expressions import functions, operators
 from keystate.rules.expressions.names import EFFECT_MEMBERS, MAPS, Vocabulary
 from keystate.rules.expressions.syntax import Parsed, Unparsable, one_line, parse, too_deep
-from keystate.rules.model import Expression
+from keystate.rules.model import Expression, FunctionHung
 from keystate.rules.problems import quoted, suggestion
 
 Report = Callable[[int, str], None]
@@ -53,6 +53,8 @@ def evaluate({subject}, {parameters}):
         {prelude}
         {meter}
         return {body}
+    except FunctionHung:
+        raise
     except Exception:
         return None
 """
@@ -88,6 +90,7 @@ class _Translation:
         self._local = {name: self._variable() for name in parameters}
         self._effects: set[str] = set()
         self._given: dict[str, Any] = {"__builtins__": {}, "Exception": Exception, "type": type}
+        self._given["FunctionHung"] = FunctionHung
         self._metered = self._builds = False
         self.reads: dict[tuple[str, str], None] = {}
 

@@ -1,12 +1,15 @@
 """`keystate rules push` and `rollback`: the two commands that write to etcd."""
 
-from collections.abc import Sequence
+import asyncio
+import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from keystate.analysis.rule_tests import run_tests, test_file_of
+from keystate.cli.commands.rules import preview
 from keystate.cli.commands.rules.session import (
     AuthorOption,
     EtcdOption,
@@ -20,11 +23,13 @@ from keystate.cli.commands.rules.session import (
 from keystate.cli.errors import CannotRun
 from keystate.cli.output.terminal import printable
 from keystate.cli.output.wording import counted
+from keystate.cli.remote import Remote, TokenOption
 from keystate.registry.etcd import Listing, RulesStore, Status, Version
 from keystate.registry.etcd.checkout import Bases, Draft, fingerprint, read_drafts
 from keystate.registry.etcd.judgement import judge, pattern_texts, patterns_in
 from keystate.registry.etcd.layout import RULES, Signature
 from keystate.registry.etcd.push import contract_changes, differs, outcome, text_at, unseen_edit, write
+from keystate.rules import Scope
 
 ATTEMPTS = 5
 
@@ -38,6 +43,14 @@ def push(
         bool, typer.Option("--allow-breaking", help="Push although a contract breaks without notice.")
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Make every check, and change no rules.")] = False,
+    url: Annotated[
+        str | None, typer.Option(envvar="KEYSTATE_URL", help="The API to ask what this would do to the live runs.")
+    ] = None,
+    token: TokenOption = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask before live runs are paused or aborted.")] = False,
+    safe_only: Annotated[
+        bool, typer.Option("--safe-only", help="Refuse if a live run would be stopped, or if there is no preview.")
+    ] = False,
     author: AuthorOption = None,
     etcd: EtcdOption = None,
 ) -> None:
@@ -53,7 +66,8 @@ def push(
             tests = _run_tests(drafts)
             if not force:
                 _check_edits(changed, listing, bases, signature.author)
-            await _check_outcome(store, changed, listing, allow_breaking=allow_breaking)
+            scopes = await _check_outcome(store, changed, listing, allow_breaking=allow_breaking)
+            await _check_live_runs(store, scopes, url, token, ask=not (yes or dry_run), safe_only=safe_only)
             if dry_run:
                 say(*(f"{draft.key}: {'would be pushed' if draft in changed else 'unchanged'}" for draft in drafts))
                 return
@@ -91,7 +105,8 @@ def _check_edits(changed: Sequence[Draft], listing: Listing, bases: Bases, autho
 
 async def _check_outcome(
     store: RulesStore, changed: Sequence[Draft], listing: Listing, *, allow_breaking: bool
-) -> None:
+) -> dict[str, Scope]:
+    """Gives the scopes that would change."""
     scopes, errors = outcome(changed, listing, store.etcd.root)
     if errors:
         refuse(errors, "With these patterns a scope in etcd would not compile, so nothing was pushed.")
@@ -103,6 +118,40 @@ async def _check_outcome(
             "or push with --allow-breaking.",
         )
     say(*(f"{name}: {change}" for name, change in changes if change.breaking))
+    return scopes
+
+
+async def _check_live_runs(
+    store: RulesStore, scopes: Mapping[str, Scope], url: str | None, token: str | None, *, ask: bool, safe_only: bool
+) -> None:
+    stops = unknown = False
+    for name, scope in scopes.items():
+        if (running := await store.last_good(name)) is None or running.revision == scope.revision:
+            continue
+        try:
+            if not url:
+                raise CannotRun("Name the API with --url or KEYSTATE_URL.")
+            found = await asyncio.to_thread(preview.ask, Remote(url, token), scope)
+            if found.in_force != running.revision:
+                raise CannotRun("That server runs other rules than this etcd holds. Check --url.")
+        except CannotRun as error:
+            unknown = True
+            _warn(f"{name}: no preview of what this does to live runs. {error}")
+            continue
+        say(*preview.lines(found))
+        stops |= preview.stops_runs(found)
+        unknown |= found.examined < found.live
+    if safe_only and (stops or unknown):
+        why = "Live runs would be stopped" if stops else "Not every live run could be previewed"
+        refuse([], f"{why}, so nothing was pushed (--safe-only).")
+    if stops and not (ask and sys.stdin.isatty()):
+        _warn("these rules would pause or end live runs. --safe-only refuses such a push")
+    elif stops and not typer.confirm("Push anyway?", err=True):
+        refuse([], "Nothing was pushed.")
+
+
+def _warn(text: str) -> None:
+    print(printable(f"warning: {text}"), file=sys.stderr)
 
 
 def _report(

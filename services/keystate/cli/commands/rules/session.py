@@ -43,7 +43,7 @@ def with_etcd(address: str | None, work: Callable[[Etcd], Awaitable[Result]]) ->
     except EtcdError as error:
         raise CannotRun(printable(str(error))) from None
     except RulesError as error:
-        refuse(map(str, error.problems), "Nothing was changed.")
+        refuse(str(error).split("\n"), "Nothing was changed.")
 
 
 def _settings(address: str | None) -> EtcdSettings:

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from keystate.sdk.errors import (
         Aborted,
         AlreadyConfirmed,
+        AlreadyEnded,
         ApprovalPending,
         BadResult,
         KeystateError,
@@ -29,6 +30,7 @@ __all__ = [
     "Aborted",
     "Action",
     "AlreadyConfirmed",
+    "AlreadyEnded",
     "ApprovalPending",
     "AsyncClient",
     "AsyncRun",

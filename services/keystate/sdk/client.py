@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 from keystate.sdk.durations import Duration, seconds
 from keystate.sdk.runs.async_run import AsyncRun
-from keystate.sdk.runs.base_run import BaseRun
+from keystate.sdk.runs.base_run import BaseRun, run_id
 from keystate.sdk.runs.inbox import Inbox
 from keystate.sdk.runs.run import Run
 from keystate.sdk.transport.channel import Channel
@@ -88,11 +88,14 @@ class BaseClient(Generic[R]):
         agent: str | None = None,
         invariants: Mapping[str, Any] | None = None,
         labels: Mapping[str, Any] | None = None,
+        again: bool = True,
     ) -> R:
-        """Starts a run, or takes it up again after a restart. A `with` block ends it, as a failure on an exception."""
-        inbox = self._inboxes.of(scope, os.urandom(8).hex() if id is None else str(id))
-        run = self._run_type(inbox, agent or self._agent, owned=True)
-        run._tell("start", invariants=invariants, labels=labels)
+        """Starts a run, or takes it up again after a restart. A `with` block ends it, as a failure on an exception.
+
+        With `again`, a run that failed or was abandoned is reopened as its next attempt.
+        """
+        run = self._run_type(self._inboxes.of(scope, run_id(id)), agent or self._agent, owned=True)
+        run._start(invariants=invariants, labels=labels, again=again)
         return run
 
     def join(self, scope: str, id: str, *, agent: str | None = None) -> R:  # noqa: A002
@@ -160,7 +163,7 @@ class _Inboxes:
         with self._lock:
             inbox = self._inboxes.get((scope, run))
             if inbox is None:
-                inbox = self._inboxes[scope, run] = Inbox(Channel(self._session, str(scope), run))
+                inbox = self._inboxes[scope, run] = Inbox(Channel(self._session, str(scope), run), self.of)
             return inbox
 
     def close(self) -> None:

@@ -17,6 +17,10 @@ class Aborted(KeystateError):
     """A policy or an operator aborted the run. Clean up and stop."""
 
 
+class AlreadyEnded(KeystateError):
+    """The run has succeeded, so it cannot be started again, and nothing that is done in it would be supervised."""
+
+
 class Refused(KeystateError):
     """A gate gave no leave. Do not act."""
 

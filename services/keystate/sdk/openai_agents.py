@@ -125,7 +125,8 @@ class Keystate(RunHooks[Any]):
         if run := self._supervisor.speaker(request.agent.name if request else None):
             memory_of(run).interruptions.discard(about.call_id)
             denied = about.kind == "approval_rejected"
-            run.step(about.tool_name, error=Result.denied().error if denied else about.default_message)
+            error = Result.denied().error if denied else about.default_message
+            run.step(about.tool_name, error=error, group=memory_of(run).groups.get(request and request.agent.name))
 
 
 class _Delegate(Model):

@@ -105,7 +105,10 @@ class Keystate(AbstractCapability[Any]):
             if part.outcome in ("retried", "denied") and part.tool_call_id not in reported:
                 said = part.model_response_str()
                 result = Result.denied(said) if part.outcome == "denied" else read_result(said, failed=True)
-                run.step(part.tool_name, input=read_input(asked.get(part.tool_call_id) or {}), **result.fields())
+                arguments = read_input(asked.get(part.tool_call_id) or {})
+                run.step(
+                    part.tool_name, input=arguments, group=memory_of(run).groups.get(_name(ctx)), **result.fields()
+                )
             reported.discard(part.tool_call_id)
 
 

@@ -79,9 +79,17 @@ class Sandbox:
         reasons, self._link.rejections = self._link.rejections, []
         return reasons
 
-    def control(self, run: BaseRun, command: Command, *, agent: str = "operator", note: str | None = None) -> None:
-        """Claims, pauses, resumes or aborts a run, as an operator."""
-        self._send(run, type="control", command=command, agent=agent, note=note)
+    def control(
+        self,
+        run: BaseRun,
+        command: Command,
+        *,
+        agent: str = "operator",
+        note: str | None = None,
+        mode: str | None = None,
+    ) -> None:
+        """Claims, pauses, resumes or aborts a run, or sets its `mode`, as an operator."""
+        self._send(run, type="control", command=command, agent=agent, note=note, mode=mode)
 
     def review(
         self,

@@ -1,5 +1,6 @@
 """What every adapter must do, with the real framework and a real server. `langgraph` is `Supervised(create_agent)`."""
 
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
@@ -8,7 +9,7 @@ from importlib import import_module
 import pytest
 
 import keystate
-from keystate import Aborted, ApprovalPending, Client, current_effect, current_run
+from keystate import Aborted, AlreadyEnded, ApprovalPending, Client, current_effect, current_run
 from keystate.cli.remote import run_path
 from tests.support.embedded import eventually
 from tests.support.frameworks import WAYS, Script, call
@@ -252,11 +253,36 @@ def test_the_frameworks_own_interrupt_suspends_the_run(shop):
     agent = shop.agent(Script(call("refund", amount=50), "Done"), needs_approval="refund")
     with shop.client.start("shop", shop.run_id):
         agent.ask(shop.how)
-    assert (shop.paid, shop.standing()["outcome"]) == ([], None)
+    assert (shop.paid, shop.standing()["outcome"], len(shop.standing()["waits"])) == ([], None, 1)
     with shop.client.start("shop", shop.run_id):
         assert agent.approve() == "Done"
     assert (shop.paid, shop.standing()["outcome"]) == ([50], "success")
     assert [step["name"] for step in shop.calls("step")] == ["refund"]
+
+
+@across(ONE_WAY, but=["mcp"])
+def test_a_failure_is_not_hidden_by_its_siblings_success(shop):
+    def broken() -> dict[str, str]:
+        """Fails."""
+        return {"error": "no such order"}
+
+    async def slow() -> str:
+        """Succeeds, after the other has failed."""
+        await asyncio.to_thread(eventually, lambda: shop.standing()["counters"]["errors"])
+        return "fine"
+
+    script = Script([call("broken"), call("slow")], "Done")
+    assert shop.play(script, broken, slow) == "Done"
+    assert "try again in a different way" in script.requests[1]
+
+
+@across(ONE_WAY, but=["mcp"])
+def test_a_run_that_has_succeeded_does_not_go_on_unsupervised(shop):
+    script = Script("Done")
+    shop.play(script)
+    with pytest.raises(AlreadyEnded):
+        shop.play(script)
+    assert len(script.requests) == 1
 
 
 @across(ONE_WAY)

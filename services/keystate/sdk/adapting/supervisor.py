@@ -9,10 +9,12 @@ from typing import Any
 from keystate.sdk.adapting.advice import Transcript, advice
 from keystate.sdk.adapting.tool_call import ToolCall
 from keystate.sdk.durations import Duration, seconds
-from keystate.sdk.errors import Aborted
-from keystate.sdk.runs.base_run import BaseRun
+from keystate.sdk.errors import Aborted, AlreadyEnded
+from keystate.sdk.runs.base_run import INTERRUPTED, BaseRun
 from keystate.sdk.runs.current import entered_run
+from keystate.sdk.runs.inbox import START_ANEW
 from keystate.sdk.runs.mirror import Action
+from keystate.sdk.runs.siblings import new_group
 from keystate.sdk.runs.tools import timed
 from keystate.sdk.transport.waiting import Waiter
 
@@ -26,6 +28,8 @@ class Memory:
     speakers: dict[str | None, str | None] = field(default_factory=dict)
     """The framework's name for each agent that has been seen, and the name that it speaks as."""
     transcripts: defaultdict[str | None, Transcript] = field(default_factory=lambda: defaultdict(Transcript))
+    groups: dict[str | None, str] = field(default_factory=dict)
+    """For each agent, the group of the tools that its model last asked for."""
     reported_calls: set[str] = field(default_factory=set)
     open_calls: dict[object, Any] = field(default_factory=dict)
     """What an adapter keeps between two callbacks. One that is keyed by an object's `id` holds that object too."""
@@ -42,16 +46,18 @@ def memory_of(run: BaseRun) -> Memory:
 
 async def checkpoint(run: BaseRun, waiter: Waiter) -> None:
     """An agent that is about to work is not waiting for anyone, but it must not pass a pause or an abort."""
-    run._channel.go_on(run.agent)
+    run._channel.go_on(INTERRUPTED)
     try:
         await run._checkpoint(None, waiter)
-    except Aborted as error:
+        if run._inbox.is_over():
+            raise AlreadyEnded(f"Run {run.id!r} has already succeeded. {START_ANEW}")
+    except (Aborted, AlreadyEnded) as error:
         error._from_adapter = True
         raise
 
 
 def suspend(run: BaseRun) -> None:
-    run._channel.suspend("The agent was interrupted.", run.agent)
+    run._channel.suspend(INTERRUPTED, run.agent)
 
 
 def acknowledge_downgrades(run: BaseRun, obeyed: Callable[[str], bool]) -> None:
@@ -133,6 +139,7 @@ class Supervisor:
         if not (run := self.speaker(agent, within)):
             return None
         await checkpoint(run, waiter)
+        memory_of(run).groups[agent] = new_group()
         acknowledge_downgrades(run, self._can_switch_to)
         return self.turn(run, agent, (within or entered_run() or run).agent)
 
@@ -153,7 +160,7 @@ class Supervisor:
         if not (run := self.speaker(agent, within)):
             return None
         await checkpoint(run, waiter)
-        call = ToolCall(run, name, arguments, waiter)
+        call = ToolCall(run, name, arguments, memory_of(run).groups.get(agent), waiter)
         if name in self.effects:
             await call.pass_gate(self.effects[name], self._wait)
         return call

@@ -13,9 +13,9 @@ from keystate.sdk.errors import Aborted, AlreadyConfirmed, ApprovalPending, Refu
 from keystate.sdk.runs.base_run import BaseRun
 from keystate.sdk.runs.current import begin_call
 from keystate.sdk.runs.effects import Effect, Ledger
-from keystate.sdk.runs.tools import result_of, timed
+from keystate.sdk.runs.tools import begin_step, result_of
 from keystate.sdk.transport.waiting import Waiter, resolved
-from keystate.sdk.values import abridged, exact, is_empty
+from keystate.sdk.values import exact, is_empty
 
 T = TypeVar("T")
 
@@ -40,7 +40,7 @@ class Answer:
 
 
 class ToolCall:
-    def __init__(self, run: BaseRun, name: str, arguments: Any, waiter: Waiter) -> None:
+    def __init__(self, run: BaseRun, name: str, arguments: Any, group: str | None, waiter: Waiter) -> None:
         self.run = run
         self.name = name
         self.effect: Effect | None = None
@@ -49,6 +49,7 @@ class ToolCall:
         self.is_over = False
         self.is_reported_elsewhere = False
         self._arguments = arguments
+        self._group = group
         self._waiter = waiter
         self._ledger: Ledger | None = None
         self._time()
@@ -126,7 +127,7 @@ class ToolCall:
             self._report(**step)
 
     def _time(self) -> None:
-        self._report = timed(self.run.step, self.name, input=abridged(self._arguments))
+        self._report = begin_step(self.run, self.name, self._arguments, self._group)
 
     def _effect_id(self) -> str:
         """The same for the same arguments, since a model that repeats a call gives it a new id."""

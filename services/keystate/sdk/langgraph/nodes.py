@@ -34,3 +34,8 @@ def inner_nodes(graph: Any, nodes: tuple[str, ...]) -> list[NodePath]:
 def is_tool_loop(graph: Any) -> bool:
     """Whether `create_agent` made the graph."""
     return bool((graph.config or {}).get("metadata", {}).get("ls_integration") == "langchain_create_agent")
+
+
+def wave_of(metadata: Mapping[str, Any]) -> str:
+    """The call of the node's graph, and the step of that call."""
+    return f"{metadata.get('langgraph_checkpoint_ns', '').rpartition('|')[0]}@{metadata.get('langgraph_step')}"

@@ -14,8 +14,9 @@ from langgraph.errors import GraphBubbleUp
 from keystate.calls import read_input
 from keystate.sdk.errors import Aborted, AlreadyConfirmed, ApprovalPending
 from keystate.sdk.langgraph.messages import asked_model, reply_of, unknown_tool_calls
-from keystate.sdk.langgraph.nodes import NodePath, starting
+from keystate.sdk.langgraph.nodes import NodePath, starting, wave_of
 from keystate.sdk.runs.base_run import BaseRun
+from keystate.sdk.runs.siblings import new_group
 from keystate.sdk.runs.tools import result_of, timed
 from keystate.sdk.values import abridged, describe, is_empty
 
@@ -25,6 +26,8 @@ class _Node:
     path: NodePath
     outer: "_Node | None"
     inputs: Any
+    wave: str
+    """The same for the nodes that its graph runs side by side."""
     began: float = field(default_factory=time.monotonic)
     has_subgraph: bool = False
     spoken_for: bool = False
@@ -33,25 +36,37 @@ class _Node:
     """The same, of the latest node of its subgraph."""
     inner_errors: set[str] = field(default_factory=set)
     """What its subgraph's nodes raised, which must not count again on the way out. asyncio copies a time-out."""
+    failed_in: str | None = None
+    """Of a top node: the wave of the first failure inside it."""
+
+    @property
+    def top(self) -> "_Node":
+        return self.outer.top if self.outer else self
 
 
 class Steps(BaseCallbackHandler):
     run_inline = True  # Reporting never blocks, and a thread pool would mix up the order.
 
-    def __init__(self, run_of: Callable[[NodePath], BaseRun], answers: dict[str, ToolMessage]) -> None:
-        self._answers = answers
+    def __init__(self, run_of: Callable[[NodePath], BaseRun]) -> None:
+        self.answers: dict[str, ToolMessage] = {}
+        """What the tools of the graph's current step have answered, by the id of the call."""
+        self._group = new_group()
         self._run_of = run_of
         self._nodes: dict[UUID, _Node] = {}
         self._within: dict[UUID, _Node] = {}
         self._tools: dict[UUID, tuple[_Node, Callable[..., None]]] = {}
         self._models: dict[UUID, Callable[..., None]] = {}
 
+    def next_step(self) -> None:
+        self.answers.clear()
+        self._group = new_group()
+
     def on_chain_start(
         self, serialized: Any, inputs: Any, *, run_id: UUID, parent_run_id: UUID | None = None, **kwargs: Any
     ) -> None:
         outer = self._within.get(parent_run_id) if parent_run_id else None
         if path := starting(kwargs):
-            self._nodes[run_id] = self._within[run_id] = _Node(path, outer, inputs)
+            self._nodes[run_id] = self._within[run_id] = _Node(path, outer, inputs, wave_of(kwargs["metadata"]))
             if outer:
                 outer.has_subgraph = True
         elif outer:
@@ -62,12 +77,12 @@ class Steps(BaseCallbackHandler):
         if node := self._nodes.pop(run_id, None):
             for name, arguments, error in () if node.has_subgraph else unknown_tool_calls(node.inputs, outputs):
                 node.spoken_for = True
-                self._run_of(node.path).step(name, input=arguments, error=error)
+                self._step(node, node.wave, name, input=arguments, error=error)
             went_wrong = node.spoken_for or node.ended_badly
             if node.outer:
                 node.outer.ended_badly = went_wrong
             if not went_wrong:
-                self._run_of(node.path).step(node.path[-1], duration=time.monotonic() - node.began)
+                self._step(node, node.wave, node.path[-1], duration=time.monotonic() - node.began)
 
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         self._within.pop(run_id, None)
@@ -79,7 +94,7 @@ class Steps(BaseCallbackHandler):
             node.outer.ended_badly = True
             node.outer.inner_errors.add(describe(error))
         if not node.spoken_for and describe(error) not in node.inner_errors:
-            self._run_of(node.path).step(node.path[-1], error=error, duration=time.monotonic() - node.began)
+            self._step(node, node.wave, node.path[-1], error=error, duration=time.monotonic() - node.began)
 
     def on_tool_start(
         self, serialized: Any, input_str: str, *, run_id: UUID, parent_run_id: UUID | None = None, **kwargs: Any
@@ -89,11 +104,13 @@ class Steps(BaseCallbackHandler):
             name = (serialized or {}).get("name") or kwargs.get("name") or "tool"
             given = kwargs.get("inputs")
             arguments = abridged(read_input(input_str if given is None else given))
-            self._tools[run_id] = node, timed(self._run_of(node.path).step, name, input=arguments)
+            # The calls that a model asked for run side by side. Those of a node's own code may well be fallbacks.
+            wave = node.wave if kwargs.get("tool_call_id") else str(run_id)
+            self._tools[run_id] = node, timed(self._step, node, wave, name, input=arguments)
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
         if isinstance(output, ToolMessage):
-            self._answers[output.tool_call_id] = output
+            self.answers[output.tool_call_id] = output
         if (result := result_of(output)).interrupted:
             self._tools.pop(run_id, None)
         self._tool_step(run_id, **result.fields())
@@ -124,6 +141,14 @@ class Steps(BaseCallbackHandler):
         if report := self._models.pop(run_id, None):
             # A stream that its reader closed early, or a cancelled call, has not failed.
             report(error=error if isinstance(error, Exception) else None)
+
+    def _step(self, node: _Node, wave: str, name: str, **fields: Any) -> None:
+        """A step of the graph is one group, but what a node does after a failure of its own may be the recovery."""
+        top = node.top
+        group = self._group if top.failed_in in (None, wave) else f"{self._group}-{hash(wave):x}"
+        if "error" in fields or is_empty(fields.get("output", True)):
+            top.failed_in = top.failed_in or wave
+        self._run_of(node.path).step(name, group=group, **fields)
 
     def _tool_step(self, run_id: UUID, **result: Any) -> None:
         self._within.pop(run_id, None)

@@ -9,9 +9,8 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 from langgraph.checkpoint.memory import InMemorySaver
 
-from keystate.sdk.errors import Aborted, ApprovalPending
+from keystate.sdk.errors import Aborted, AlreadyEnded, ApprovalPending
 from keystate.sdk.langgraph.nodes import names_in
-from keystate.sdk.langgraph.steps import Steps
 from keystate.sdk.langgraph.subgraphs import stops
 from keystate.sdk.langgraph.supervision import KEY, Restart, Supervision
 from keystate.sdk.runs.base_run import BaseRun
@@ -95,7 +94,7 @@ class Supervised:
             graph = graph.copy({"checkpointer": InMemorySaver()})
             defaults = {"configurable": {"thread_id": os.urandom(8).hex()}}
         supervision = Supervision(graph, run, self._agents, waiter)
-        callbacks = [*stops(supervision, on_loop=waiter is ON_LOOP), Steps(supervision.run_of, supervision.answers)]
+        callbacks = [*stops(supervision, on_loop=waiter is ON_LOOP), supervision.steps]
         ours: RunnableConfig = {"callbacks": callbacks, "configurable": {KEY: supervision}}
         return _Call(graph, given, merge_configs(defaults, config, ours), options, supervision)
 
@@ -140,7 +139,7 @@ class _Call:
         return shown + self._notice()
 
     async def failed(self, error: Exception) -> list[Any]:
-        if not isinstance(error, Aborted | ApprovalPending):
+        if not isinstance(error, Aborted | AlreadyEnded | ApprovalPending):
             self.restart = await self._supervision.failed(error)
         if not self.restart:
             raise error

@@ -10,6 +10,7 @@ from langgraph.config import get_config
 
 from keystate.sdk.adapting.supervisor import Turn, acknowledge_downgrades, checkpoint, suspend
 from keystate.sdk.langgraph.nodes import NodePath, inner_nodes, is_tool_loop, path_of
+from keystate.sdk.langgraph.steps import Steps
 from keystate.sdk.runs.base_run import BaseRun
 from keystate.sdk.runs.mirror import Action
 from keystate.sdk.transport.waiting import ON_LOOP, Waiter
@@ -43,8 +44,7 @@ class Restart:
 
 class Supervision:
     def __init__(self, graph: Any, run: BaseRun, agents: Mapping[str, str], waiter: Waiter) -> None:
-        self.answers: dict[str, ToolMessage] = {}
-        """What the tools of the current step have answered, by the id of the call."""
+        self.steps = Steps(self.run_of)
         self._graph = graph
         self._waiter = waiter
         self._latest: Mapping[str, Any] = {}
@@ -80,7 +80,7 @@ class Supervision:
         if not self._latest and saved["metadata"].get("source") != "input":
             self._earlier = saved["parent_config"]
         self._latest = saved
-        self.answers.clear()
+        self.steps.next_step()
         if self._rewinding:
             self._rewinding = False
             self._path[-1] = visit
@@ -153,7 +153,7 @@ class Supervision:
         self._turn = turn
         failure = f"Error: the call did not finish. {describe(error) if error else ''}".strip()
         answers = [
-            self.answers.get(call["id"]) or ToolMessage(failure, tool_call_id=call["id"], status="error")
+            self.steps.answers.get(call["id"]) or ToolMessage(failure, tool_call_id=call["id"], status="error")
             for call in unanswered
         ]
         return Restart(self._latest["config"], {"messages": [*answers, HumanMessage(turn.advice)]}, turn.advice)

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, Self, TypeVar
 
+from keystate.messages.records import EffectStatus
 from keystate.messages.standing import RunStanding
 from keystate.sdk.durations import Duration
 from keystate.sdk.runs import current
@@ -49,6 +50,18 @@ class AsyncRun(BaseRun):
     ) -> None:
         """See `Run.handoff`."""
         await self._handoff(edge, payload, context, invariants, contract_version, ON_LOOP)
+
+    async def plan(
+        self,
+        name: str,
+        id: str,  # noqa: A002
+        intent: Any,
+        *,
+        evidence: Any = None,
+        recommendation: Any = None,
+    ) -> EffectStatus:
+        """See `Run.plan`."""
+        return await self._plan(name, id, intent, evidence, recommendation, ON_LOOP)
 
     @asynccontextmanager
     async def effect(

@@ -1,5 +1,6 @@
 """All that a run can do without waiting for keystate, which is the same for sync and async agents."""
 
+import os
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -7,19 +8,20 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Any, Literal, Self, TypeVar, cast, overload
+from typing import Any, Literal, Self, TypeVar, cast, get_args, overload
 
 import msgspec
 from msgspec import UNSET
 
 from keystate.calls import from_json, is_interrupt, read_usage
+from keystate.messages.records import EffectStatus
 from keystate.messages.standing import RunStanding
 from keystate.sdk.durations import Duration, reported, seconds
-from keystate.sdk.errors import Aborted, ApprovalPending
+from keystate.sdk.errors import ApprovalPending, KeystateError
 from keystate.sdk.runs import current, probes
 from keystate.sdk.runs.effects import Effect, Ledger, refusal
 from keystate.sdk.runs.inbox import Handler, Inbox, Start
-from keystate.sdk.runs.mirror import INSTRUCTIONS, NOTICES, Action
+from keystate.sdk.runs.mirror import Action
 from keystate.sdk.runs.tools import Failure, decorate, result_of, step_error
 from keystate.sdk.transport.link import Json, Stop
 from keystate.sdk.transport.sampling import Sampler
@@ -30,7 +32,8 @@ T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 OnAction = TypeVar("OnAction", bound=Callable[[Action], object])
 OnEffect = TypeVar("OnEffect", bound=Callable[[Effect], object])
-Heard = Literal["retry", "downgrade", "takeover", "pause", "resume", "abort"]
+Heard = Literal["retry", "downgrade", "takeover", "pause", "resume", "abort", "mode", "decision"]
+INTERRUPTED = "The agent was interrupted."
 
 
 class BaseRun(ABC):
@@ -40,6 +43,7 @@ class BaseRun(ABC):
         self._agent = agent
         self._owned = owned
         self._ended = False
+        self._parent: BaseRun | None = None
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(scope={self.scope!r}, id={self.id!r}, agent={self._agent!r})"
@@ -58,12 +62,41 @@ class BaseRun(ABC):
 
     @property
     def mode(self) -> str:
-        """`normal`, or the mode of the latest downgrade that a checkpoint or a handler has heard of."""
+        """`normal`, or the latest mode that a checkpoint or a handler has heard of."""
         return self._channel.mirror.mode
 
     def as_agent(self, agent: str) -> Self:
         """The same run, for another agent of this process to speak and listen as."""
         return type(self)(self._inbox, agent)
+
+    def child(
+        self,
+        scope: str,
+        id: str | None = None,  # noqa: A002
+        *,
+        agent: str | None = None,
+        invariants: Mapping[str, Any] | None = None,
+        labels: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """Starts a run within this one. It is paused and aborted with this run, and its end is a step of this run."""
+        child = type(self)(self._inbox.of_run(scope, run_id(id)), agent or self._agent, owned=True)
+        child._parent = self
+        self._channel.go_on(child._awaited())
+        child._start(invariants=invariants, labels=labels, again=True, parent={"scope": self.scope, "run": self.id})
+        return child
+
+    def suspend(self, reason: str | None = None, *, until: Duration | datetime | None = None) -> None:
+        """Says that the run waits, as for a user's reply. Its time stands still, and its `with` block leaves it open.
+
+        The wait lasts until `proceed`, the run's next `start`, or `until`, which is 7 days by default.
+        """
+        self._channel.suspend(reason, self._agent, None if until is None else _due(until))
+
+    def proceed(self) -> None:
+        """Ends this agent's waits."""
+        channel = self._channel
+        channel.waits.clear()
+        channel.tell({"type": "wait", "status": "over"}, channel.owner if channel.is_owned else self._agent)
 
     def report(self, state: str, value: Any, confidence: float | None = None) -> None:
         """Reports a key state. Like all that is buffered, it neither blocks nor raises."""
@@ -115,15 +148,17 @@ class BaseRun(ABC):
         caller: str | None = None,
         version: str | None = None,
         duration: Duration | None = None,
+        group: str | None = None,
     ) -> None:
         """Reports one call of a tool. A large input or output is sent as its hash.
 
         An output in a framework's envelope is unwrapped. A call that was only interrupted is reported when it resumes.
+        Steps that run side by side share a `group`, so that the success of one does not hide the failure of another.
         """
         result = result_of(output, envelopes_only=True)
         if result.interrupted or (isinstance(error, BaseException) and is_interrupt(error)):
             return
-        event = _given(type="step", cost=cost, caller=caller, version=version) | {"name": name}
+        event = _given(type="step", cost=cost, caller=caller, version=version, group=group) | {"name": name}
         if input is not UNSET:
             event["input"] = abridged(from_json(input) if isinstance(input, str) and input[:1] == "{" else input)
         self._tell_call(event, result.output, result.error if error is None else error, duration)
@@ -179,7 +214,7 @@ class BaseRun(ABC):
 
         It raises `BadResult` if the result is empty, or if `check` raises or returns False.
         """
-        return decorate(self.step, function, name, check, may_be_empty)
+        return decorate(lambda: self, function, name, check, may_be_empty)
 
     @contextmanager
     def stage(self, stage: str) -> Iterator[None]:
@@ -194,11 +229,7 @@ class BaseRun(ABC):
 
     def promise(self, commitment: str, *, due: Duration | datetime, to: str | None = None) -> None:
         """Commits to something by a time, or within a duration."""
-        if isinstance(due, datetime):
-            due = due.astimezone().isoformat()
-        elif isinstance(due, timedelta):
-            due = due.total_seconds()
-        self._tell("commitment", commitment=commitment, status="promised", due=due, to=to)
+        self._tell("commitment", commitment=commitment, status="promised", due=_due(due), to=to)
 
     def fulfil(self, commitment: str, *, partial: bool = False) -> None:
         self._tell("commitment", commitment=commitment, status="partial" if partial else "fulfilled")
@@ -214,6 +245,7 @@ class BaseRun(ABC):
 
     def end(self, outcome: Literal["success", "failure"] = "success") -> None:
         self._ended = True
+        self._channel.is_owned = False
         self._tell("end", outcome=outcome)
         self._inbox.ended()
 
@@ -222,8 +254,8 @@ class BaseRun(ABC):
 
         A retry or downgrade is then acknowledged as done, or as failed if the handler raised or returned False.
         """
-        if type not in INSTRUCTIONS + NOTICES:
-            raise ValueError(f"Agents hear no {type!r} actions. Use one of: {', '.join(INSTRUCTIONS + NOTICES)}")
+        if type not in get_args(Heard):
+            raise ValueError(f"Agents hear no {type!r} actions. Use one of: {', '.join(get_args(Heard))}")
 
         def wants(action: Action) -> bool:
             return action.type == type and command in (None, action.command)
@@ -283,21 +315,43 @@ class BaseRun(ABC):
         if stopped_by:
             raise stopped_by from None
 
+    def _start(self, **fields: Any) -> None:
+        channel = self._channel
+        channel.is_owned, channel.owner, channel.mirror.held = True, self._agent, False
+        channel.waits.clear()
+        channel.planned.clear()
+        self._tell("start", **fields)
+
     def _finish(self, error: BaseException | None) -> None:
         """Work that is only interrupted, paused or waiting ends nothing: the run's next process may take it up."""
-        mirror = self._channel.mirror
+        channel = self._channel
         if not self._owned:
             self._inbox.remove(self)
-        elif mirror.held or (error is not None and not isinstance(error, Exception)):
+            return
+        if channel.mirror.held or (error is not None and not isinstance(error, Exception)):
             self._inbox.close()
-        elif mirror.outcome or self._ended:
+        elif self._ended or channel.mirror.outcome in ("success", "aborted"):
             self._inbox.ended()
-        elif is_interrupt(error) if error else self._channel.suspended:
-            if not isinstance(error, ApprovalPending | None):
-                self._channel.suspend("The agent was interrupted.", self._agent)
+        elif is_interrupt(error) if error else (channel.waits or channel.planned):
+            if error or not channel.waits:
+                needs_approval = isinstance(error, ApprovalPending | None)
+                self.suspend("An effect needs approval." if needs_approval else INTERRUPTED)
+            if self._parent:
+                self._parent.suspend(self._awaited())
             self._inbox.close()
         else:
             self.end("failure" if error else "success")
+        channel.is_owned = False
+
+    def _awaited(self) -> str:
+        return f"Its child {self.scope}/{self.id} is waiting."
+
+    async def _plan(
+        self, name: str, effect: str, intent: Any, evidence: Any, recommendation: Any, waiter: Waiter
+    ) -> EffectStatus:
+        session, ledger = self._channel.session, Ledger(self._channel, self._agent, name, str(effect), intent)
+        plan = partial(ledger.plan, _review(evidence, recommendation), time.monotonic() + session.timeout)
+        return await waiter.call(session.workers, plan)
 
     async def _handoff(
         self,
@@ -346,11 +400,21 @@ class BaseRun(ABC):
         return cast(RunStanding | None, msgspec.convert(await waiter.call(session.workers, ask), RunStanding | None))
 
 
+def run_id(given: str | None) -> str:
+    return os.urandom(8).hex() if given is None else str(given)
+
+
+def _due(due: Duration | datetime) -> float | str:
+    if isinstance(due, datetime):
+        return due.astimezone().isoformat()
+    return due.total_seconds() if isinstance(due, timedelta) else due
+
+
 def _stopped_by(error: BaseException | None) -> BaseException | None:
     """What an adapter raised to stop the agent, if its framework has wrapped that in an error of its own."""
     cause = error and error.__cause__
     for _ in range(5):
-        if isinstance(cause, Aborted | ApprovalPending) and cause._from_adapter:
+        if isinstance(cause, KeystateError) and cause._from_adapter:
             return cause
         cause = cause and cause.__cause__
     return None

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from keystate.messages.records import EffectStatus
 from keystate.sdk.errors import Aborted, AlreadyConfirmed, ApprovalPending, Refused, Unreachable, Unsettled
 from keystate.sdk.runs.mirror import UNSETTLED, Action
 from keystate.sdk.transport.channel import Channel
@@ -18,7 +19,8 @@ from keystate.sdk.values import describe, encode, exact, is_empty
 
 log = logging.getLogger("keystate")
 
-_LOOK_AGAIN = 1.0
+_LOOK_AGAIN = 20.0
+"""A decision or a resume wakes a wait at once. The end of the run does not."""
 _RESUME = "its run to be resumed"
 
 
@@ -55,6 +57,7 @@ class Ledger:
         self._agent = agent
         self._intent = exact(intent, "An effect's intent")
         self.effect = Effect(name, effect, exact(self._intent, "An effect's intent"))
+        self._awaited = f"Effect {effect!r} needs approval."
         self._send: int | None = None
         """Which sending of the effect this is about. A late word on it must not be taken for the next one's fate."""
 
@@ -66,15 +69,30 @@ class Ledger:
     async def open(self, review: Json, wait: float | None, waiter: Waiter) -> Effect:
         """Returns only with leave to act."""
         session = self._channel.session
+        self._channel.planned.discard(self.effect.id)
         deadline = None if wait is None else time.monotonic() + wait
         # The time runs from now. In an outage, many runs may be queuing for a worker.
         seq: int | None = await waiter.call(
             session.workers, partial(self._plan, review, time.monotonic() + session.timeout)
         )
         while seq is not None:
-            self._send = (await self._await_turn(seq, deadline, waiter)).get("sends", 0) + 1
+            try:
+                self._send = (await self._await_turn(seq, deadline, waiter)).get("sends", 0) + 1
+            finally:
+                self._channel.go_on(self._awaited)
             seq = await waiter.call(session.workers, self._try_to_send, self._abandon)
         return self.effect
+
+    def plan(self, review: Json, deadline: float, stop: Stop) -> EffectStatus:
+        """Gives its status, having planned it if it is new, expired or not committed."""
+        known = self._known(self._channel.standing(stop, deadline))
+        if known.get("intent_hash") != self._intent_hash() or known["status"] in ("expired", "not_committed"):
+            known = self._ask({"status": "planned", "intent": self._intent, **review}, stop)
+            if not known["allowed"]:
+                raise self._refusal(known, stop)
+        status: EffectStatus = known["status"]
+        (self._channel.planned.add if status == "planned" else self._channel.planned.discard)(self.effect.id)
+        return status
 
     async def close(self, error: BaseException | None, waiter: Waiter) -> None:
         await waiter.call(self._channel.session.workers, lambda _: self._close(error))
@@ -132,7 +150,7 @@ class Ledger:
 
     def _reconciling(self) -> int | None:
         """The sending that is being reconciled, if one is."""
-        known = self._standing(0, Stop()).get("effects", {}).get(self.effect.id) or {}
+        known = self._known(self._standing(0, Stop()))
         return known["sends"] if known.get("status") == "reconciling" else None
 
     def _report(self) -> None:
@@ -153,7 +171,7 @@ class Ledger:
     def _plan(self, review: Json, deadline: float, stop: Stop) -> int:
         """Plans it, or takes up the plan from before a restart. Gives the `seq` from which a standing is current."""
         # Looking first keeps a restart from counting among the run's denials.
-        known = (self._channel.standing(stop, deadline) or {}).get("effects", {}).get(self.effect.id) or {}
+        known = self._known(self._channel.standing(stop, deadline))
         if known.get("intent_hash") == self._intent_hash():
             if known["status"] in ("planned", "authorized"):
                 return 0
@@ -170,7 +188,7 @@ class Ledger:
         while True:
             news = channel.news()
             standing = await waiter.call(channel.session.workers, partial(self._standing, seq))
-            known = standing.get("effects", {}).get(self.effect.id) or {}
+            known = self._known(standing)
             if standing.get("outcome") == "aborted":
                 raise Aborted(f"Run {self._channel.run!r} was aborted before effect {self.effect.id!r} was sent")
             if known.get("status") in ("denied", "expired"):
@@ -186,8 +204,14 @@ class Ledger:
             if left <= 0:
                 kind, what = (ApprovalPending, "approval") if known.get("status") == "planned" else (Refused, _RESUME)
                 raise kind(f"Effect {self.effect.id!r} still waits for {what}. Its plan stands, so ask again later")
+            if known.get("status") == "planned":
+                # keystate sees this wait by itself, but only until a sibling reports a step.
+                channel.suspend(self._awaited, self._agent)
             with channel.session.follower.watching(channel):
                 await waiter.wait(news, min(left, _LOOK_AGAIN))
+
+    def _known(self, standing: Json | None) -> Json:
+        return (standing or {}).get("effects", {}).get(self.effect.id) or {}
 
     def _standing(self, seq: int, stop: Stop) -> Json:
         """A cluster's view can lag behind a gate's answer, and would then show the effect's earlier life."""

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("keystate")
 
+START_ANEW = "Give new work a new id, or keep a run open between its turns with `run.suspend()`"
+
 _handling: ContextVar[bool] = ContextVar("keystate_handling", default=False)
 
 Start = Callable[[Coroutine[Any, Any, None]], Future[None]]
@@ -41,8 +43,11 @@ class Handler:
 
 
 class Inbox:
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, of_run: Callable[[str, str], "Inbox"]) -> None:
         self.channel = channel
+        self.of_run = of_run
+        """Gives the inbox of another run of this client."""
+        self._has_warned = False
         self.memory: Memory | None = None
         """What the adapters keep between the run's turns."""
         self._mirror = channel.mirror
@@ -92,6 +97,13 @@ class Inbox:
             await self._handlers_done(waiter)
         if self._mirror.outcome == "aborted":
             raise Aborted(f"Run {channel.run!r} was aborted: {self._mirror.abort_reason or 'no reason was given'}")
+        if self.is_over() and not self._has_warned:
+            self._has_warned = True
+            log.warning("Run %r has already succeeded, so its events are ignored. %s", channel.run, START_ANEW)
+
+    def is_over(self) -> bool:
+        """Whether this process is working on a run that no `start` can reopen."""
+        return self.channel.is_owned and self._mirror.outcome == "success"
 
     async def take(self, agent: str | None, wait: float, waiter: Waiter) -> list[Action]:
         deadline = time.monotonic() + wait
@@ -139,7 +151,8 @@ class Inbox:
 
     def _follow(self) -> None:
         follower = self.channel.session.follower
-        if self._handlers and (self._mirror.unsettled or not self._mirror.outcome):
+        # An outcome may be that of the attempt before the one that this process has just started.
+        if self._handlers and (self._mirror.unsettled or not self._mirror.outcome or self.channel.is_owned):
             follower.watch(self, self.channel)
         else:
             follower.unwatch(self)

@@ -11,9 +11,9 @@ from keystate.sdk.transport.link import Json
 Action = ActionRecord
 INSTRUCTIONS = ("retry", "downgrade")
 """The actions that an agent acknowledges."""
-NOTICES = ("takeover", "pause", "resume", "abort")
+NOTICES = ("takeover", "pause", "resume", "abort", "mode")
 """The actions that every agent of the run hears."""
-KINDS = ("run", "action", "ack", "resolved", "cleared", "effect")
+KINDS = ("run", "action", "ack", "resolved", "cleared", "effect", "wait")
 """The records that a mirror reads."""
 UNSETTLED = ("sent", "unknown", "reconciling", "human_review")
 
@@ -27,6 +27,7 @@ class _Open:
 class Mirror:
     def __init__(self) -> None:
         self.seq = 0
+        self._has_caught_up = False
         self.paused = False
         self.held = False
         """This process has waited on the pause, so it has not finished its work."""
@@ -57,15 +58,16 @@ class Mirror:
             case "resolved" | "cleared":
                 self._close(record.get("actions", []), record["time"])
                 self.unresolved.difference_update(record.get("actions", []))
-            case "effect" if record["status"] in UNSETTLED:
-                self.unsettled.add(record["effect"])
             case "effect":
-                self.unsettled.discard(record["effect"])
-                self._open.pop(("effect", record["effect"]), None)
+                self._read_effect(record)
+            case "wait" if record["status"] == "started" and not self._has_caught_up:
+                self.note = None  # An earlier process went on working after the resume.
 
     def forget_old_news(self) -> None:
         """A resume from before this process listened is nothing to act on."""
-        self._open.pop(("notice", "resume"), None)
+        if not self._has_caught_up:
+            self._has_caught_up = True
+            self._open.pop(("notice", "resume"), None)
 
     def untaken(self, agent: str | None) -> list[Action]:
         """What is open for an agent, oldest first. An agent with no name stands for all of them."""
@@ -85,8 +87,20 @@ class Mirror:
         if (entry := self._open.get(_subject(action))) and entry.action is action:
             entry.takers.clear()
 
+    def _read_effect(self, record: Json) -> None:
+        effect = record["effect"]
+        self._open.pop(("decision", effect), None)
+        if record["status"] in UNSETTLED:
+            self.unsettled.add(effect)
+        else:
+            self.unsettled.discard(effect)
+            self._open.pop(("effect", effect), None)
+
     def _read_run(self, record: Json) -> None:
         match record["status"]:
+            case "started":
+                self.outcome, self.mode = None, "normal"
+                self.unresolved.clear()
             case "paused":
                 self.paused = True
                 self._open.pop(("notice", "resume"), None)
@@ -105,6 +119,8 @@ class Mirror:
         if not action.for_agents:
             return
         self.mode = action.mode or self.mode
+        if action.type == "mode":
+            self._open = {key: entry for key, entry in self._open.items() if entry.takers or not entry.action.mode}
         if action.type == "retry":
             self.unresolved.add(action.id)
         if action.type == "abort":
@@ -129,4 +145,6 @@ def _subject(action: Action) -> tuple[str, str | None]:
         return "notice", action.type
     if action.type == "reconcile":
         return "effect", action.parameters.get("effect")
+    if action.type == "decision":
+        return "decision", action.parameters.get("effect")
     return "policy", action.policy

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 
+from keystate.messages.records import EffectStatus
 from keystate.messages.standing import RunStanding
 from keystate.sdk.durations import Duration
 from keystate.sdk.runs import current
@@ -53,6 +54,21 @@ class Run(BaseRun):
     ) -> None:
         """Asks leave to pass work along an edge, and raises `Refused` without it."""
         block(self._handoff(edge, payload, context, invariants, contract_version, BLOCKING))
+
+    def plan(
+        self,
+        name: str,
+        id: str,  # noqa: A002
+        intent: Any,
+        *,
+        evidence: Any = None,
+        recommendation: Any = None,
+    ) -> EffectStatus:
+        """Plans an effect without waiting, and gives its status: `planned` while it needs approval, else `authorized`.
+
+        Asking again gives what has become of it. It raises `Refused` if a check fails. `effect` carries it out.
+        """
+        return block(self._plan(name, id, intent, evidence, recommendation, BLOCKING))
 
     @contextmanager
     def effect(

@@ -15,6 +15,7 @@ from keystate.messages.events import ErrorKind
 from keystate.sdk.durations import reported, seconds
 from keystate.sdk.errors import AlreadyConfirmed, BadResult, Refused, StepFailed
 from keystate.sdk.runs.current import current_call, current_run
+from keystate.sdk.runs.siblings import Siblings, nested, nesting
 from keystate.sdk.transport.link import Json
 from keystate.sdk.values import abridged, describe, encode, is_empty
 
@@ -33,21 +34,14 @@ def tool(
     function: Any = None, /, *, name: str | None = None, check: Check | None = None, may_be_empty: bool = False
 ) -> Any:
     """As `run.tool`, for whichever run is current when the function is called. Outside a run it reports nothing."""
-    return decorate(_step_of_current_run, function, name, check, may_be_empty)
+    return decorate(current_run, function, name, check, may_be_empty)
 
 
-def decorate(
-    step: Callable[..., None], function: Any, name: str | None, check: Check | None, may_be_empty: bool
-) -> Any:
+def decorate(run: Callable[[], Any], function: Any, name: str | None, check: Check | None, may_be_empty: bool) -> Any:
     if function is None:
-        return functools.partial(decorate, step, name=name, check=check, may_be_empty=may_be_empty)
+        return functools.partial(decorate, run, name=name, check=check, may_be_empty=may_be_empty)
     name = name or str(getattr(function, "__name__", type(function).__name__))
-    return Tool(step, name, check, may_be_empty).wrap(function)
-
-
-def _step_of_current_run(name: str, **fields: Any) -> None:
-    if run := current_run():
-        run.step(name, **fields)
+    return Tool(run, name, check, may_be_empty).wrap(function)
 
 
 def step_error(error: Failure) -> Json:
@@ -105,7 +99,7 @@ def _kind(error: BaseException) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Tool:
-    step: Callable[..., None]
+    run: Callable[[], Any]
     name: str
     check: Callable[[Any], object] | None
     may_be_empty: bool
@@ -117,9 +111,9 @@ class Tool:
 
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
-            report = timed(self._step(), self.name, input=abridged(name_arguments(args, kwargs)))
+            report = self._begin(name_arguments(args, kwargs))
             try:
-                with _recording_errors(report):
+                with _recording_errors(report), nesting():
                     result = function(*args, **kwargs)
             except AlreadyConfirmed as earlier:
                 return earlier.receipt
@@ -131,7 +125,7 @@ class Tool:
 
         async def finish(report: Callable[..., None], pending: Any) -> Any:
             try:
-                with _recording_errors(report):
+                with _recording_errors(report), nesting():
                     result = await pending
             except AlreadyConfirmed as earlier:
                 return earlier.receipt
@@ -139,10 +133,12 @@ class Tool:
 
         return call_async if inspect.iscoroutinefunction(function) else call
 
-    def _step(self) -> Callable[..., None]:
-        """If an adapter is reporting this very call, a second step would look like a repeat."""
-        adapted = current_call()
-        return (lambda *_, **__: None) if adapted and adapted.name == self.name else self.step
+    def _begin(self, arguments: Json) -> Callable[..., None]:
+        run, adapted = self.run(), current_call()
+        # If an adapter is reporting this very call, a second step would look like a repeat.
+        if not run or (adapted and adapted.name == self.name):
+            return lambda **_: None
+        return begin_step(run, self.name, arguments)
 
     def _judge(self, report: Callable[..., None], result: Any) -> Any:
         """The caller gets the result as the tool gave it, whatever the step makes of it."""
@@ -159,6 +155,19 @@ class Tool:
         if not (read := result_of(result, envelopes_only=self.check is not None)).interrupted:
             report(**read.fields())
         return result
+
+
+def begin_step(run: Any, name: str, arguments: Any, group: str | None = None) -> Callable[..., None]:
+    """Gives what reports the step. Without a `group`, it is the sibling of the calls that it overlaps."""
+    siblings: Siblings = nested.get() or run._channel.siblings
+    step = timed(run.step, name, input=abridged(arguments), group=group or siblings.group)
+
+    def report(**result: Any) -> None:
+        if "error" in result or is_empty(result.get("output")):
+            siblings.failed()
+        step(**result)
+
+    return report
 
 
 def timed(report: Callable[..., None], *args: Any, **known: Any) -> Callable[..., None]:

@@ -4,10 +4,12 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 
 from keystate.sdk.errors import Refused, Unreachable
 from keystate.sdk.runs.mirror import Mirror
+from keystate.sdk.runs.siblings import Siblings
 from keystate.sdk.transport.link import Json, Stop
 from keystate.sdk.transport.session import Session
 
@@ -23,10 +25,16 @@ class Channel:
         self.stages_entered = 0
         self.acting: dict[object, str] = {}
         """The effects that this process is carrying out right now."""
-        self.suspended = False
+        self.is_owned = False
+        """This process has started the run, and is still working on it."""
+        self.owner: str | None = None
+        self.waits: dict[str | None, str | None] = {}
+        """The reason of each wait that this process has begun, and the agent that it spoke as."""
+        self.planned: set[str] = set()
+        """The effects that `plan` has left for a person to decide."""
+        self.siblings = Siblings()
         self.on_news: Callable[[], object] | None = None
         self._news: Future[None] | None = None
-        self._caught_up = False
         self._repeats_read = 0
         self._last_on_kafka: tuple[str, bytes] | None = None
 
@@ -48,11 +56,16 @@ class Channel:
         if self.session.kafka:
             self._last_on_kafka = event["id"], line
 
-    def suspend(self, reason: str | None, agent: str | None) -> None:
-        self.suspended = True
+    def suspend(self, reason: str | None, agent: str | None, until: object = None) -> None:
+        # The next `start` ends only the waits of its own agent.
+        agent = self.owner if self.is_owned else agent
+        if reason not in self.waits or until is not None:
+            self.waits[reason] = agent
+            self.tell({"type": "wait", "status": "started", "reason": reason, "until": until}, agent)
 
-    def go_on(self, agent: str | None) -> None:
-        self.suspended = False
+    def go_on(self, reason: str) -> None:
+        with suppress(KeyError):
+            self.tell({"type": "wait", "status": "over", "reason": reason}, self.waits.pop(reason))
 
     def ask(self, event: Json, agent: str | None, stop: Stop, deadline: float | None = None) -> Json:
         """The gate's answer, given after all that this process had reported."""
@@ -101,9 +114,7 @@ class Channel:
             seq = self.mirror.seq
             for record in records:
                 self.mirror.read(record)
-            if not self._caught_up:
-                self._caught_up = True
-                self.mirror.forget_old_news()
+            self.mirror.forget_old_news()
             if self.on_news:
                 self.on_news()
             if self._news and self.mirror.seq != seq:

@@ -213,7 +213,7 @@ async def test_many_runs_wait_on_a_few_threads_and_connections(server, run_id):
 
     async with AsyncClient(server.url, patience=60, timeout=60) as client:
         everything = asyncio.gather(*map(work, range(100)))
-        while len(client._session.follower._watched) < 200:
+        while len(client._session.follower._watched) < 200:  # noqa: ASYNC110
             await asyncio.sleep(0.02)
         assert (paid, threading.active_count() - threads <= 4) == ([], True)
         resume = {"scope": "shop", "type": "control", "command": "resume"}

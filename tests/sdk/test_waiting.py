@@ -222,6 +222,19 @@ async def test_many_runs_wait_on_a_few_threads_and_connections(server, run_id):
     assert (sorted(paid), heard) == (list(range(100)), [True] * 100)
 
 
+def test_a_checkpoint_can_send_and_hear_in_one_request(client, network, server, run_id, monkeypatch):
+    monkeypatch.setattr("keystate.sdk.transport.outbox._PACE", 60)
+    run = client.start("shop", run_id)
+    run.checkpoint()
+    server.send({"scope": "shop", "run": run_id, "type": "control", "command": "abort"})
+    network.requests.clear()
+    client._session.reports.expect_flush()
+    run.step("work")
+    with pytest.raises(Aborted):
+        run.checkpoint()
+    assert len(network.requests) == 1
+
+
 def test_many_runs_are_read_in_one_request(server, run_id):
     with Client(server.url) as client:
         for name in "ab":

@@ -37,6 +37,8 @@ class Receipt(Struct, kw_only=True, omit_defaults=True):
     rejected: list[RejectedEvent]
     records: Sequence[Record] | None = None
     error: str | None = None
+    followed: Sequence[Record] | None = None
+    """With `follow`: what `POST /v1/records` would answer next. Left out if that is more than a page."""
 
 
 class RecordPage(Struct, kw_only=True):

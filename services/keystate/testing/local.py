@@ -43,7 +43,7 @@ class LocalLink:
             self.now += length
             self._apply(Tick(received=self.now))
 
-    def post(self, events: Sequence[bytes], *, wait: bool, timeout: float) -> Json:
+    def post(self, events: Sequence[bytes], *, wait: bool, timeout: float, follow: Json | None = None) -> Json:
         records: list[Record] = []
         rejected = []
         with self._changed:

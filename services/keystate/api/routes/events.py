@@ -11,6 +11,7 @@ from keystate.api.inbound.bodies import read_body
 from keystate.api.inbound.cloudevents import CLOUDEVENT_BODIES, has_cloudevents, take_cloudevents
 from keystate.api.inbound.intake import read_batch, take
 from keystate.api.openapi import body_of, either, failures
+from keystate.api.routes.following import followed, read_wanted
 from keystate.collector.events.body import split_body
 from keystate.collector.events.parse import Unreadable
 from keystate.messages.events import Event
@@ -43,7 +44,13 @@ _REQUEST = {
             "in": "query",
             "description": "Answer with the records that the events caused. Gates need this.",
             "schema": {"type": "boolean", "default": False},
-        }
+        },
+        {
+            "name": "follow",
+            "in": "query",
+            "description": "With `wait`: a body of `POST /v1/records` for up to 20 runs, answered as `followed`.",
+            "schema": {"type": "string"},
+        },
     ],
     "requestBody": {
         "required": True,
@@ -71,6 +78,8 @@ async def send_events(request: Request, access: MaySend) -> Response:
     wait = _WAIT.get(request.query_params.get("wait", "false").lower())
     if wait is None:
         raise ApiError(400, "'wait' must be true or false")
+    follow = wait and request.query_params.get("follow")
+    wanted = read_wanted(follow, "'follow' must be JSON") if isinstance(follow, str) else None
     if has_cloudevents(request):
         return _told(await take_cloudevents(request, access, wait=wait), wait)
     try:
@@ -78,6 +87,8 @@ async def send_events(request: Request, access: MaySend) -> Response:
     except Unreadable as error:
         return answer(Receipt(accepted=0, rejected=[], error=str(error)), 400)
     receipt = await take(backend, access.caller, read_batch(parts, "POST /v1/events", backend.limits), wait=wait)
+    if wanted:
+        receipt.followed = followed(access, wanted)
     return _told(receipt, wait)
 
 

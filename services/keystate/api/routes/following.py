@@ -2,20 +2,23 @@
 
 import asyncio
 import time
-from typing import Annotated
+from collections.abc import Sequence
+from typing import Annotated, cast
 
 import msgspec
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from msgspec import Meta, Raw, Struct
 
-from keystate.api.access.guard import MayFollow
+from keystate.api.access.callers import Permission
+from keystate.api.access.guard import Access, MayFollow
 from keystate.api.answers import RecordsOfRuns, answer
 from keystate.api.errors import ApiError
 from keystate.api.inbound.bodies import read_body
 from keystate.api.openapi import answers, body_of, failures
 from keystate.api.routes.run import LONGEST_WAIT, PAGE, PAGE_BYTES
 from keystate.history.view import View
+from keystate.messages.records import Record
 from keystate.messages.times import SECOND, parse_duration
 
 router = APIRouter(tags=["A run"])
@@ -44,12 +47,8 @@ _REQUEST = {"requestBody": {"required": True, "content": body_of(RecordsWanted, 
 async def follow_runs(request: Request, access: MayFollow) -> Response:
     """Each run's records after its `after`, in order. A run that has not started has none."""
     backend = access.backend
-    try:
-        wanted = _decode(await read_body(request, backend.limits.request_bytes))
-        give_up_at = time.monotonic() + min(parse_duration(wanted.wait), LONGEST_WAIT) / SECOND
-    except (ValueError, RecursionError) as error:
-        example = '{"runs": [{"scope": "content", "run": "a-17", "after": 0}], "wait": "30s"}'
-        raise ApiError(400, f"{error}. Send a body such as {example}") from None
+    wanted = read_wanted(await read_body(request, backend.limits.request_bytes), "Send a body")
+    give_up_at = time.monotonic() + min(parse_duration(wanted.wait), LONGEST_WAIT) / SECOND
     # One run in the wrong scope must not cut off all the others of its process.
     allowed = access.scopes()
     refused = set() if allowed is None else {each.scope for each in wanted.runs}.difference(allowed)
@@ -64,6 +63,26 @@ async def follow_runs(request: Request, access: MayFollow) -> Response:
             if records or left <= 0 or backend.waiters.closed or await _hangs_up(request, woken, left):
                 return answer({"records": records, "more": more, "refused_scopes": sorted(refused)})
         backend.sign_in.confirm(access.caller)
+
+
+def read_wanted(text: bytes | str, advice: str) -> RecordsWanted:
+    try:
+        wanted = _decode(text)
+        parse_duration(wanted.wait)
+    except (ValueError, RecursionError) as error:
+        example = '{"runs": [{"scope": "content", "run": "a-17", "after": 0}]}'
+        raise ApiError(400, f"{error}. {advice} such as {example}") from None
+    return wanted
+
+
+def followed(access: Access, wanted: RecordsWanted) -> Sequence[Record] | None:
+    """For the answer to a request that sends events. It spares a checkpoint its second round trip."""
+    allowed = access.scopes()
+    may = access.caller.may(Permission.FOLLOW) and all(allowed is None or r.scope in allowed for r in wanted.runs)
+    if not may or len(wanted.runs) > _READ_ON_THE_LOOP:
+        return None
+    records, more = _read(access.backend.view, wanted.runs, wanted.kinds)
+    return None if more else cast(Sequence[Record], records)
 
 
 def _read(view: View, runs: list[RunPosition], kinds: list[str]) -> tuple[list[Raw], bool]:

@@ -84,6 +84,7 @@ class Turn:
 
     def answered(self, **call: Any) -> None:
         """Takes the arguments of `run.model_call`."""
+        self.run._channel.session.reports.expect_flush()
         self._report(**call)
         self.heard()
 

@@ -88,6 +88,7 @@ class ToolCall:
     async def returned(self, result: Result, receipt: Any = None) -> None:
         self.is_over = True
         if not (result.interrupted or self.is_reported_elsewhere):
+            self.run._channel.session.reports.expect_flush()
             self._report(**result.fields())
         if self.effect and self.effect.receipt is None:
             if result.interrupted:

@@ -3,14 +3,15 @@
 import logging
 import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from keystate.sdk.errors import Unreachable
 from keystate.sdk.runs.mirror import KINDS
-from keystate.sdk.transport.link import Stop
+from keystate.sdk.transport.link import Json, Link, Stop, records_query
 from keystate.sdk.transport.waiting import Waiter, Workers
 
 if TYPE_CHECKING:
@@ -20,8 +21,37 @@ if TYPE_CHECKING:
 log = logging.getLogger("keystate")
 
 _POLL = 20.0
+_LONGEST_IN_ADDRESS = 300
 _PAUSE_A_RUN = 0.0002
 """Between two long polls. Each costs the server a look at every run that it names."""
+
+
+@dataclass(slots=True)
+class _Errand:
+    query: Json
+    records: list[Json] | None = None
+
+
+class Carrier:
+    """The outbox's way to keystate. A batch that a checkpoint is waiting for brings back the run's records."""
+
+    def __init__(self, link: Link) -> None:
+        self.errand: _Errand | None = None
+        self._link = link
+
+    def post(self, events: Sequence[bytes], *, wait: bool, timeout: float) -> Json:
+        errand = self.errand
+        answer = self._link.post(events, wait=wait, timeout=timeout, follow=errand.query if errand else None)
+        if errand:
+            errand.records = answer.get("followed")
+        return answer
+
+    def close(self) -> None:
+        self._link.close()
+
+    def forked(self) -> None:
+        self.errand = None
+        self._link.forked()
 
 
 class Follower:
@@ -80,9 +110,19 @@ class Follower:
             channels, self._round = self._round[0] if self._round else (), None
         session = self._session
         patience = time.monotonic() + session.patience
+        # Only a lone run's query goes with the events, since it travels in their address.
+        lone = next(iter(channels)) if len(channels) == 1 and not session.direct.stats.waiting else None
+        if lone and len(lone.scope) + len(lone.run) > _LONGEST_IN_ADDRESS:
+            lone = None
+        errand = _Errand(records_query({(lone.scope, lone.run): lone.mirror.seq}, KINDS)) if lone else None
+        session.carrier.errand = errand
         flushed = session.flush(session.patience)
+        session.carrier.errand = None
         try:
-            self._read(channels, 0, Stop())
+            if flushed and lone and errand and (records := errand.records) is not None:
+                lone.learn(records)
+            else:
+                self._read(channels, 0, Stop())
         except Unreachable as error:
             self._note_slow(str(error))
         else:

@@ -13,7 +13,7 @@ from urllib.parse import quote, urlsplit
 
 import msgspec
 
-from keystate.sdk.transport.link import Json, LinkError, RunKey, Stop
+from keystate.sdk.transport.link import Json, LinkError, RunKey, Stop, records_query
 from keystate.sdk.values import encode
 
 _IDLE_CONNECTIONS = 16
@@ -51,8 +51,9 @@ class HttpLink:
             self._headers["Authorization"] = f"Bearer {token}"
         self._idle: deque[http.client.HTTPConnection] = deque()
 
-    def post(self, events: Sequence[bytes], *, wait: bool, timeout: float) -> Json:
-        answer = self._request("/v1/events?wait=true" if wait else "/v1/events", timeout, body=b"\n".join(events))
+    def post(self, events: Sequence[bytes], *, wait: bool, timeout: float, follow: Json | None = None) -> Json:
+        query = ("?wait=true" if wait else "") + (f"&follow={quote(encode(follow))}" if wait and follow else "")
+        answer = self._request(f"/v1/events{query}", timeout, body=b"\n".join(events))
         if "accepted" not in answer:
             raise LinkError(f"{self._address} does not answer like keystate")
         return answer
@@ -68,8 +69,7 @@ class HttpLink:
     def records(
         self, after: Mapping[RunKey, int], kinds: Sequence[str], wait: float, stop: Stop, timeout: float
     ) -> tuple[list[Json], bool]:
-        runs = [{"scope": scope, "run": run, "after": seq} for (scope, run), seq in after.items()]
-        body = encode({"runs": runs, "kinds": kinds, "wait": f"{round(wait * 1000)}ms"})
+        body = encode(records_query(after, kinds) | {"wait": f"{round(wait * 1000)}ms"})
         answer = self._request("/v1/records", wait + timeout, body=body, stop=stop)
         if "records" not in answer:
             raise LinkError(f"{self._address} does not answer like keystate")

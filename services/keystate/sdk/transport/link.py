@@ -11,6 +11,10 @@ RunKey = tuple[str, str]
 """A scope and a run."""
 
 
+def records_query(after: Mapping[RunKey, int], kinds: Sequence[str]) -> Json:
+    return {"runs": [{"scope": scope, "run": run, "after": seq} for (scope, run), seq in after.items()], "kinds": kinds}
+
+
 class LinkError(Exception):
     """A request failed. Without a `status` there was no answer, so it may have been carried out."""
 
@@ -60,6 +64,9 @@ class Sink(Protocol):
 
 
 class Link(Sink, Protocol):
+    def post(self, events: Sequence[bytes], *, wait: bool, timeout: float, follow: Json | None = None) -> Json:
+        """With `follow`, a query for `records`, the answer may have those records too, as `followed`."""
+
     def standing(self, scope: str, run: str, timeout: float) -> Json | None: ...
 
     def records(

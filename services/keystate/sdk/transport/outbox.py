@@ -88,6 +88,11 @@ class Outbox:
             elif not self._running:
                 self._start()
 
+    def expect_flush(self) -> None:
+        """The next event waits a moment, so that it and the checkpoint that follows take one request."""
+        with self._lock:
+            self._paced_until = time.monotonic() + _BURST * _PACE
+
     def flush(self, timeout: float) -> bool:
         """Waits until nothing that was put before the call is still waiting."""
         with self._lock:

@@ -15,9 +15,12 @@ with needs_extra("adk"):
     from google.adk.agents.callback_context import CallbackContext
     from google.adk.agents.invocation_context import InvocationContext
     from google.adk.events import Event
-    from google.adk.models import BaseLlm, LLMRegistry, LlmRequest, LlmResponse
+    from google.adk.models import BaseLlm, LLMRegistry
+    from google.adk.models.llm_request import LlmRequest
+    from google.adk.models.llm_response import LlmResponse
     from google.adk.plugins import BasePlugin
-    from google.adk.tools import BaseTool, ToolContext
+    from google.adk.tools.base_tool import BaseTool
+    from google.adk.tools.tool_context import ToolContext
     from google.genai import types
 
 __all__ = ["Keystate"]

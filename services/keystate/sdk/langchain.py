@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from keystate.calls import as_text
 from keystate.sdk.adapting.extras import needs_extra
@@ -63,15 +63,13 @@ class Keystate(AgentMiddleware[Any, Any, Any]):
     async def _call_model(
         self, request: ModelRequest[Any], handler: Callable[..., Any], waiter: Waiter
     ) -> ModelResponse[Any]:
-        response: ModelResponse[Any]
         agent, graph_run = _place()
         if not (turn := await self._supervisor.before_model(agent, waiter, graph_run)):
-            response = await resolved(handler(request))
-            return response
+            return cast(ModelResponse[Any], await resolved(handler(request)))
         said = [HumanMessage(turn.advice)] if turn.advice else []
         request = request.override(model=turn.model or request.model, messages=[*request.messages, *said])
         try:
-            response = await resolved(handler(request))
+            response: ModelResponse[Any] = await resolved(handler(request))
         except BaseException as error:
             if graph_run or isinstance(error, GraphInterrupt):
                 turn.unheard()

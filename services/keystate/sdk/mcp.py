@@ -5,7 +5,7 @@ A caller names its run in `_meta`, as `keystate/run`. It needs the `mcp` extra.
 
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 from keystate.calls import as_text, read_result
 from keystate.sdk.adapting.advice import refusal_text
@@ -53,8 +53,7 @@ class Keystate(MethodMiddleware):
             return _error(refusal_text(Refused(f"{params.name} needs its run in `_meta`, as {self._keys()}")))
         if not run:
             self._supervisor.warn(f"A tool was called without {self._keys()} in `_meta`, so it is not supervised")
-            result = await call_next(ctx, params)
-            return result
+            return cast(Result, await call_next(ctx, params))
         with inside(run):
             try:
                 call = await self._supervisor.before_tool(None, params.name, params.arguments or {}, ON_LOOP)

@@ -121,12 +121,12 @@ class Keystate(RunHooks[Any]):
         return await self._supervisor.before_tool(context.agent.name, context.tool_name, arguments, ON_LOOP)
 
     def _never_ran(self, about: Any) -> None:
-        request = _request.get()
-        if run := self._supervisor.speaker(request.agent.name if request else None):
+        agent = request.agent.name if (request := _request.get()) else None
+        if run := self._supervisor.speaker(agent):
             memory_of(run).interruptions.discard(about.call_id)
             denied = about.kind == "approval_rejected"
             error = Result.denied().error if denied else about.default_message
-            run.step(about.tool_name, error=error, group=memory_of(run).groups.get(request and request.agent.name))
+            run.step(about.tool_name, error=error, group=memory_of(run).groups.get(agent))
 
 
 class _Delegate(Model):

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Sequence
-from typing import Annotated, cast
+from typing import Annotated, Any, cast
 
 import msgspec
 from fastapi import APIRouter, Request, Response
@@ -99,7 +99,7 @@ def _read(view: View, runs: list[RunPosition], kinds: list[str]) -> tuple[list[R
 
 async def _hangs_up(request: Request, woken: asyncio.Future[None], seconds: float) -> bool:
     """A client hangs up whenever it has a further run to follow, and its old polls must not pile up."""
-    gone = asyncio.ensure_future(request.receive())
+    gone: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
     try:
         await asyncio.wait([gone, woken], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         return gone.done()

@@ -59,8 +59,8 @@ class ToolCall:
             self._ledger = await self.run._open_effect(
                 effect, self._effect_id(), self._arguments, None, None, wait, self._waiter
             )
-        except Refused as refusal:
-            if self._stops_agent(refusal):
+        except (Aborted, Refused) as refusal:
+            if isinstance(refusal, Aborted) or self._stops_agent(refusal):
                 refusal._from_adapter = True
                 raise
             self._answer_with(refusal)

@@ -79,14 +79,14 @@ def _future(
 def _assume_agents_go_on(turn: Turn, old: Scope) -> None:
     run, new = turn.run, turn.plan.scope
     was = renames(old, new).states
-    if not old.idle_timeout > new.idle_timeout <= turn.now - run.heard_at:
+    if run.waits or not old.idle_timeout > new.idle_timeout <= turn.now - run.heard_at:
         run.idle_until = NEVER
     for name, data in run.states.items():
         spec, before = new.states[name], old.states.get(was.get(name, ""))
         if before is None:
             continue
         lacks_voters = data.observation is not None and data.observation.short
-        if data.status != "stale" and not lacks_voters and not _reported_too_rarely(before, spec, data, turn.now):
+        if data.status != "stale" and not lacks_voters and not _reported_too_rarely(turn, before, spec, data):
             data.fresh_until = NEVER
         newly_required = before.optional and not spec.optional
         overdue = data.due_floor and spec.due != before.due
@@ -94,11 +94,11 @@ def _assume_agents_go_on(turn: Turn, old: Scope) -> None:
             data.due_floor = NEVER
 
 
-def _reported_too_rarely(before: State, spec: State, data: StateData, now: int) -> bool:
+def _reported_too_rarely(turn: Turn, before: State, spec: State, data: StateData) -> bool:
     if spec.ttl is None or data.observed_at is None or (before.ttl is not None and before.ttl <= spec.ttl):
         return False
     only_once = before.ttl is None and abs(data.healthy_streak) == abs(data.failed_streak) == 1
-    return only_once or data.observed_at + spec.ttl <= now
+    return only_once or max(data.observed_at, turn.run.fresh_from) + spec.ttl <= turn.now
 
 
 def _has_waited(turn: Turn, spec: State) -> bool:

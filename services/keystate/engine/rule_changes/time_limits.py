@@ -23,9 +23,10 @@ def fit_ttl(turn: Turn, before: State, spec: State, data: StateData) -> None:
         return
     if data.observation and before.ttl is not None and data.fresh_until <= turn.passing:
         votes = data.observation.votes.items()
-        data.observation.votes = {agent: vote for agent, vote in votes if vote[0] + before.ttl > turn.passing}
+        oldest = turn.passing - before.ttl
+        data.observation.votes = {agent: vote for agent, vote in votes if max(vote[0], turn.run.fresh_from) > oldest}
     if data.status != "stale":
-        data.fresh_until = min(timers.stale_at(before, data), turn.now + spec.ttl)
+        data.fresh_until = min(timers.goes_stale_at(turn.run, before, data), turn.now + spec.ttl)
 
 
 def fit_due(turn: Turn, before: State | None, was_due: int | None, spec: State, data: StateData) -> None:

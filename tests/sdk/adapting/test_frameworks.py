@@ -7,6 +7,7 @@ import pydantic_ai
 import pytest
 from google.adk.agents import LlmAgent
 from langchain.agents import create_agent
+from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import tool as langchain_tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
@@ -176,3 +177,19 @@ def test_a_decorated_tool_gives_the_receipt_of_an_effect_that_is_done(sandbox, r
     with run:
         assert (pay(), pay(), bank) == ("ch_1", "ch_1", [5])
     assert sandbox.standing(run).summary.errors == 0
+
+
+def test_a_graphs_tool_gives_the_model_the_receipt_of_an_effect_that_is_done(sandbox, run, invoke):
+    bank = []
+
+    def pay(amount: int, config: RunnableConfig) -> str:
+        """Pays."""
+        with current().run.effect("payment", "p1", {"amount": amount}) as effect:
+            bank.append(amount)
+            effect.confirm("ch_1")
+        return effect.receipt
+
+    agent = create_agent(langchain.model_of(Script(call("pay", amount=5), call("pay", amount=5), "Done")), [pay])
+    messages = invoke(Supervised(agent, run), {"messages": ["Help"]})["messages"]
+    assert [(each.text, each.status) for each in messages if each.type == "tool"] == [("ch_1", "success")] * 2
+    assert (bank, sandbox.standing(run).counters["errors"]) == ([5], 0)

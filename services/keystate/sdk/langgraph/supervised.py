@@ -11,6 +11,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from keystate.sdk.errors import Aborted, AlreadyEnded, ApprovalPending
 from keystate.sdk.langgraph.nodes import names_in
+from keystate.sdk.langgraph.receipts import answer_with_receipts
 from keystate.sdk.langgraph.subgraphs import stops
 from keystate.sdk.langgraph.supervision import KEY, Restart, Supervision
 from keystate.sdk.runs.base_run import BaseRun
@@ -34,6 +35,7 @@ class Supervised:
             raise TypeError("Supervised needs a compiled graph: pass `builder.compile()`")
         if unknown := sorted(set(agents or ()) - names_in(graph)):
             raise ValueError(f"`agents` names nodes that the graph does not have: {', '.join(unknown)}")
+        answer_with_receipts(graph)
         self._graph = graph
         self._run = run
         self._agents = dict(agents or {})

@@ -137,6 +137,10 @@ class Partition:
         if group is not None and group.deleted and not self._knows(group, entry):
             group = None
         reason = objection(group.plan.scope if group else None, entry)
+        if reason and group and type(entry) is AckEvent and entry.run in group.outdated:
+            edited: list[Record] = []  # Which policies the run has had depends on the edits that it lacks.
+            self._take_edits(group, group.slots[entry.run], edited)
+            return [*self._with_derived(edited, self.clock), *self.apply(entry, origin)]
         if group is None or (reason and not _answers_former_policy(group, entry)):
             return self._reject(entry, reason or "", origin)
         clock = self._clock

@@ -248,7 +248,8 @@ class Cluster:
         eventually(judged, within=120)
 
     def _replay(self, number, last):
-        partition = Partition(self.settings.limits, OutagePolicy(self.settings.gap, self.settings.grace))
+        watch = OutagePolicy(self.settings.gap, self.settings.grace)
+        partition = Partition(self.settings.limits, watch, on_derived=lambda entry: None)
         for entry in export.partition_entries(self.settings, number, last):
             yield from (json.loads(encode_record(record)) for record in partition.apply(entry))
 

@@ -12,7 +12,7 @@ MOST_SHOWN = 200
 
 # A child that ended before this run started belongs to an earlier run of the same id.
 _CHILDREN = """
-    SELECT scope, run, status, waiting, attempt, outcome, risk FROM runs
+    SELECT scope, run, status, waiting, attempt, outcome, verified, risk FROM runs
     WHERE parent_scope = ?1 AND parent_run = ?2 AND (?3 IS NULL OR scope IN (SELECT value FROM json_each(?3)))
     AND (ended IS NULL OR ended >= coalesce((
         SELECT time FROM records WHERE id = (SELECT first_record FROM runs WHERE scope = ?1 AND run = ?2)), ''))
@@ -27,7 +27,7 @@ def add_children(db: sqlite3.Connection, root: RunStanding, scopes: Scopes) -> N
     while parents:
         parent = parents.popleft()
         rows = db.execute(_CHILDREN, (parent.scope, parent.run, among, MOST_SHOWN + 1)).fetchall()
-        for scope, run, status, waiting, attempt, outcome, risk in rows:
+        for scope, run, status, waiting, attempt, outcome, verified, risk in rows:
             if len(seen) > MOST_SHOWN:
                 root.more_children = True
                 return
@@ -40,6 +40,7 @@ def add_children(db: sqlite3.Connection, root: RunStanding, scopes: Scopes) -> N
                     waiting=bool(waiting),
                     attempt=attempt,
                     outcome=outcome,
+                    verified=None if verified is None else bool(verified),
                     risk=risk,
                 )
                 parent.children.append(child)

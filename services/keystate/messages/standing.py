@@ -100,6 +100,7 @@ class ChildStanding(Struct, kw_only=True):
     waiting: bool
     attempt: int
     outcome: Outcome | None
+    verified: bool | None
     risk: Risk
     children: list["ChildStanding"] = []
 

@@ -6,7 +6,7 @@ import pytest
 
 from keystate.messages.events import EffectClaim, Event
 from keystate.registry.tokens.model import Role
-from tests.api.access.office import event, gate, post, refund, report
+from tests.api.access.office import ask, event, gate, post, refund, report
 from tests.runtime.embedded.shop import assert_replays
 
 AGENTS = {"agent", "admin"}
@@ -14,6 +14,9 @@ SETTLERS = AGENTS | {"operator"}
 CASES = [
     ("state", {"state": "quality", "value": 1}, AGENTS),
     ("start", {}, AGENTS),
+    ("wait", {"status": "started"}, AGENTS),
+    ("model", {}, AGENTS),
+    ("control", {"command": "mode", "mode": "brief"}, {"operator", "admin"}),
     ("end", {"outcome": "success"}, AGENTS),
     ("stage", {"stage": "work", "status": "done"}, AGENTS),
     ("ack", {"policy": "improve", "status": "done"}, AGENTS),
@@ -111,3 +114,14 @@ def test_an_agent_may_call_its_effect_not_committed_until_a_person_is_called(gua
 def test_an_agent_that_finds_the_receipt_ends_the_review(guarded, run):
     claims = (refund(run, status, receipt="bank-17") for status in ("planned", "sent", "unknown", "confirmed"))
     assert gate(post(guarded, "agent", *claims))["status"] == "confirmed"
+
+
+def test_a_token_reaches_no_other_scope_through_a_parent_or_a_child(guarded, run):
+    refused = post(guarded, "agent", event(run, "start", parent={"scope": "vault", "run": run}))
+    assert "is not for the parent's scope 'vault'" in refused.json()["error"]
+    post(
+        guarded, "root", event(run, "start"), event(run, "start", scope="vault", parent={"scope": "office", "run": run})
+    )
+    path = f"/v1/scopes/office/runs/{run}"
+    seen = {who: ask(guarded, guarded.tokens[who], "GET", path).json()["children"] for who in ("root", "viewer")}
+    assert (len(seen["root"]), seen["viewer"]) == (1, [])

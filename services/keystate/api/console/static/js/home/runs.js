@@ -15,6 +15,7 @@ import { Id, labelText } from "../parts/value.js";
 const SHOWN = [
   ["", "Live", { status: "open" }],
   ["paused", "Paused", { status: "paused" }],
+  ["waiting", "Waiting", { status: "waiting" }],
   ["quarantined", "Quarantined", { status: "quarantined" }],
   ["ended", "Ended", { status: "ended" }],
   ["success", "Ended: success", { outcome: "success" }],
@@ -99,7 +100,13 @@ function Row({ run }) {
   const chip = (label) => html`<a class="chip" href=${linkWith({ label, page: null })}>${shortened(label, 40)}</a>`;
   return html`
     <tr>
-      <th scope="row"><a href=${runLink(run.scope, run.run)}><${Id} of=${run.run} /></a><small>${run.scope}</small></th>
+      <th scope="row">
+        <a href=${runLink(run.scope, run.run)}><${Id} of=${run.run} /></a>
+        <small>
+          ${run.scope}${run.attempt > 1 && `, attempt ${run.attempt}`}
+          ${run.parent && html`, child of <${Id} of=${run.parent.run} />`}
+        </small>
+      </th>
       <td><${Risk} run=${run} plain /></td>
       <td><${RunStatus} run=${run} plain />${run.claimed_by && html`<small>claimed by ${run.claimed_by}</small>`}</td>
       <td class="wide" data-name="Caused by">${run.causes.join(", ") || null}</td>

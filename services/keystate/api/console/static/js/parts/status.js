@@ -14,12 +14,12 @@ const LOOKS = [
   ["warn", "retry", "retry reconcile reconciling"],
   ["warn", "down", "downgrade"],
   ["warn", "bell", "alert fired"],
-  ["bad", "cross", "failed failure aborted abort denied rejected refused missed exhausted"],
+  ["bad", "cross", "failed failure aborted abort denied rejected refused missed exhausted detached"],
   ["bad", "stop", "critical quarantined burning"],
   ["bad", "question", "missing unknown human_review abandoned"],
   ["bad", "person", "takeover"],
-  ["info", "pen", "planned"],
-  ["info", "person", "claimed"],
+  ["info", "pen", "planned mode"],
+  ["info", "person", "claimed decision"],
   ["info", "play", "started"],
   ["info", "clock", "sent promised waiting"],
   ["quiet", "dash", "skipped expired not_committed excused deleted"],
@@ -37,7 +37,8 @@ export function Status({ of, label = words(of), plain = false }) {
 
 /** A success that keystate could not verify is only the agent's own word. */
 export function RunStatus({ run, plain }) {
-  if (run.outcome !== "success") return html`<${Status} of=${run.outcome ?? run.status} plain=${plain} />`;
+  const status = run.status === "live" && (run.waiting || run.waits?.length) ? "waiting" : run.status;
+  if (run.outcome !== "success") return html`<${Status} of=${run.outcome ?? status} plain=${plain} />`;
   const of = run.verified ? "verified" : "unverified";
   return html`<${Status} of=${of} label="${of} success" plain=${plain} />`;
 }

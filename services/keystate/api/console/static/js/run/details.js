@@ -3,7 +3,7 @@
 import { capital, NONE, number, percent, runCost, words } from "../core/format.js";
 import { html } from "../core/html.js";
 import { visible } from "../core/json.js";
-import { effectLink, link } from "../core/routes.js";
+import { effectLink, link, runLink } from "../core/routes.js";
 import { EffectStatus } from "../effects/statuses.js";
 import { Card, Table } from "../parts/layout.js";
 import { Status } from "../parts/status.js";
@@ -54,11 +54,13 @@ export function Commitments({ standing: { commitments } }) {
 }
 
 export function Details({ standing }) {
-  const { scope, started, ended, slack, mode, rules, counters, verdicts, invariants } = standing;
+  const { scope, started, ended, slack, mode, rules, counters, verdicts, invariants, attempt, parent } = standing;
   const labels = Object.entries(standing.labels).map(([name, value]) => labelText(name, value));
   const chip = (label) => html`<a class="chip" href=${link([], { label, show: "all" })}>${label}</a>`;
   const counted = Object.entries(counters).filter(([name, value]) => value || name === "steps");
   const rows = [
+    ["Parent", parent && html`<a href=${runLink(parent.scope, parent.run)}>${parent.scope} <${Id} of=${parent.run} /></a>`],
+    ["Attempt", attempt > 1 && number(attempt)],
     ["Started", started && html`<${Moment} time=${started} />`],
     ["Ended", ended && html`<${Moment} time=${ended} />`],
     ["Time left", slack != null && percent(slack)],

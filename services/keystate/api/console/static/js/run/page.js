@@ -7,6 +7,7 @@ import { Risk, RunStatus } from "../parts/status.js";
 import { Id } from "../parts/value.js";
 import { Calls } from "./calls.js";
 import { ScoreChart } from "./chart.js";
+import { Children } from "./children.js";
 import { Controls } from "./controls.js";
 import { Commitments, Details, Effects } from "./details.js";
 import { Graph } from "./graph.js";
@@ -43,6 +44,7 @@ export function RunPage({ scope, run }) {
           html`<div class="stack"><${Graph} standing=${standing} /><${ScoreChart} records=${records} /></div>`
         }
       </div>
+      <${Children} standing=${standing} />
       <${Calls} standing=${standing} />
       <${States} standing=${standing} />
       <${Policies} standing=${standing} />

@@ -24,10 +24,11 @@ export function Situation({ standing, records }) {
     <${Runbook} url=${runbook} />
   `;
   return html`
-    <${Card} title=${headline(standing)} aside=${aside} kind="situation">
+    <${Card} title=${headline(standing, records)} aside=${aside} kind="situation">
       <div class="body">
         <${Reason} standing=${standing} records=${records} takeovers=${takeovers} />
         <${CallTrouble} standing=${standing} takeover=${takeover} />
+        <${Waits} waits=${standing.waits.filter(({ effect }) => !effect)} />
         <${OpenEffects} standing=${standing} />
         <${Causes} standing=${standing} />
         <${Refusal} refusal=${standing.refusal} />
@@ -37,21 +38,27 @@ export function Situation({ standing, records }) {
   `;
 }
 
+const endsPause = ({ kind, status }) => kind === "run" && (status === "resumed" || status === "ended");
+
 /** The latest takeover of each policy in the present pause, and none that was resumed before it. */
 function takeoversOf({ status }, records) {
   if (status !== "paused") return [];
-  const since = records.slice(records.findLastIndex((record) => record.status === "resumed") + 1);
+  const since = records.slice(records.findLastIndex(endsPause) + 1);
   const takeovers = since.filter((record) => record.type === "takeover" && !record.dry_run);
   return [...new Map(takeovers.map((record) => [record.policy, record])).values()];
 }
 
-function headline({ status, paused_at, claimed_by, ended, outcome, causes, score, stuck_reason }) {
+function headline({ status, paused_at, claimed_by, ended, outcome, causes, score, stuck_reason, waits }, records) {
+  if (status === "paused" && records.findLast((record) => record.status === "paused")?.by_parent) {
+    return html`<span>Paused <${Relative} time=${paused_at} />, until its parent is resumed</span>`;
+  }
   if (status === "paused") {
     return html`<span>Paused <${Relative} time=${paused_at} />. ${claimed_by ?? "Nobody"} has claimed it.</span>`;
   }
   if (ended) return html`<span>Ended <${Relative} time=${ended} />: ${outcome}</span>`;
   if (status === "quarantined") return "Quarantined: it can no longer be judged";
   if (status !== "live") return capital(status);
+  if (waits.length) return causes.length ? `Waiting, with ${count(causes.length, "cause")} of trouble` : "Waiting";
   if (stuck_reason) return "Running, but without progress";
   if (causes.length) return `Running, with ${count(causes.length, "cause")} of trouble`;
   return score == null ? "Running, with nothing judged yet" : "Running, and no state is unhealthy";
@@ -88,6 +95,19 @@ function withoutCause(whole, states) {
   const cause = Object.values(states).find((state) => state.cause && state.reason && reason.endsWith(state.reason));
   const start = cause ? reason.slice(0, -cause.reason.length) : reason;
   return /(^|: )$/.test(start) ? start.slice(0, -2) : whole;
+}
+
+function Waits({ waits }) {
+  return waits.slice(0, MOST_SHOWN).map(
+    ({ agent, reason, since, until }) => html`
+    <${Notice} tone="info" title=${visible(`${agent ?? "The run"} is waiting${reason ? `: ${reason}` : ""}`)}>
+      <p>
+        It began <${Relative} time=${since} /> and times out <${Relative} time=${until} />. Budgets stand still
+        meanwhile.
+      </p>
+    <//>
+  `,
+  );
 }
 
 function OpenEffects({ standing: { scope, run, effects } }) {

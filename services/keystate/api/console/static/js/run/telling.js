@@ -4,6 +4,7 @@ import { score, words } from "../core/format.js";
 
 const by = (agent) => (agent ? ` by ${agent}` : "");
 const dry = (record) => (record.dry_run ? " (dry run)" : "");
+const ending = (outcome, verified) => (outcome ? `: ${outcome}${verified ? ", verified" : ""}` : "");
 const RESOLUTIONS = {
   recovered: "it recovered",
   excused: "it is excused",
@@ -12,13 +13,23 @@ const RESOLUTIONS = {
 };
 
 const TELLINGS = {
-  run: ({ status, outcome, verified, agent, reason, note }) => ({
+  run: ({ status, outcome, verified, agent, reason, note, attempt }) => ({
     status: outcome === "success" && !verified ? "unverified" : (outcome ?? status),
-    title: outcome ? `Run ended${by(agent)}: ${outcome}${verified ? ", verified" : ""}` : `Run ${status}${by(agent)}`,
+    title: `${attempt ? `Attempt ${attempt}` : "Run"} ${status}${by(agent)}${ending(outcome, verified)}`,
     reasons: [reason],
     note,
   }),
-  pinned: ({ reason }) => ({ title: "Invariants and labels pinned", reasons: [reason] }),
+  pinned: ({ reason }) => ({ title: "Invariants, labels and parent pinned", reasons: [reason] }),
+  wait: ({ status, agent, reason, timed_out }) => ({
+    status: status === "started" ? "waiting" : timed_out ? "overdue" : "resumed",
+    title: `${agent ?? "The run"} ${status === "started" ? "began to wait" : timed_out ? "waited too long" : "stopped waiting"}`,
+    reasons: [reason],
+  }),
+  child: ({ child, status, outcome, attempt, reason }) => ({
+    status: outcome ?? status,
+    title: `Child ${child.scope} ${child.run}${attempt ? `, attempt ${attempt},` : ""} ${status}${ending(outcome)}`,
+    reasons: [reason],
+  }),
   state: ({ state, status, previous, reason }) => ({
     status,
     title: `${state} is ${status}${previous === "pending" ? "" : `, was ${previous}`}`,
@@ -82,12 +93,14 @@ export function isNotable(record) {
   if (record.kind === "gate")
     return !record.allowed || record.gate === "handoff" || (record.review && record.status === "planned");
   if (record.kind === "action") return record.policy || !["pause", "resume", "abort"].includes(record.type);
+  if (record.kind === "wait") return !record.effect;
   if (record.kind === "pinned") return record.reason;
   return !["reliability", "ignored", "cleared"].includes(record.kind);
 }
 
 function actionTitle(record) {
   const { type, policy, command, target, attempt } = record;
+  if (type === "mode") return `Mode ${command === "restore" ? "restored" : "set"} to ${record.mode}`;
   const what = policy ? `${policy} fired: ${type}${command ? ` ${command}` : ""}` : `Sent ${type}`;
   const about = !policy && command && command !== type ? `: ${words(command)}` : "";
   return `${what}${about}${target ? ` to ${target}` : ""}${attempt > 1 ? `, attempt ${attempt}` : ""}${dry(record)}`;

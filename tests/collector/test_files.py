@@ -2,15 +2,15 @@ import gzip
 import json
 import random
 import tracemalloc
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from keystate.collector.events.parse import parse_event
 from keystate.collector.files import order
 from keystate.collector.files.merge import UnreadableFile, read_entries
-from keystate.messages.limits import DEFAULT_LIMITS
+from keystate.messages.limits import DEFAULT_LIMITS, Limits
 from keystate.messages.log import Rejection
 
 TEN = 1_772_359_200_000
@@ -187,7 +187,7 @@ def test_a_cut_gzip_file_gives_what_it_has_and_says_so(read):
 
 
 def test_a_long_line_is_rejected_and_an_endless_one_stops_the_file(read):
-    small = replace(DEFAULT_LIMITS, event_bytes=1024, request_bytes=2048)
+    small = Limits(event_bytes=1024, request_bytes=2048)
     long, after = read("x" * 600_000 + "\n" + report(1), limits=small)
     assert ("far over the limit" in long.reason, len(long.raw), after.value) == (True, 1024, 1)
     before, endless = read(report(1) + "x" * 2_000_000, limits=small)

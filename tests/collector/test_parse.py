@@ -1,16 +1,16 @@
 import json
-from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from keystate.collector.events.parse import Unreadable, decode_event, parse_event, rejection
 from keystate.collector.events.quick import quick_events
 from keystate.collector.files.export import export_line
 from keystate.collector.files.logged import decode_logged
 from keystate.messages.events import StateEvent, StepError, Validation
-from keystate.messages.limits import DEFAULT_LIMITS
+from keystate.messages.limits import DEFAULT_LIMITS, Limits
 from keystate.messages.log import Gap, Mark, Rejection, RulesEntry, Tick
 from tests.support.readers import EVENTS
 
@@ -161,7 +161,7 @@ def test_limits_are_settings():
     raw = json.dumps({**REPORT, "value": "x" * 50}).encode()
     for limit in ("value_bytes", "event_bytes"):
         with pytest.raises(Unreadable, match="limit of 40 bytes"):
-            decode_event(raw, replace(DEFAULT_LIMITS, **{limit: 40}))
+            decode_event(raw, Limits(**{limit: 40}))
 
 
 @pytest.mark.parametrize(

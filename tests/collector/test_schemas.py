@@ -57,8 +57,8 @@ class Parent(msgspec.Struct):
     patience: Duration | None = None
 
 
-class WaitEvent(BaseEvent, tag="wait", kw_only=True):
-    """Waits."""
+class NapEvent(BaseEvent, tag="nap", kw_only=True):
+    """Naps."""
 
     until: Instant | None = None
     parent: Parent | None = None
@@ -68,12 +68,12 @@ def test_a_new_type_of_event_needs_only_its_definition(monkeypatch):
     published = PROTO.read_text(encoding="utf-8")
     assert completed(published) == published, "Run: make schemas"
 
-    monkeypatch.setitem(TYPES, "wait", WaitEvent)
+    monkeypatch.setitem(TYPES, "nap", NapEvent)
     own = {"until": "2026-03-01T10:00:00.000Z", "parent": {"run": "7", "patience": "1m30s"}}
-    event = parse_event({"scope": "s", "run": "r", "type": "wait", **own})
+    event = parse_event({"scope": "s", "run": "r", "type": "nap", **own})
     assert event.parent == Parent("7", 90_000)
     assert wire_form(event).items() >= own.items()
     proto = completed(published)
     assert set(published.splitlines()) < set(proto.splitlines())
-    assert "// Waits.\nmessage Wait {\n  google.protobuf.Timestamp until = 1;\n  Parent parent = 2;\n}" in proto
-    assert re.search(r"\n    Wait wait = \d\d;\n  }", proto)
+    assert "// Naps.\nmessage Nap {\n  google.protobuf.Timestamp until = 1;\n  Parent parent = 2;\n}" in proto
+    assert re.search(r"\n    Nap nap = \d\d;\n  }", proto)

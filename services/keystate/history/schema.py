@@ -90,5 +90,16 @@ CREATE INDEX runs_by_parent ON runs (parent_scope, parent_run) WHERE parent_run 
 """
 
 
+_RUNS_OF_VERSION_1 = """
+CREATE TEMP VIEW runs AS SELECT *, 0 AS waiting, 1 AS attempt, NULL AS parent_scope, NULL AS parent_run FROM main.runs
+"""
+
+
+def fill_in_columns(connection: sqlite3.Connection) -> None:
+    """For a reader, which cannot migrate a database that no server of this release has opened yet."""
+    if not connection.execute("SELECT 1 FROM pragma_table_info('runs') WHERE name = 'attempt'").fetchone():
+        connection.execute(_RUNS_OF_VERSION_1)
+
+
 def create_view(connection: sqlite3.Connection) -> None:
     connection.executescript(VIEW_SCHEMA + CALLS_SCHEMA)

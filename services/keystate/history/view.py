@@ -13,7 +13,7 @@ from keystate.history import lists, revisions, tree
 from keystate.history.calls import NO_END, CallOrder, call_page
 from keystate.history.lists import RunFilter, RunOrder, Scopes
 from keystate.history.rows import CallPage, Counts, EffectPage, NeedPage, RunPage, RunRow, ScopeDetail, ScopePage
-from keystate.history.schema import OPEN
+from keystate.history.schema import OPEN, fill_in_columns
 from keystate.messages.events import RunRef
 from keystate.messages.records import ActionRecord, RunRecord
 from keystate.messages.spend import SPEND
@@ -179,6 +179,7 @@ class View:
             db = self._idle.pop()
         except IndexError:
             db = connect_to_read(self.path)
+            fill_in_columns(db)
         db.execute("BEGIN")
         try:
             yield db

@@ -36,7 +36,9 @@ def test_the_calls_in_a_log_of_version_1_become_readable(shop):
     send_some_that_are_ignored(shop)
     shop.close()
     with closing(sqlite3.connect(shop.store.path)) as db:
-        db.executescript("DROP TABLE calls; DROP TABLE trimmed; PRAGMA user_version = 1")
+        db.executescript("DROP TABLE calls; DROP TABLE trimmed; DROP INDEX runs_by_parent; PRAGMA user_version = 1")
+        for column in ("waiting", "attempt", "parent_scope", "parent_run"):
+            db.execute(f"ALTER TABLE runs DROP COLUMN {column}")
     assert trimmed_runs(shop.data) == []
     shop.open()
     shop.send(step("b", "new"))

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from keystate.history.lists import RunFilter
+from keystate.history.view import View
 from keystate.messages.times import HOUR
 from keystate.runtime.embedded.database import DATABASE, SCHEMA_VERSION, StorageError, locked
 from keystate.runtime.embedded.export import back_up, stored_entries
@@ -148,3 +149,12 @@ def test_the_stored_sample_opens_and_its_runs_go_on(tmp_path, version):
         assert of_kind(shop.send(refund("owed", "confirmed", 5, receipt="bank-1")), "gate")[0]["allowed"]
         assert len(list(stored_entries(shop.data))) > 15
         assert [call.name for call in shop.view.calls("shop", "streak").calls] == ["search", "m"][: 2 * (version > 1)]
+
+
+def test_a_database_of_version_1_is_read_without_a_migration(tmp_path):
+    (tmp_path / DATABASE).write_bytes(gzip.decompress((SAMPLES / "v1.db.gz").read_bytes()))
+    with closing(View(tmp_path / DATABASE)) as view:
+        assert [(row.attempt, row.parent) for row in view.runs(RunFilter(search="done")).runs] == [(1, None)]
+        view.add_children(standing := view.standing("shop", "done", START), None)
+        assert (standing.verified, standing.children) == (True, [])
+        assert len(view.needs(None).needs) == 2

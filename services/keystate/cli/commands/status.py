@@ -100,4 +100,5 @@ def _of_scope(view: View, scope: str, run: str | None, clock: int, limit: int) -
     standing = view.standing(scope, run, clock)
     if standing is None:
         raise CannotRun(f"The scope {scope!r} has no run {run!r}: it has not started, or its history has expired.")
+    view.add_children(standing, None)
     return standing

@@ -19,6 +19,14 @@ from tests.support import ROOT
 from tests.support.grafana import dashboards, filled, targets
 from tests.support.servers import free_port, require
 
+TOOLS = """
+version: 1
+scope: tools
+breakers: {search: {step: search, opens: {min_calls: 2}}}
+policies: [{id: again, when: step.failed, action: {type: retry}, attempts: 2, wait: 3s, then: nothing}]
+"""
+FAILED_CALL = {"type": "step", "name": "search", "agent": "reader", "error": "down", "duration": 1, "cost": 0.1}
+
 pytestmark = pytest.mark.cluster
 
 
@@ -74,7 +82,9 @@ def test_the_demo_runs_on_it_and_every_query_of_the_dashboards_has_rows(tmp_path
         api = f"http://127.0.0.1:{ports['api']}"
         (tmp_path / "newsroom.yaml").write_text(run("keystate", "demo", "--print-rules"))
         etcd = f"127.0.0.1:{ports['etcd']}"
-        run("keystate", "rules", "push", tmp_path / "newsroom.yaml", KEYSTATE_ETCD=etcd, XDG_STATE_HOME=str(tmp_path))
+        (tmp_path / "tools.yaml").write_text(TOOLS)
+        files = (tmp_path / "newsroom.yaml", tmp_path / "tools.yaml")
+        run("keystate", "rules", "push", *files, KEYSTATE_ETCD=etcd, XDG_STATE_HOME=str(tmp_path))
         run("keystate", "demo", "--url", api, "--exit")
         # The demo sends nothing that is critical, refused, rejected or a model call, and some panels show only that.
         mistakes = [
@@ -91,7 +101,8 @@ def test_the_demo_runs_on_it_and_every_query_of_the_dashboards_has_rows(tmp_path
             },
         ]
         events = [{"scope": "newsroom", "run": "mistaken", **event} for event in mistakes]
-        assert httpx.post(f"{api}/v1/events", json=events, timeout=60).json()["accepted"] == 3
+        events += [{"scope": "tools", "run": run, **FAILED_CALL} for run in ("first", "second")]
+        assert httpx.post(f"{api}/v1/events?wait=true", json=events, timeout=60).json()["accepted"] == 5
 
         deadline = time.monotonic() + 90
         while (empty := empty_panels(ports["influxdb"], "mistaken")) and time.monotonic() < deadline:

@@ -28,5 +28,6 @@ def filled(query, **chosen):
         value = chosen.get(found[1])
         return ".*" if value is None else re.sub(r"[\\^$*+?.()|[\]{}/]", r"\\\g<0>", value)
 
-    query = query.replace("$timeFilter", "time >= now() - 1h AND time <= now()").replace("$__interval", "30s")
+    query = query.replace("$timeFilter", "time >= now() - 1h AND time <= now()")
+    query = query.replace("$__interval_ms", "30000").replace("$__interval", "30s")
     return re.sub(r"\$\{(\w+):regex\}", pattern, query)

@@ -12,7 +12,20 @@ from keystate.api.errors import handle_errors
 from keystate.api.metrics import ApiMetrics
 from keystate.api.openapi import describe_api
 from keystate.api.ports import Backend
-from keystate.api.routes import a2a, events, following, health, lists, me, otlp, preview, reference, run, scopes
+from keystate.api.routes import (
+    a2a,
+    breakers,
+    events,
+    following,
+    health,
+    lists,
+    me,
+    otlp,
+    preview,
+    reference,
+    run,
+    scopes,
+)
 from keystate.api.routes.counts import SharedCounts
 from keystate.api.routes.paths import RouteAsSent
 from keystate.api.routes.queries import DropBlankParameters
@@ -27,6 +40,7 @@ ROUTERS = (
     lists.router,
     scopes.router,
     preview.router,
+    breakers.router,
     health.router,
     me.router,
     console.router,
@@ -48,6 +62,7 @@ def create_app(backend: Backend) -> FastAPI:
     app.state.backend = backend
     app.state.counts = SharedCounts(backend.view.counts)
     app.state.previewing = asyncio.Lock()
+    app.state.traffic = {}
     for router in ROUTERS:
         app.include_router(router)
     app.add_middleware(RouteAsSent)

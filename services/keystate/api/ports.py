@@ -14,7 +14,7 @@ from keystate.collector.prepare import prepare
 from keystate.history.view import View
 from keystate.messages.events import Event, GateEvent, ModelEvent, Validation
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
-from keystate.messages.log import Rejection, SpanCounts
+from keystate.messages.log import BreakerCommand, Rejection, SpanCounts
 from keystate.messages.records import Record
 from keystate.rules.model import Scope
 from keystate.slo import ObjectiveReport
@@ -42,6 +42,7 @@ class Batch:
     originals: Sequence[bytes] = ()
     """Each entry as its sender wrote it."""
     span_counts: Sequence[SpanCounts] = ()
+    breaker_command: BreakerCommand | None = None
 
     def prepare(self, scopes: Mapping[str, Scope], now: int) -> None:
         """Prices and redacts. The sink calls it, since only that knows the rules under which the batch is logged."""

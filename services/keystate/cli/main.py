@@ -35,6 +35,7 @@ SECTIONS = {
     "Operate": {
         "status": "Show where scopes and runs stand.",
         "calls": "Show a run's steps and model calls.",
+        "breakers": "List, open and close circuit breakers.",
         "approvals": "Review the effects that wait for a person.",
         "effects": "List and settle effects whose outcome is unknown.",
         "audit": "Tell who approved and sent what in a run.",

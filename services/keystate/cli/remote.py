@@ -57,6 +57,9 @@ class Remote:
         """A POST that changes nothing."""
         return self._call("POST", path, json=question, timeout=httpx.Timeout(seconds, connect=5))
 
+    def post(self, path: str, body: Mapping[str, Any]) -> dict[str, Any]:
+        return self._call("POST", path, json={name: value for name, value in body.items() if value is not None})
+
     def send(self, event: Mapping[str, Any]) -> list[dict[str, Any]]:
         """Sends one event, and gives the records that it caused."""
         answer = self._call("POST", "/v1/events", params={"wait": "true"}, json={"id": uuid4().hex, **event})

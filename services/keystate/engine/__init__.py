@@ -10,10 +10,21 @@ from keystate.engine.gates.effects import intent_hash
 from keystate.engine.partition import Origin, Partition, rules_entry
 from keystate.engine.rule_changes.preview import foresee
 from keystate.engine.storage.journal import caught_up, live_runs
-from keystate.engine.storage.snapshot import RUN, SPANS, Key, SnapshotError, describes, read_clock, read_rules
+from keystate.engine.storage.snapshot import (
+    CIRCUITS,
+    RUN,
+    SPANS,
+    Key,
+    SnapshotError,
+    describes,
+    read_circuits,
+    read_clock,
+    read_rules,
+)
 from keystate.engine.storage.span_counts import read_span_counts
 
 __all__ = [
+    "CIRCUITS",
     "RUN",
     "SPANS",
     "Key",
@@ -28,6 +39,7 @@ __all__ = [
     "intent_hash",
     "live_runs",
     "objection",
+    "read_circuits",
     "read_clock",
     "read_rules",
     "read_span_counts",

@@ -10,13 +10,21 @@ from keystate.engine.calls import loops, models, steps
 from keystate.engine.gates import answers, commitments, effects
 from keystate.engine.lifecycle import attempts, family, phases, waits
 from keystate.engine.plan import POLICIES
-from keystate.engine.policies import firing, modes, triggers
+from keystate.engine.policies import breakers, firing, modes, triggers
 from keystate.engine.run import UNKNOWN
 from keystate.engine.states import aggregator, evaluator, stages
 from keystate.engine.storage.snapshot import size_of
 from keystate.engine.turn import Outgrown, Turn
 from keystate.messages import events as e
-from keystate.messages.log import ChildDetached, ChildEnded, ChildStarted, Derived, FromParent
+from keystate.messages.log import (
+    BreakerChanged,
+    BreakerProbe,
+    ChildDetached,
+    ChildEnded,
+    ChildStarted,
+    Derived,
+    FromParent,
+)
 from keystate.messages.records import IgnoredRecord, VerdictRecord
 
 _MOST_FIRINGS = 1000
@@ -72,6 +80,10 @@ def handle_derived(turn: Turn, entry: Derived) -> None:
     """Unlike an event, it starts no run: a parent that is misspelt, or has yet to be heard of, only remembers it."""
     run = turn.run
     turn.cache.timer_at = UNKNOWN
+    if isinstance(entry, BreakerChanged | BreakerProbe):
+        _HANDLERS[type(entry)](turn, entry)
+        evaluate(turn)
+        return
     if run.phase == "unstarted":
         run.forget_at = turn.now + turn.plan.scope.remember
     over = type(entry) is FromParent and run.phase in ("unstarted", "ended")
@@ -213,6 +225,8 @@ _HANDLERS: Mapping[type, Callable[[Turn, Any], None]] = {
     ChildStarted: family.child_started,
     ChildEnded: family.child_ended,
     ChildDetached: family.child_detached,
+    BreakerChanged: breakers.follow,
+    BreakerProbe: breakers.allow_probe,
     FromParent: phases.follow_parent,
 }
 

@@ -34,6 +34,9 @@ class RunFacts(Struct, gc=False):
     def model(self, member: str) -> Any:
         return _READ["model"][member](self.turn, self.turn.run, None)
 
+    def breaker(self, breaker: str) -> Any:
+        return breaker in self.turn.run.open_breakers
+
     def invariants(self) -> Mapping[str, Any]:
         return self.turn.run.invariants
 
@@ -46,6 +49,8 @@ class RunFacts(Struct, gc=False):
             whole = self.invariants() if name == "invariants" else self.labels()
             return whole.get(member) if member else whole
         kind = kind_of(self.turn.plan.scope, name)
+        if kind == "breakers":
+            return self.breaker(member)
         return getattr(self, kind)(name, member) if kind in ("state", "stage") else getattr(self, kind)(member)
 
     def counters(self) -> dict[str, Any]:

@@ -2,18 +2,20 @@
 
 import heapq
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from msgspec.structs import replace
 
 from keystate.engine import dispatch, timers
 from keystate.engine.admission import objection
+from keystate.engine.breakers import Breakers, notification
 from keystate.engine.clock import OutagePolicy
 from keystate.engine.facts import RunFacts
 from keystate.engine.gates import answers
 from keystate.engine.lifecycle import phases
 from keystate.engine.plan import Plan
+from keystate.engine.policies import breakers
 from keystate.engine.policies.actions import unpriced_alert
 from keystate.engine.rule_changes.fitting import apply_edit
 from keystate.engine.run import NEVER, UNKNOWN, Run
@@ -25,6 +27,11 @@ from keystate.messages.events import AckEvent, BaseEvent, Event, GateEvent, Star
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
 from keystate.messages.log import (
     BaseDerived,
+    BreakerCalls,
+    BreakerChanged,
+    BreakerCommand,
+    BreakerEntry,
+    BreakerProbe,
     Derived,
     Entry,
     FromParent,
@@ -62,6 +69,7 @@ class Partition:
 
     Judging one run can derive entries for others. Without `on_derived` they are applied at once. With it they are
     handed over, and the runtime must put each in the log of its run, in the same commit as the records.
+    A `shared` partition is one of several: the runtime must also log what `take_counts` gives.
     """
 
     def __init__(
@@ -73,6 +81,7 @@ class Partition:
         journal: bool = False,
         on_error: Callable[[str, str, Exception], None] = lambda scope, run, error: None,
         on_derived: Callable[[Derived], None] | None = None,
+        shared: bool = False,
     ) -> None:
         self._derived: deque[Derived] = deque()
         self.on_derived = on_derived or self._derived.append
@@ -87,6 +96,7 @@ class Partition:
         self._seeing_until = 0
         """Under a watch, no gap can be found until the clock has passed this."""
         self.live_runs = 0
+        self._breakers = Breakers(self._runs, lambda entry: self.on_derived(entry), self._set_timer, shared=shared)
         for group, slot in list(self._runs.slots()):
             if slot.name in group.outdated:
                 slot.live = slot.run.forget_at is None
@@ -181,6 +191,13 @@ class Partition:
         slot = group.slots.get(run) if group and run not in group.outdated else None
         return RunFacts(self._turn(group, slot, None)) if group and slot and slot.run.phase == "live" else None
 
+    def breakers(self, scope: str) -> Mapping[str, BreakerChanged]:
+        """The latest transition of each breaker that has had one."""
+        return self._by_scope[scope].breakers
+
+    def take_counts(self) -> Iterator[BreakerCalls]:
+        return self._breakers.take_counts()
+
     def take_changes(self) -> list[tuple[Key, bytes | None]]:
         """What has to be stored with the records since the last call. A value of None deletes its key."""
         return self._runs.take_changes()
@@ -207,6 +224,8 @@ class Partition:
         records: list[Record] = []
         if group and entry.run in group.outdated:
             self._take_edits(group, group.slots[entry.run], records)
+        if isinstance(entry, BreakerEntry):
+            return records + self._take_breaker_entry(group, entry, now) if group else records
         slot = group.slots.get(entry.run) if group else None
         if isinstance(entry, FromParent) and slot is None:
             return records  # The child has ended.
@@ -214,7 +233,9 @@ class Partition:
             reason = f"{objection(None, entry)}. A run names it as its parent's scope"
             raw, time = encode_entry(replace(entry, received=0)).decode(), format_time(now)
             return [RejectedRecord(time=time, scope=entry.scope, run=entry.run, reason=reason, where=None, raw=raw)]
-        slot = slot or self._runs.open(group, entry.run)
+        return records + self._hand_to(group, slot or self._runs.open(group, entry.run), entry, now)
+
+    def _hand_to(self, group: ScopeRuns, slot: Slot, entry: Derived, now: int) -> list[Record]:
         turn = self._turn(group, slot, None)
         turn.now, turn.passing = now, min(turn.passing, now - 1)
         try:
@@ -223,7 +244,42 @@ class Partition:
         except Exception as error:  # noqa: BLE001
             self._quarantine(turn, error)
         self._finish(group, slot, turn)
-        return records + turn.records
+        return turn.records
+
+    def _take_breaker_entry(self, group: ScopeRuns, entry: BreakerEntry, now: int) -> list[Record]:
+        if isinstance(entry, BreakerCalls):
+            self._breakers.add_counts(group, entry, now)
+        elif isinstance(entry, BreakerCommand):
+            self._breakers.obey(group, entry, now)
+        elif isinstance(entry, BreakerChanged):
+            return self._change_breaker(group, replace(entry, received=now))
+        elif slot := group.slots.get(entry.run):
+            return self._hand_to(group, slot, entry, now)
+        return []
+
+    def _change_breaker(self, group: ScopeRuns, change: BreakerChanged) -> list[Record]:
+        now, name = change.received, change.name
+        records = notification(group.plan.scope, change, now)
+        if name in group.breakers and group.breakers[name].version >= change.version:
+            return records  # An export of a cluster has a copy for each partition.
+        self._update_runs([group], NEVER, records)
+        affected = sorted(run for run, slot in group.slots.items() if breakers.is_affected(group.plan, slot.run, name))
+        for run in affected if now == self.clock else ():
+            self._catch_up(group, group.slots[run], records)
+        self._breakers.note_change(group, change)
+        ranks = []
+        for slot in filter(None, map(group.slots.get, affected)):
+            records += self._hand_to(group, slot, change, now)
+            if change.probes and (rank := breakers.probe_rank(group.plan, slot.run, name, now)):
+                ranks.append((rank, slot.name))
+        for _, run in heapq.nsmallest(change.probes, ranks):
+            self.on_derived(BreakerProbe(scope=change.scope, run=run, name=name))
+        return records
+
+    def _set_timer(self, scope: str, due: int) -> None:
+        """For the scope's breakers."""
+        heapq.heappush(self._wakes, (due, scope, ""))
+        self._alarm = min(self._alarm, due)
 
     def _note_unpriced(self, group: ScopeRuns, turn: Turn, model: str) -> None:
         if group.plan.reads_cost and model not in group.unpriced and len(group.unpriced) < _MOST_UNPRICED:
@@ -296,6 +352,7 @@ class Partition:
             moment = self._turn(group, Slot("", "", 0, Run(), Cache(0)), None)
             self._runs.open_edit(group, Edit(group.entry, entry, moment.now, moment.passing, moment.blind))
         group.plan, group.entry, group.deleted = plan, entry, False
+        self._breakers.follow_rules(group, self.clock)
         self._update_runs([group], _RUNS_A_TICK if entry.paced else NEVER, records)
 
     def _update_runs(self, groups: Iterable[ScopeRuns], most: int, records: list[Record]) -> None:
@@ -347,7 +404,12 @@ class Partition:
             wake_at, scope, name = heapq.heappop(wakes)
             group = self._by_scope[scope]
             slot = group.slots.get(name)
-            if slot is not None and slot.wake_at == wake_at:
+            if not name:
+                now = max(wake_at, clock.blind_until) if self._watch is None else clock.now
+                self._breakers.wake(group, wake_at, now)
+                if self._watch is None:
+                    self._with_derived(records, now)
+            elif slot is not None and slot.wake_at == wake_at:
                 slot.wake_at = NEVER
                 if self._due(group, slot, wake_at) == wake_at:
                     records += self._fire(group, slot, wake_at)
@@ -402,6 +464,8 @@ class Partition:
     def _finish(self, group: ScopeRuns, slot: Slot, turn: Turn) -> None:
         slot.run, slot.ledger = turn.run, turn.ledger
         slot.cache = cache = turn.cache
+        if turn.counted is not None:
+            self._breakers.count(group, turn.counted, turn.now)
         if turn.derived:
             for entry in turn.derived:
                 self.on_derived(entry)
@@ -447,7 +511,8 @@ class Partition:
         heapq.heappush(self._wakes, (due, group.entry.scope, slot.name))
         if len(self._wakes) % 1024 == 0 and len(self._wakes) > 2 * sum(len(b.slots) for b in self._by_scope.values()):
             # Ended runs leave their wakes behind, which a long idle_timeout would keep for as long.
-            self._wakes[:] = sorted((s.wake_at, s.scope, s.name) for _, s in self._runs.slots() if s.wake_at != UNKNOWN)
+            of_runs = [(s.wake_at, s.scope, s.name) for _, s in self._runs.slots() if s.wake_at != UNKNOWN]
+            self._wakes[:] = sorted(of_runs + [wake for wake in self._wakes if not wake[2]])
 
 
 def _answers_former_policy(group: ScopeRuns, event: Event) -> bool:

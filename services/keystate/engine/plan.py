@@ -6,6 +6,7 @@ the nodes that it touches. A node whose result changes marks its readers, and no
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from graphlib import TopologicalSorter
 from typing import Any
@@ -85,11 +86,23 @@ class Plan:
         reads = {read for expression in _expressions(scope) for read in expression.reads}
         self.reads_output = ("step", "output") in reads
         self.reads_cost = ("run", "cost") in reads
+        self.breakers_read = {name for name in scope.breakers if ("breakers", name) in reads}
+        self.breakers_of = lru_cache(1024)(self._breakers_of)
         self.detects_loops = not _LOOP_READS.isdisjoint(reads)
         self.read_mode = tuple(
             self.states[state.id]
             for state in scope.states.values()
             if any(("run", "mode") in criterion.reads for criterion in _criteria(state))
+        )
+
+    def _breakers_of(self, kind: str, name: str | None, agent: str | None) -> tuple[str, ...]:
+        """Those that watch a call."""
+        names = {kind: name, "agent": agent}
+        return tuple(
+            breaker.id
+            for breaker in self.scope.breakers.values()
+            if (given := names.get(breaker.kind)) is not None
+            and fnmatchcase(given, breaker.target.replace("[", "[[]").replace("?", "[?]"))
         )
 
     def _compiled(self, expression: Expression | int | None, bit: int, given: tuple[str, ...] = ()) -> Compiled | None:

@@ -68,10 +68,12 @@ def direct(scope: Scope, expression: Expression, parameters: tuple[str, ...] = (
     def source(name: str, member: str, give: Callable[[Any], str]) -> str:
         if name in ("invariants", "labels"):
             return "run.invariants" if name == "invariants" else "run.labels"
+        if kind_of(scope, name) == "breakers":
+            return f"({give(member)} in run.open_breakers)"
         spec = scope.states.get(name) or scope.stages.get(name) or scope
         return SOURCES[kind_of(scope, name)][member].format(id=give(name), spec=give(spec))
 
-    vocabulary = Vocabulary(scope.states, scope.stages, scope.states)
+    vocabulary = Vocabulary(scope.states, scope.stages, scope.states, scope.breakers)
     inlining = Inlining("turn", "run = turn.run", source, NAMES)
     return compile_expression(expression.text, vocabulary, parameters, lambda *_: None, inlining).evaluate
 

@@ -213,6 +213,13 @@ class Family(Stored):
     """How often a child has started with no other alive. Children that overlap count as parallel steps."""
 
 
+class Release(Stored):
+    """This breaker has closed, and holds the run's retries until their turn."""
+
+    breaker: str
+    at: int
+
+
 class Run(Stored):
     phase: Phase = "unstarted"
     seq: int = 0
@@ -292,6 +299,13 @@ class Run(Stored):
     """The modes set by downgrades that will restore, by policy and oldest first. Under "" is the one before them."""
     derived: int = 0
     """How many entries it has derived."""
+    open_breakers: tuple[str, ...] = ()
+    """A copy of the scope's. It is stored anew only if it matters to this run."""
+    release: Release | None = None
+    may_probe: str | None = None
+    """The breaker that lets its next retry through."""
+    probes: int = 0
+    """How often it was chosen for that."""
 
     def age(self, instant: int) -> int:
         if self.paused_at is not None and instant > self.paused_at:

@@ -95,6 +95,8 @@ def of_policy(plan: Plan, run: Run, policy: Policy, data: PolicyData) -> int:
         soonest = min(soonest, _at(run, data.well_age + policy.reset_after))
     if not data.wanted:
         return soonest
+    if run.release is not None and run.passed_at < run.release.at < soonest:
+        soonest = run.release.at
     for target in run.retry_targets(policy, data):
         if target.retry_age is not None:
             soonest = min(soonest, _at(run, target.retry_age))

@@ -21,6 +21,9 @@ from keystate.messages.times import format_time
 RECENT_RECORDS = 15
 _LONGEST_BRIEF = 200
 
+Counted = tuple[tuple[str, ...], bool, int | None]
+"""A call that breakers watch: their names, whether it failed, and its `time`."""
+
 
 class Outgrown(Exception):
     """The run has passed one of its limits, and is to be quarantined."""
@@ -70,6 +73,7 @@ class Turn(Struct, gc=False):
     saved: tuple[Run, Ledger | None, int, int, tuple[Derived, ...]] | None = None
     derived: tuple[Derived, ...] = ()
     """The entries that it sends to other runs."""
+    counted: Counted | None = None
 
     def open_ledger(self) -> Ledger:
         if self.ledger is None:

@@ -63,12 +63,12 @@ def call_page(
             if len(page.calls) == limit or filled >= PAGE_BYTES:
                 page.next = page.calls[-1].position
                 break
-            page.calls.append(_row(position, _decode(body or _logged(db, log_row, start, size))))
+            page.calls.append(_row(position, _decode(body or logged(db, log_row, start, size))))
             filled += size
     return page
 
 
-def _logged(db: sqlite3.Connection, log_row: int, start: int, size: int) -> bytes:
+def logged(db: sqlite3.Connection, log_row: int, start: int, size: int) -> bytes:
     with db.blobopen("log", "entries", log_row, readonly=True) as entries:
         entries.seek(start)
         return entries.read(size)

@@ -9,12 +9,15 @@ from pathlib import Path
 from msgspec import Raw, json
 
 from keystate import engine
-from keystate.history import lists, revisions, tree
+from keystate.breakers import BreakerReport
+from keystate.history import breakers, lists, revisions, tree
 from keystate.history.calls import NO_END, CallOrder, call_page
 from keystate.history.lists import RunFilter, RunOrder, Scopes
 from keystate.history.rows import CallPage, Counts, EffectPage, NeedPage, RunPage, RunRow, ScopeDetail, ScopePage
 from keystate.history.schema import OPEN, fill_in_columns
+from keystate.history.traffic import Traffic, traffic
 from keystate.messages.events import RunRef
+from keystate.messages.log import BreakerCommand
 from keystate.messages.records import ActionRecord, RunRecord
 from keystate.messages.spend import SPEND
 from keystate.messages.standing import RunStanding
@@ -157,6 +160,18 @@ class View:
     def counts(self) -> dict[str, Counts]:
         with self._reading() as db:
             return lists.counts(db)
+
+    def breakers(self, among: Scopes, now: int) -> list[BreakerReport]:
+        with self._reading() as db:
+            return breakers.breakers(db, among, now)
+
+    def breaker_after(self, command: BreakerCommand, now: int) -> BreakerReport | None:
+        with self._reading() as db:
+            return breakers.breaker_after(db, command, now)
+
+    def traffic(self, among: Scopes, window: int, now: int) -> Traffic:
+        with self._reading() as db:
+            return traffic(db, among, window, now)
 
     def scopes(self, among: Scopes = None) -> ScopePage:
         with self._reading() as db:

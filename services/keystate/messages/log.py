@@ -138,7 +138,57 @@ class FromParent(BaseDerived, tag="parent", kw_only=True, frozen=True):
     note: str | None = None
 
 
-Derived = ChildStarted | ChildEnded | ChildDetached | FromParent
+BreakerStatus = Literal["closed", "open", "half_open"]
+
+
+class BaseBreakerEntry(BaseDerived, kw_only=True, frozen=True):
+    """Without a `run` it goes to the scope's home: the partition that decides for its breakers."""
+
+    run: str = ""
+    id: str = ""
+
+
+class BreakerCalls(BaseBreakerEntry, tag="breaker_calls", kw_only=True, frozen=True):
+    """What one partition of a cluster has counted. It causes no record, so exports may leave it out."""
+
+    counts: list[tuple[str, int, int, int, int]]
+    """Each is a breaker, its version, a time, and the calls and failures of that time."""
+
+
+class BreakerCommand(BaseBreakerEntry, tag="breaker_command", kw_only=True, frozen=True):
+    """An operator's command, which the API logs."""
+
+    name: str
+    command: Literal["open", "close"]
+    duration: int = 0
+    agent: str | None = None
+    note: str | None = None
+
+
+class BreakerChanged(BaseBreakerEntry, tag="breaker", kw_only=True, frozen=True):
+    """A breaker's transition. Every partition gets a copy."""
+
+    name: str
+    version: int
+    status: BreakerStatus
+    previous: BreakerStatus
+    reason: str
+    alert: str
+    """The id of the page."""
+    probes: int = 0
+    """How many of this partition's runs may probe."""
+    home: bool = True
+    """This is the home's copy, which pages or resolves."""
+
+
+class BreakerProbe(BaseBreakerEntry, tag="breaker_probe", kw_only=True, frozen=True):
+    """The run may send one retry through this breaker."""
+
+    name: str
+
+
+BreakerEntry = BreakerCalls | BreakerCommand | BreakerChanged | BreakerProbe
+Derived = ChildStarted | ChildEnded | ChildDetached | FromParent | BreakerEntry
 Entry = Event | RulesEntry | Tick | Mark | Gap | Rejection | SpanCounts | Derived
 
 encode_entry = msgspec.json.Encoder().encode

@@ -319,7 +319,7 @@ class HeldRecord(BaseRecord, tag="held", kw_only=True):
     """A policy would fire, but for a hold."""
 
     policy: str
-    reason: Literal["paused", "effect_unsettled", "retry_after", "upstream", "busy"]
+    reason: Literal["paused", "effect_unsettled", "retry_after", "upstream", "busy", "breaker"]
     detail: str
     dry_run: bool = False
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 PolicyType = Literal["alert", "retry", "downgrade", "takeover", "abort"]
+CallKind = Literal["step", "model", "agent", "edge"]
 TIERS: Mapping[PolicyType, int] = {"alert": 0, "retry": 1, "downgrade": 2, "takeover": 3, "abort": 3}
 INSTRUCTIONS = ("retry", "downgrade")
 """The types of policy that instruct an agent, and have attempts."""
@@ -40,6 +41,7 @@ class Facts(Protocol):
     def run(self, member: str) -> Any: ...
     def step(self, member: str) -> Any: ...
     def model(self, member: str) -> Any: ...
+    def breaker(self, breaker: str) -> Any: ...
     def invariants(self) -> Mapping[str, Any]: ...
     def labels(self) -> Mapping[str, Any]: ...
 
@@ -57,7 +59,8 @@ class Expression:
     """
     reads: tuple[tuple[str, str], ...]
     """Each (name, member) that it takes from the facts, once, in the order written: `("outline", "score")`,
-    `("run", "slack")`, `("invariants", "environment")`. The member is empty where a whole map is read."""
+    `("run", "slack")`, `("invariants", "environment")`, `("breakers", "search")`. The member is empty where a whole map
+    is read."""
     states: tuple[str, ...]
     """The states among `reads`."""
 
@@ -254,6 +257,24 @@ class Objective:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Breaker:
+    id: str
+    kind: CallKind
+    target: str
+    """The name of the tool, model, agent or edge, in which `*` stands for any text."""
+    description: str | None
+    owner: str | None
+    """As given, else the scope's. So is `runbook`."""
+    runbook: str | None
+    failure_rate: float
+    min_calls: int
+    window: int
+    cool_down: int
+    probes: int
+    release_over: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Price:
     """For a million tokens of each kind, and for the call itself."""
 
@@ -307,6 +328,7 @@ class Scope:
     edges: Mapping[str, Edge]
     effects: Mapping[str, Effect]
     objective: Objective | None
+    breakers: Mapping[str, Breaker]
     prices: Mapping[str, Price]
     """By the model's name in lower case, which may have wildcards."""
     redaction: Redaction | None

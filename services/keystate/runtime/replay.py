@@ -1,6 +1,7 @@
 """The runtime that reads files: it keeps all state in memory, and takes its clock from the log."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -11,9 +12,10 @@ from keystate.collector.prepare import prepare
 from keystate.engine import OutagePolicy, Partition, rules_entry
 from keystate.messages.events import Event, ModelEvent
 from keystate.messages.limits import DEFAULT_LIMITS, MIB, Limits
-from keystate.messages.log import Entry, Gap, Mark, Rejection, RulesEntry, Tick
+from keystate.messages.log import BreakerChanged, BreakerProbe, Derived, Entry, Gap, Mark, Rejection, RulesEntry, Tick
 from keystate.messages.records import Record, RejectedRecord
 from keystate.messages.times import HOUR, format_time
+from keystate.rules import RulesError, compile_scope
 from keystate.rules.model import Scope
 from keystate.runtime.logs import log_quarantine
 from keystate.runtime.silence import LongSilence, cross, longest_leap
@@ -35,6 +37,8 @@ class Replay:
         self, scopes: Scopes | None = None, *, limits: Limits = DEFAULT_LIMITS, watch: OutagePolicy | None = None
     ) -> None:
         self.partition = Partition(limits=limits, watch=watch, on_error=log_quarantine)
+        self._derive = self.partition.on_derived
+        self._new_breakers: dict[str, set[str]] = {}
         self._scopes = scopes or {}
         self._watched = watch is not None
         self._begun = False
@@ -120,8 +124,17 @@ class Replay:
         """Loading the same rules again changes nothing, but moves the clock as the log's own entry would have."""
         self._has_rules = True
         self._exports.add(file)
-        self.partition.on_derived = lambda entry: None  # An export has them where the server logged them.
+        self.partition.on_derived = self._derive_unlogged
+        if (given := self._scopes.get(own.scope)) and given.breakers and own.text:
+            with suppress(RulesError):
+                logged = compile_scope(own.text, patterns=own.patterns).breakers
+                self._new_breakers[own.scope] = given.breakers.keys() - logged.keys()
         return rules_entry(self._scopes[own.scope], own.received) if own.scope in self._scopes else own
+
+    def _derive_unlogged(self, entry: Derived) -> None:
+        """An export has derived entries where the server logged them, but none of a breaker that it did not have."""
+        if isinstance(entry, BreakerChanged | BreakerProbe) and entry.name in self._new_breakers.get(entry.scope, ()):
+            self._derive(entry)
 
     def _prepared(self, line: Line) -> Line:
         """An export is judged just as it was logged."""

@@ -28,6 +28,7 @@ edges:
 effects:
   refund:
     approval: {when: intent.amount > 100}
+breakers: {lookup: {step: lookup}}
 slo: {target: 0.9, window: 30d}
 """
 OTHER = RULES.replace("scope: office", "scope: vault")

@@ -40,6 +40,9 @@ RULES = {
     "GET /v1/scopes/{scope}": PEOPLE,
     "POST /v1/scopes/{scope}/preview": PEOPLE,
     "GET /v1/objectives": PEOPLE,
+    "GET /v1/breakers": PEOPLE,
+    "GET /v1/traffic": PEOPLE,
+    "POST /v1/scopes/{scope}/breakers/{name}": {"operator", "admin"},
     "GET /v1/status": PEOPLE,
     "GET /metrics": PEOPLE,
     "GET /healthz": PUBLIC,
@@ -64,6 +67,7 @@ def server(guarded):
     for scope in ("office", "vault"):
         seen = [report("seen", 0.1), refund("seen", "planned", 500), event("seen", "control", command="pause")]
         others = [report("over"), event("over", "end", outcome="failure"), report("seen", state="unheard")]
+        others.append(event("seen", "step", name="lookup"))
         post(guarded, "root", *({**each, "scope": scope} for each in seen + others))
     eventually(lambda: len([each for each in guarded.get("/v1/objectives")["objectives"] if each["runs"]]) == 2)
     return guarded

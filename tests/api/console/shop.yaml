@@ -31,6 +31,9 @@ policies:
     wait: 1h
     runbook: https://wiki.example.com/stock
 
+breakers:
+  catalogue: {step: catalogue, opens: {min_calls: 4}, cool_down: 1h}
+
 effects:
   payment:
     approval: {when: intent.amount > 100}

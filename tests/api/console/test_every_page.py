@@ -19,6 +19,7 @@ def odd(server):
     run.report("stock", 0.6)
     run.send(type="commitment", commitment=MARKUP, status="promised", to=MARKUP, due="1h")
     run.claim(MARKUP, "planned", intent={"amount": 240, MARKUP: MARKUP}, evidence=MARKUP, recommendation=MARKUP)
+    run.send(type="step", name=MARKUP, agent=MARKUP)
     run.lose_receipt("lost")
     run.report("remark", MARKUP)
     server.http.post("/v1/events", json={"scope": "shop", "run": MARKUP, "state": MARKUP, "value": 1})
@@ -33,6 +34,7 @@ def pages(server, run):
         (run.effect_url("lost"), "Settle"),
         (f"{server.url}/#/?search=intruder", "Runs"),
         (f"{server.url}/#/approvals", "To approve"),
+        (f"{server.url}/#/traffic", "Tools"),
         (f"{server.url}/#/objectives", "shop"),
         (f"{server.url}/#/rules", "Scopes"),
         (f"{server.url}/#/rules/shop", "Revision"),

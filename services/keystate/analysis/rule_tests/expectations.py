@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple, get_args
 
 from keystate.messages import records
+from keystate.messages.log import BreakerStatus
 from keystate.rules import Scope
 from keystate.rules.problems import Problems, quoted, suggestion
 from keystate.rules.syntax.nodes import Node
@@ -38,6 +39,7 @@ MAPS: Mapping[str, Form] = {
     ),
     "effects": Form(("status", "intent", "receipt"), get_args(records.EffectStatus)),
     "commitments": Form(("status", "to"), ("promised", "fulfilled", "partial", "overdue")),
+    "breakers": Form(("status", "reason"), get_args(BreakerStatus)),
     "counters": Form(("value",)),
 }
 LISTS: Mapping[str, Form] = {
@@ -62,6 +64,7 @@ def _mistakes(node: Node, scope: Scope) -> Iterator[tuple[Node, str]]:
         return
     yield from _unknown_keys(node, [*MAPS, *LISTS, *VALUES], "cannot expect")
     declared = {"states": scope.states, "stages": scope.stages, "policies": scope.policies, "counters": COUNTERS}
+    declared["breakers"] = scope.breakers
     for key, child in node.value.items():
         if key in MAPS and not (isinstance(child.value, dict) and child.value):
             yield child, f"`{key}` must be a map by id, such as {{x: {(*MAPS[key].words, 1)[0]}}}"

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from keystate.analysis.rule_tests.comparison import differences, observe
@@ -118,6 +119,8 @@ class _Play:
         if "rejected" not in expect.value:
             self.mind_rejections()
         seen = observe(standing, self.records[self.checked :], self.start)
+        known = self.partition.breakers(self.scope.name)
+        seen["breakers"] = {name: {"status": "closed"} for name in self.scope.breakers} | to_builtins(known)
         self.checked = len(self.records)
         for node, subject, lines in differences(expect, seen):
             heading = f"{node.place()}: at {format_duration(at - self.start)}, {subject}"

@@ -2,6 +2,7 @@
 
 from keystate.engine.calls import loops
 from keystate.engine.calls.steps import add_cost, remember, start_of
+from keystate.engine.policies import breakers
 from keystate.engine.run import RecentCall
 from keystate.engine.turn import Turn
 from keystate.messages.events import ModelEvent
@@ -31,6 +32,9 @@ def count(turn: Turn, event: ModelEvent) -> None:
         "duration": seconds,
         "message": error and start_of(error.message or error.kind),
     }
+    if turn.plan.scope.breakers:
+        run.model["agent"] = event.agent
+        breakers.note_call(turn, "model", event.model, event)
     if turn.plan.takes_snapshots:
         remember(run, RecentCall("model", event.model, None), event, turn.now, tokens or None)
     if turn.plan.detects_loops:

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import UNSET
 
 from keystate.engine.calls import loops
+from keystate.engine.policies import breakers
 from keystate.engine.run import AgentData, RecentCall, Run, forget_oldest
 from keystate.engine.storage.ledger import short_hash
 from keystate.engine.turn import Turn
@@ -72,6 +73,8 @@ def count(turn: Turn, event: StepEvent) -> None:
         run.step = failure
     elif error is not None and event.group is not None:
         run.step["group"] = event.group
+    if plan.scope.breakers:
+        breakers.note_call(turn, "step", event.name, event)
     if plan.takes_snapshots:
         remember(run, RecentCall("step", event.name, given), event, turn.now)
     if plan.detects_loops:

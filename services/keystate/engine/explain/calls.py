@@ -26,6 +26,8 @@ def explain(run: Run, name: str, member: str) -> str | None:
         if member == "failed":
             return f"The call of {model} failed: {_sentence(run.model['message'])}"
         return f"The answer of {model} was cut off at its token limit."
+    if name == "breakers":
+        return f"The breaker {member} is {'open' if member in run.open_breakers else 'closed'}."
     if name != "run":
         return None
     if member in ("stuck", "stuck_calls", "stuck_reason"):

@@ -7,6 +7,7 @@ from typing import Any
 from keystate.engine.explain import calls
 from keystate.engine.explain.states import explain_state
 from keystate.engine.facts import RunFacts
+from keystate.engine.reads import kind_of
 from keystate.engine.run import UNHEALTHY
 from keystate.engine.states.aggregator import if_fresh
 from keystate.engine.turn import Turn
@@ -61,6 +62,8 @@ def values_read(turn: Turn, facts: RunFacts, expression: Expression) -> str:
         value = facts.read(name, member)
         if member in ("slack", "score") and isinstance(value, float):
             value = round(value, 3)
+        if kind_of(turn.plan.scope, name) == "breakers":
+            member += ".open"
         said.append(f"{name}.{member} is {shown(value)}" if member else f"{name} is {shown(value)}")
     return ", ".join(said)
 

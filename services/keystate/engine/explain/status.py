@@ -217,7 +217,7 @@ def _why(turn: Turn, policy: Policy, data: PolicyData) -> tuple[str, str]:
         return "waiting", f"it goes on only if another call makes no progress. {wanted}"
     if policy.type in INSTRUCTIONS:
         left = max(0, (data.wait_ends or 0) - turn.run.age(turn.now)) // 1000 * 1000
-        return "waiting", f"attempt {data.used} has another {format_duration(left)} to work. {wanted}"
+        return "waiting", f"attempt {max(data.used, 1)} has another {format_duration(left)} to work. {wanted}"
     if data.open:
         return "fired", wanted
     return "delayed", f"it fired less than {format_duration(policy.wait)} ago. {wanted}"

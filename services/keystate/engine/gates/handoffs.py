@@ -41,6 +41,8 @@ def conclude(turn: Turn, event: HandoffEvent, answer: GateRecord) -> None:
         answer.owner, answer.runbook = edge.owner, edge.runbook
     if run.phase != "live":
         return
+    if run.paused_at is None and (watching := turn.plan.breakers_of("edge", event.edge, None)):
+        turn.counted = watching, not answer.allowed, event.time
     sender = event.agent or (edge.sender if edge else None)
     if sender:
         run.agent(sender).refused = not answer.allowed

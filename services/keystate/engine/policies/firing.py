@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from keystate.engine.lifecycle import phases
 from keystate.engine.plan import POLICIES
-from keystate.engine.policies import actions, modes, triggers
+from keystate.engine.policies import actions, breakers, modes, triggers
 from keystate.engine.policies.holds import why_held
 from keystate.engine.run import PolicyData, Run
 from keystate.engine.states import stages
@@ -66,15 +66,16 @@ def acknowledge(turn: Turn, event: AckEvent) -> None:
 def _fire(turn: Turn, policy: Policy, data: PolicyData) -> None:
     action = data.next_attempt(policy)
     turn.cache.marked |= POLICIES
+    probe = breakers.fires_as_probe(turn, policy)
     if policy.type in INSTRUCTIONS:
-        data.used += 1
+        data.used += not probe
         data.awaits_call = any(policy is paced for paced in turn.plan.paced_by_calls)
         data.wait_ends = turn.run.age(turn.now) + policy.wait
     else:
         data.wait_ends = turn.now + policy.wait
         # A run that a person is already working on must not be escalated from under them.
         data.claimed = turn.run.paused_at is not None and turn.run.claimed_by is not None
-    record = actions.of_policy(turn, policy, data, action, attempt=max(data.used, 1))
+    record = actions.of_policy(turn, policy, data, action, attempt=max(data.used + probe, 1))
     data.latest = record.id
     data.open.append(record.id)
     if not policy.dry_run:

@@ -4,13 +4,14 @@ from collections.abc import Callable, Mapping
 from typing import Literal
 
 from keystate.engine.facts import RunFacts
+from keystate.engine.policies import breakers
 from keystate.engine.policies.triggers import is_waiting, sways
 from keystate.engine.run import UNHEALTHY, PolicyData
 from keystate.engine.turn import Turn
 from keystate.messages.times import format_duration
 from keystate.rules.model import INSTRUCTIONS, Policy
 
-Hold = Literal["paused", "effect_unsettled", "retry_after", "upstream", "busy"]
+Hold = Literal["paused", "effect_unsettled", "retry_after", "upstream", "busy", "breaker"]
 
 
 def why_held(turn: Turn, policy: Policy, data: PolicyData) -> tuple[Hold, str] | None:
@@ -60,6 +61,7 @@ def _busy(turn: Turn, policy: Policy, data: PolicyData) -> str | None:
 HOLDS: Mapping[Hold, Callable[[Turn, Policy, PolicyData], str | None]] = {
     "paused": _paused,
     "effect_unsettled": _effect_unsettled,
+    "breaker": breakers.why_held,
     "retry_after": _retry_after,
     "upstream": _upstream,
     "busy": _busy,

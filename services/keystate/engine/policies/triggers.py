@@ -4,7 +4,7 @@ from keystate.engine import timers
 from keystate.engine.explain.reasons import explain_exhaustion
 from keystate.engine.facts import RunFacts
 from keystate.engine.plan import POLICIES
-from keystate.engine.policies import actions
+from keystate.engine.policies import actions, breakers
 from keystate.engine.run import PolicyData, Run
 from keystate.engine.states.aggregator import if_fresh
 from keystate.engine.turn import Turn
@@ -131,6 +131,8 @@ def has_reasons(turn: Turn, policy: Policy, data: PolicyData) -> bool:
 def _review_exhaustion(turn: Turn, policy: Policy, data: PolicyData) -> None:
     run, was_exhausted = turn.run, data.exhausted
     if policy.type in INSTRUCTIONS:
+        if data.used >= len(policy.attempts) and not was_exhausted and breakers.holding(turn, policy):
+            data.used = len(policy.attempts) - 1  # It met an outage, so it has not been shown not to help.
         spent = data.used >= len(policy.attempts) and not is_waiting(run, policy, data)
         data.exhausted = spent or not all(target.retryable for target in run.retry_targets(policy, data))
     else:

@@ -13,6 +13,8 @@ from keystate.engine.storage.journal import Journal, Report
 from keystate.engine.storage.ledger import HASH_BYTES
 from keystate.engine.storage.slots import Edit, ScopeRuns, Slot
 from keystate.engine.storage.snapshot import (
+    BREAKERS,
+    CIRCUITS,
     CLOCK,
     DELETED,
     EDITS,
@@ -27,7 +29,7 @@ from keystate.engine.storage.snapshot import (
 )
 from keystate.engine.turn import Cache
 from keystate.messages.limits import Limits
-from keystate.messages.log import RulesEntry, SpanCount, SpanCounts
+from keystate.messages.log import BreakerChanged, RulesEntry, SpanCount, SpanCounts
 from keystate.rules import RulesError, compile_scope
 from keystate.rules.model import Scope
 
@@ -74,6 +76,8 @@ class RunTable:
                 run = Run("ended", ended.seq, ended.chain, ended.started_at, forget_at=ended.forget_at)
                 run.outcome = "aborted" if ended.aborted else None
         run.edits = group.edits
+        if group.breakers:
+            run.open_breakers = group.open_breakers()
         slot = group.slots[name] = Slot(scope, name, next(self._numbers), run, Cache(group.plan.everything))
         return slot
 
@@ -174,6 +178,8 @@ class RunTable:
             return snapshot.dump(group.unpriced)
         if part == EDITS:
             return snapshot.dump((group.edits, group.open_edits))
+        if part in (BREAKERS, CIRCUITS):
+            return snapshot.dump(group.breakers if part == BREAKERS else group.circuits)
         if part == DELETED:
             return snapshot.dump(True) if group.deleted else None
         return snapshot.dump_part(slot.ledger, part) if slot and slot.ledger else None
@@ -194,7 +200,7 @@ class RunTable:
                 self.by_scope[scope] = self._restore_scope(snapshot.read_rules(value))
             elif part == SPANS:
                 self._span_counts[scope] = span_counts.read_span_counts(value)
-            elif part in (DELETED, UNPRICED, EDITS):
+            elif part in (DELETED, UNPRICED, EDITS, BREAKERS, CIRCUITS):
                 of_scopes.append((scope, part, value))
             elif part.startswith(JOURNAL):
                 pages[part] = value
@@ -221,6 +227,13 @@ def _restore_part(group: ScopeRuns, part: str, value: bytes) -> None:
         group.deleted = True
     elif part == UNPRICED:
         group.unpriced = snapshot.load(value, list[str])
+    elif part == CIRCUITS:
+        group.circuits = snapshot.read_circuits(value)
+    elif part == BREAKERS:
+        group.breakers = snapshot.load(value, dict[str, BreakerChanged])
+        names = group.open_breakers()
+        for slot in group.slots.values():
+            slot.run.open_breakers = names
     else:
         group.edits, group.open_edits = snapshot.load(value, tuple[int, list[Edit]])
         _find_outdated(group)

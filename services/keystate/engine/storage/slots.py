@@ -2,11 +2,12 @@
 
 from msgspec import Struct
 
+from keystate.breakers import Circuit
 from keystate.engine.plan import Plan
 from keystate.engine.run import NEVER, Run, Stored
 from keystate.engine.storage.ledger import Ledger
 from keystate.engine.turn import Cache
-from keystate.messages.log import RulesEntry
+from keystate.messages.log import BreakerChanged, RulesEntry
 
 
 class Slot(Struct, gc=False):
@@ -54,3 +55,10 @@ class ScopeRuns(Struct):
     """The latest of those, as long as any run is outdated."""
     outdated: dict[str, None] = {}
     """The runs that have yet to take one of them. The last goes first."""
+    breakers: dict[str, BreakerChanged] = {}
+    """The latest transition of each breaker that has had one."""
+    circuits: dict[str, Circuit] = {}
+    """What the scope's home decides those from. Other partitions have none."""
+
+    def open_breakers(self) -> tuple[str, ...]:
+        return tuple(name for name, change in self.breakers.items() if change.status != "closed")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
+from keystate.breakers import Circuit
 from keystate.engine.clock import Clock
 from keystate.engine.run import Run
 from keystate.engine.storage.ledger import Answer, EffectData, Ledger, Seen
@@ -19,6 +20,7 @@ VERSION = 2
 # The parts of the partition itself, whose keys have no run.
 CLOCK, RULES, DELETED, JOURNAL = "clock", "rules", "deleted", "journal/"
 SPANS, UNPRICED, EDITS = "spans", "unpriced", "edits"
+BREAKERS, CIRCUITS = "breakers", "circuits"
 # The parts of a run, beside those of its ledger.
 RUN, ENDED = "run", "ended"
 
@@ -99,6 +101,10 @@ def describes(part: str) -> bool:
 
 def read_rules(value: bytes) -> RulesEntry:
     return load(value, RulesEntry)
+
+
+def read_circuits(value: bytes) -> dict[str, Circuit]:
+    return load(value, dict[str, Circuit])
 
 
 def read_clock(value: bytes) -> tuple[int, int | None, bool]:

@@ -18,6 +18,7 @@ HEADLINES = {
     "approval_expired": "An approval expired",
     "human_review": "An effect needs a person to settle it",
     "quarantined": "A run was quarantined",
+    "breaker_open": "A circuit breaker is open",
     "unpriced": "A model has no known price",
     "blind": "keystate could not receive or act",
     "rules_lost": "etcd has lost rules",
@@ -74,6 +75,8 @@ def link_to(action: ActionRecord, console_url: str | None) -> str | None:
         path = []
     elif action.policy is None and action.command == "unpriced":
         path = ["rules", action.scope]
+    elif action.policy is None and action.command == "breaker_open":
+        path = ["traffic"]
     elif action.run is None:
         path = ["objectives"]
     elif action.policy is None and action.command == "approval_needed" and isinstance(effect, str):
@@ -89,6 +92,8 @@ def _title(message: Message, tally: Tally) -> str:
         what = f"A person must take over ({name})"
     else:
         what = HEADLINES.get(name, name) if action.policy is None else name
+    if action.policy is None and name == "breaker_open":
+        what += f" ({action.parameters.get('breaker')})"
     if tally.count > 1:
         what += f", {tally.count:,} times"
     elif action.run is not None:

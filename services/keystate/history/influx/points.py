@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from keystate.history.influx import traffic
 from keystate.history.influx.protocol import Field, line, number, series, stamp_of
 from keystate.messages import records
 from keystate.messages.events import ModelEvent, StateEvent, StepEvent
@@ -45,7 +46,8 @@ def entry_lines(entry: Entry, position: int) -> list[str]:
     else:
         return []
     stamp = stamp_of(entry.received, entry.run, position)
-    return [line(key, {"run": entry.run, "agent": entry.agent, **fields}, stamp)]
+    lines = [line(key, {"run": entry.run, "agent": entry.agent, **fields}, stamp)]
+    return lines if isinstance(entry, StateEvent) else [*lines, line(*traffic.of_call(entry), stamp)]
 
 
 def record_lines(record: Record) -> list[str]:
@@ -141,6 +143,8 @@ def _run(record: records.RunRecord) -> Iterator[Point]:
 
 def _gate(record: records.GateRecord) -> Iterator[Point]:
     if not record.replayed:
+        if record.edge is not None:
+            yield traffic.of_handoff(record)
         # A refused edge is named by its sender, and need not be in the rules: so it is no tag.
         yield (
             series("gate", scope=record.scope, gate=record.gate),

@@ -6,6 +6,7 @@ from hashlib import sha256
 from typing import Any
 
 from keystate.messages.times import DAY, HOUR
+from keystate.rules.compile.breakers import compile_breakers
 from keystate.rules.compile.draft import Draft
 from keystate.rules.compile.findings import Findings
 from keystate.rules.compile.gates import compile_edges, compile_effects
@@ -83,6 +84,7 @@ def _scope(draft: Draft, text: str, patterns: Mapping[str, str]) -> Scope:
         edges=compile_edges(draft),
         effects=compile_effects(draft),
         objective=compile_objective(file.slo, draft.findings) if file.slo else None,
+        breakers=compile_breakers(draft),
         prices={name.lower(): _price(price) for name, price in file.prices.items()},
         redaction=_redaction(file.redact or sections.Redact()),
         revision=_revision(meaning := _meaning(draft)),

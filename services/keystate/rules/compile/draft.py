@@ -13,7 +13,7 @@ class Draft:
     def __init__(self, file: sections.ScopeFile, findings: Findings) -> None:
         self.file, self.findings = file, findings
         forecasts = {name for name, state in file.states.items() if state.forecast}
-        self.vocabulary = Vocabulary(file.states, file.stages, forecasts)
+        self.vocabulary = Vocabulary(file.states, file.stages, forecasts, file.breakers)
         self.expressions: list[tuple[Location, Expression]] = []
         """All that were compiled, for the warnings."""
         self.placeholders: list[Expression] = []

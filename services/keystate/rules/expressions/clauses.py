@@ -39,7 +39,7 @@ def _true(clause: Clause, facts: Facts) -> Iterator[Clause]:
 @lru_cache(maxsize=4096)
 def _clauses(scope: Scope, text: str) -> Clause:
     parsed = parse(text)
-    return _clause(parsed, parsed.tree, text, Vocabulary(scope.states, scope.stages, scope.states))
+    return _clause(parsed, parsed.tree, text, Vocabulary(scope.states, scope.stages, scope.states, scope.breakers))
 
 
 def _clause(parsed: Parsed, node: ast.expr, text: str, vocabulary: Vocabulary) -> Clause:

@@ -28,6 +28,11 @@ class Vocabulary:
     stages: Collection[str] = ()
     forecasts: Collection[str] = ()
     """The states that have a `forecast`."""
+    breakers: Collection[str] = ()
+
+    def means_breakers(self, name: str) -> bool:
+        """`breakers` is not reserved, since released scopes may have a state or a stage of this name."""
+        return name == "breakers" and name not in self.states and name not in self.stages
 
     def members(self, name: str) -> tuple[str, ...] | None:
         if name in ("run", "step"):
@@ -41,7 +46,9 @@ class Vocabulary:
         """The error for a name that stands for nothing."""
         if name in _HOMES:
             return f"'{name}' is only known {_HOMES[name].format(name=name)}"
-        known = [*local, *self.states, *self.stages, *RESERVED, "model"]
+        if name == "breakers":
+            return f"name a breaker and its member, as in `breakers.{next(iter(self.breakers), 'NAME')}.open`"
+        known = [*local, *self.states, *self.stages, *RESERVED, "model", *(["breakers"] if self.breakers else [])]
         if has_member:
             return f"no state or stage named {quoted(name)}. {suggestion(name, known)}"
         if closest(name, [*known, *CONSTANTS]):

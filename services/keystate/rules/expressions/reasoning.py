@@ -168,6 +168,9 @@ class _Case:
     def model(self, member: str) -> Any:
         return self.values["model", member]
 
+    def breaker(self, breaker: str) -> Any:
+        return self.values["breakers", breaker]
+
     def invariants(self) -> Mapping[str, Any]:
         return {member: value for (name, member), value in self.values.items() if name == "invariants"}
 

@@ -163,11 +163,28 @@ class _Translation:
     def _member(self, node: ast.Attribute | ast.Subscript, member: str) -> str:
         if isinstance(node.value, ast.Name) and node.value.id not in self._local:
             return self._fact(node, node.value.id, member)
+        if (breaker := self._breaker_named(node.value)) is not None:
+            return self._breaker(node, breaker, member)
         whole = self._code(node.value)
         if whole in self._effects and member not in EFFECT_MEMBERS:
             fix = suggestion(member, EFFECT_MEMBERS)
             return self._fault(node, f"an effect has no member {quoted(member)}. {fix}", at_end=True)
         return self._call(operators.field, whole, self._give(member))
+
+    def _breaker_named(self, node: ast.expr) -> str | None:
+        match node:
+            case ast.Attribute(ast.Name(root), name) | ast.Subscript(ast.Name(root), ast.Constant(str(name))):
+                return name if root not in self._local and self._vocabulary.means_breakers(root) else None
+        return None
+
+    def _breaker(self, node: ast.expr, name: str, member: str) -> str:
+        if name not in (declared := self._vocabulary.breakers):
+            fix = suggestion(name, declared, "Declare it under `breakers`")
+            return self._fault(node, f"no breaker named {quoted(name)}. {fix}")
+        if member != "open":
+            return self._fault(node, f"a breaker has no member {quoted(member)}. Write `open`", at_end=True)
+        self.reads["breakers", name] = None
+        return self._read("breakers", name) if self._inlining else f"facts.breaker({self._give(name)})"
 
     def _fact(self, node: ast.expr, name: str, member: str) -> str:
         if name in MAPS:

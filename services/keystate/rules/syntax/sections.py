@@ -273,6 +273,37 @@ class Objective(Section):
     """Without the key, they are derived from the target. An empty list turns them off."""
 
 
+class Opens(Section):
+    failure_rate: fields.Rate = 0.5
+    """The share of calls that must have failed."""
+    min_calls: Count = 20
+    """Fewer calls than this in the window never open it."""
+    window: Period = MINUTE
+
+
+class Breaker(Section):
+    description: Text | None = None
+    step: Name | None = None
+    """The tool to watch. Here and in `model`, `agent` and `edge`, `*` stands for any text."""
+    model: Name | None = None
+    """The model to watch."""
+    agent: Name | None = None
+    """The agent whose steps and model calls to watch."""
+    edge: Name | None = None
+    """The edge whose handoffs to watch. A refused one has failed."""
+    opens: Opens = Field(default_factory=Opens)
+    cool_down: Period = MINUTE
+    """How long it stays open before it lets probes through."""
+    probes: Annotated[int, Field(ge=1, le=100)] = 3
+    """How many retries it lets through to see whether calls work again."""
+    release_over: Duration | None = None
+    """Once it has closed, the held retries go out over this time. Without it: 30s, or `cool_down` if shorter."""
+    owner: Name | None = None
+    """Who is paged when it opens. Without it: the scope's owner."""
+    runbook: Text | None = None
+    """Where a person finds what to do."""
+
+
 class Price(Section):
     input: fields.Amount
     """For a million input tokens."""
@@ -336,6 +367,8 @@ class ScopeFile(Section):
     """The handoffs that are allowed."""
     effects: dict[str, Effect] = {}
     """The actions on the outside world that are allowed."""
+    breakers: dict[str, Breaker] = {}
+    """Each watches one tool, model, agent or edge across all runs, and holds retries while that keeps failing."""
     slo: Objective | None = None
     """The end-to-end objective."""
     prices: dict[Name, Price] = {}

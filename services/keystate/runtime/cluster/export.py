@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from keystate.messages.log import Entry, Gap, Mark, RulesEntry, SpanCounts, Tick
+from keystate.messages.log import BreakerCalls, Entry, Gap, Mark, RulesEntry, SpanCounts, Tick
 from keystate.messages.records import BlindRecord, ClearedRecord, Record
 from keystate.messages.times import parse_time
 from keystate.runtime.cluster.client.connection import PASSING, PATIENCE, Kafka, Place, connect
@@ -123,7 +123,7 @@ def _as_one_log(
                 rules[first.scope] = first.text, first.patterns
                 yield replace(first, received=entry.received, paced=False)
         clock = entry.received
-        if isinstance(entry, Tick | Mark | Gap | SpanCounts):
+        if isinstance(entry, Tick | Mark | Gap | SpanCounts | BreakerCalls):
             continue
         yield from _gaps_before(clock, outages, grace)
         if isinstance(entry, RulesEntry):

@@ -166,6 +166,9 @@ class Committer:
                 self._pass_on(commit)
         for counts in batch.span_counts:
             apply(counts)
+        if batch.breaker_command:
+            self._derived.append(batch.breaker_command)
+            self._pass_on(commit)
         return caused
 
     def _pass_on(self, commit: Commit) -> None:

@@ -23,7 +23,8 @@ from keystate.runtime.embedded.database import (
 from keystate.runtime.embedded.retention import Expired
 
 # An objective's alerts are about many runs, some of them long dropped. They are not the engine's, nor a replay's.
-_OF_THE_ENGINE = "run IS NOT NULL OR scope IS NULL OR kind = 'rejected'"
+_OF_THE_ENGINE = """run IS NOT NULL OR scope IS NULL OR kind = 'rejected'
+    OR json_extract(CAST(body AS TEXT), '$.command') = 'breaker_open'"""
 
 
 def stored_entries(folder: Path) -> Iterator[Entry]:

@@ -11,6 +11,7 @@ import { Rejected } from "./pages/rejected.js";
 import { RulesList } from "./pages/rules.js";
 import { ScopePage } from "./pages/scope.js";
 import { SignIn, Unreachable } from "./pages/sign-in.js";
+import { Traffic } from "./pages/traffic.js";
 import { Notice, Pending } from "./parts/layout.js";
 import { Alarms, TopBar } from "./parts/shell.js";
 import { RunPage } from "./run/page.js";
@@ -24,6 +25,7 @@ function pageAt({ path: [section, ...ids], query }) {
     return html`<${EffectPage} scope=${scope} run=${rest[0]} effect=${rest.slice(1).join("/")} />`;
   }
   if (section === "approvals") return html`<${EffectList} query=${query} />`;
+  if (section === "traffic") return html`<${Traffic} query=${query} />`;
   if (section === "objectives") return html`<${Objectives} query=${query} />`;
   if (section === "rules") return scope ? html`<${ScopePage} scope=${scope} query=${query} />` : html`<${RulesList} />`;
   if (section === "rejected") return html`<${Rejected} query=${query} />`;

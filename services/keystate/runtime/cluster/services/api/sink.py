@@ -68,6 +68,9 @@ class KafkaSink:
             for counts in batch.span_counts:
                 if self._feed.rules.opened[number := partition_of(counts.scope, "", self._partitions)]:
                     parcels.setdefault(number, []).append(Parcel(partitions=self._partitions, entries=[counts]))
+            if command := batch.breaker_command:
+                home = partition_of(command.scope, "", self._partitions)
+                parcels.setdefault(home, []).append(Parcel(partitions=self._partitions, entries=[command]))
             await self._append(parcels)
             return await self._records(answers) if wait else ()
 

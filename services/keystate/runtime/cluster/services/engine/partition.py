@@ -1,13 +1,15 @@
 """One partition of the engine, fed from the log, and the messages that its next transaction will carry."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from keystate.engine import OutagePolicy, Partition, SnapshotError
 from keystate.executor import concerns
 from keystate.messages.events import ModelEvent, StepEvent
-from keystate.messages.log import Derived, Entry, Gap, Mark, Rejection, RulesEntry, Tick
+from keystate.messages.log import BreakerChanged, Derived, Entry, Gap, Mark, Rejection, RulesEntry, Tick
 from keystate.messages.records import BlindRecord, IgnoredRecord, Record, RejectedRecord, RunRecord, VerdictRecord
 from keystate.messages.times import format_time, parse_time
 from keystate.runtime.cluster.client.connection import Place
@@ -41,6 +43,7 @@ class Judge:
                 keep_changes=True,
                 on_error=log_quarantine,
                 on_derived=self._send,
+                shared=True,
             )
         except SnapshotError as error:
             raise damaged(where, str(error)) from None
@@ -86,6 +89,8 @@ class Judge:
 
     def take_mail(self) -> tuple[Mail, list[str]]:
         """All that has happened since the last call, and the ids of the receipts that are due."""
+        for counts in self.partition.take_counts():
+            self._send(counts)
         mail, receipts = self._mail, self._receipts
         self._mail, self._receipts, self.has_news = empty_mail(), [], False
         state = mail[Place("state", self._number)]
@@ -116,8 +121,12 @@ class Judge:
     def _send(self, entry: Derived) -> None:
         """It goes in the transaction that stores its cause, so its partition reads it exactly once."""
         partitions = self.position.partitions
-        place = Place("events", partition_of(entry.scope, entry.run, partitions))
-        self._mail[place].append((None, pack(Parcel(partitions=partitions, entries=[entry])), ()))
+        copies: dict[int, Entry] = {partition_of(entry.scope, entry.run, partitions): entry}
+        if isinstance(entry, BreakerChanged):
+            probes = math.ceil(entry.probes / partitions)
+            copies = {number: replace(entry, probes=probes, home=number in copies) for number in range(partitions)}
+        for number, copy in copies.items():
+            self._mail[Place("events", number)].append((None, pack(Parcel(partitions=partitions, entries=[copy])), ()))
         self.has_news = True
 
     def _post(self, records: Sequence[Record], cause: Entry, receipt: Headers, call: Headers) -> None:

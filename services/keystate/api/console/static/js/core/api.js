@@ -37,10 +37,14 @@ export function get(path, parameters = {}) {
   return request(path + queryText(parameters), READ_WITHIN, {});
 }
 
+export function post(path, body) {
+  const options = { method: "POST", body: JSON.stringify(body), headers: { "Content-Type": "application/json" } };
+  return request(path, SEND_WITHIN, options);
+}
+
 /** Gives the records that the event caused. */
 export async function send(event) {
-  const options = { method: "POST", body: JSON.stringify(event), headers: { "Content-Type": "application/json" } };
-  return (await request("v1/events?wait=true", SEND_WITHIN, options)).records;
+  return (await post("v1/events?wait=true", event)).records;
 }
 
 async function request(url, within, options) {

@@ -22,6 +22,7 @@ export function TopBar({ section = "runs", overview }) {
       <nav aria-label="Pages">
         ${tab("runs", "#/", "Now", waiting, "waiting for a person")}
         ${tab("approvals", "#/approvals", "Approvals", status && total(status, "approvals"), "to decide")}
+        ${tab("traffic", "#/traffic", "Traffic")}
         ${tab("objectives", "#/objectives", "Objectives")}
         ${tab("rules", "#/rules", "Rules", refused?.length, "refused")}
         ${tab("rejected", "#/rejected", "Rejected")}

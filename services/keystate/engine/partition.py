@@ -17,6 +17,7 @@ from keystate.engine.lifecycle import phases
 from keystate.engine.plan import Plan
 from keystate.engine.policies import breakers
 from keystate.engine.policies.actions import unpriced_alert
+from keystate.engine.policies.undelivered import prolong_waits, restart_waits
 from keystate.engine.rule_changes.fitting import apply_edit
 from keystate.engine.run import NEVER, UNKNOWN, Run
 from keystate.engine.storage.run_table import BadRules, RunTable
@@ -39,11 +40,12 @@ from keystate.messages.log import (
     Rejection,
     RulesEntry,
     SpanCounts,
+    Stall,
     Tick,
     encode_entry,
 )
 from keystate.messages.records import Record, RejectedRecord
-from keystate.messages.times import format_time
+from keystate.messages.times import SECOND, format_time
 from keystate.rules.model import Facts, Scope
 
 Origin = Callable[[], tuple[bytes, str | None]]
@@ -60,8 +62,8 @@ def rules_entry(scope: Scope, received: int, *, paced: bool = False) -> RulesEnt
 
 
 class Partition:
-    """Without a `watch`, every entry advances all timers, and gaps come as entries. With one, timers wait for ticks
-    and marks, and a lack of those is a gap.
+    """Without a `watch`, every entry advances all timers, and outages come as entries. With one, timers wait for
+    ticks and marks, and a lack of those is an outage.
 
     `stored` is all that earlier calls of `take_changes` left, in any order. With a `journal`, a run's stored snapshot
     can lack its latest steady reports, which `caught_up` adds.
@@ -94,7 +96,7 @@ class Partition:
         self._alarm = 0
         """Nothing is to be done for the clock's sake until it has passed this."""
         self._seeing_until = 0
-        """Under a watch, no gap can be found until the clock has passed this."""
+        """Under a watch, no outage can be found until the clock has passed this."""
         self.live_runs = 0
         self._breakers = Breakers(self._runs, lambda entry: self.on_derived(entry), self._set_timer, shared=shared)
         for group, slot in list(self._runs.slots()):
@@ -131,6 +133,11 @@ class Partition:
         return self._clock.blind_until if self.blind and not self._clock.in_gap else None
 
     @property
+    def held_since(self) -> int:
+        """Timers that are due from here on have not fired. It is the clock, unless senders are catching up."""
+        return self._clock.passing(self.clock - 1) + 1
+
+    @property
     def next_wake(self) -> int | None:
         """No timer is due before this. A tick after it fires what is due."""
         if self.editing:
@@ -163,7 +170,7 @@ class Partition:
             self._catch_up(group, slot, due)
             slot = group.slots.get(entry.run)
         slot = slot or self._runs.open(group, entry.run)
-        if clock.blind_since is None:
+        if clock.blind_since is None and not clock.holds:
             turn = Turn(group.plan, slot.name, slot.run, slot.ledger, slot.cache, now, now - 1, False, entry.id)
         else:
             turn = self._turn(group, slot, entry.id)
@@ -320,6 +327,8 @@ class Partition:
             clock.now, clock.blind_until = entry.received, entry.received + entry.grace
             self._alarm = 0
             return records + clock.go_blind(since)
+        if isinstance(entry, Stall) and self._watch is None:
+            return self._stall(entry)
         clock.now, records = entry.received, []
         if type(entry) is Tick and self.editing:
             self._update_runs([self._by_scope[name] for name in sorted(self._by_scope)], _RUNS_A_TICK, records)
@@ -337,6 +346,28 @@ class Partition:
             records += self._take_derived(entry, clock.now)
         return records
 
+    def _stall(self, stall: Stall) -> list[Record]:
+        clock, since, until = self._clock, min(stall.since, stall.received), stall.received + stall.grace
+        records: list[Record] = []
+        self._advance(since, records)
+        clock.now = stall.received
+        self._drop_holds(since)
+        clock.hold(since, until)
+        if clock.now - since >= SECOND:
+            # What was decided just before may not have been sent yet.
+            self._restart_waits(since - SECOND, records)
+        return records
+
+    def _restart_waits(self, since: int, records: list[Record]) -> None:
+        """Agents that poll for their actions have backed off too, so the waits begin when senders have caught up."""
+        clock = self._clock
+        start = max(clock.now, clock.holds[-1].until) if clock.holds else clock.now
+        for group, slot in [(group, slot) for group, slot in self._runs.slots() if slot.run.policies]:
+            if slot.name in group.outdated:
+                self._take_edits(group, slot, records)
+            if restart_waits(group.plan, slot.run, since, start):
+                self._runs.save(slot)
+
     def _change_rules(
         self, entry: RulesEntry, group: ScopeRuns | None, plan: Plan | None, records: list[Record]
     ) -> None:
@@ -349,6 +380,8 @@ class Partition:
             group = self._by_scope[entry.scope] = ScopeRuns(plan, entry)
         self._runs.touch(entry.scope, "", [RULES, DELETED] if group.deleted else [RULES])
         if plan.scope.judging != group.plan.scope.judging:
+            if (clock := self._clock).beat:
+                clock.hold(clock.horizon(), clock.now)  # Or the edit would fire timers ahead of reports on their way.
             moment = self._turn(group, Slot("", "", 0, Run(), Cache(0)), None)
             self._runs.open_edit(group, Edit(group.entry, entry, moment.now, moment.passing, moment.blind))
         group.plan, group.entry, group.deleted = plan, entry, False
@@ -387,10 +420,17 @@ class Partition:
         horizon = clock.now
         if self._watch is not None:
             records, horizon = clock.follow(entry, self._watch), clock.horizon()
-            self._seeing_until = 0 if clock.in_gap else horizon + self._watch.gap
+            if (since := clock.resume_delivery(self._watch)) is not None:
+                self._restart_waits(since, records)
+            self._seeing_until = clock.quiet_until(self._watch)
         if horizon > self._alarm or clock.blind_since is not None:
             self._advance(horizon, records)
+        self._drop_holds(horizon)
         return records
+
+    def _drop_holds(self, horizon: int) -> None:
+        if self._clock.holds and not self.editing:  # An outdated run has yet to fire its timers.
+            self._clock.drop_holds(horizon)
 
     def _advance(self, horizon: int, records: list[Record]) -> None:
         """Fires every timer that is due before the horizon, earliest first."""
@@ -431,7 +471,10 @@ class Partition:
             records += self._fire(group, slot, due)
 
     def _fire(self, group: ScopeRuns, slot: Slot, due: int) -> list[Record]:
-        turn = Turn(group.plan, slot.name, slot.run, slot.ledger, slot.cache, due, due)
+        clock = self._clock
+        if clock.undelivered:
+            prolong_waits(group.plan, slot.run, clock.undelivered.since, due)
+        turn = Turn(group.plan, slot.name, slot.run, slot.ledger, slot.cache, due, clock.passing(due))
         try:
             dispatch.evaluate(turn)
             if turn.records:
@@ -443,7 +486,11 @@ class Partition:
 
     def _turn(self, group: ScopeRuns, slot: Slot, event_id: str | None) -> Turn:
         clock, blind = self._clock, self._clock.is_blind()
-        passing = (clock.blind_since or 0 if blind else clock.now) - 1
+        passing = clock.passing(clock.now - 1)
+        if blind:
+            passing = min(passing, (clock.blind_since or 0) - 1)
+        elif group.plan.slack_read and clock.now - passing > SECOND:
+            blind = True  # Slack is read off the clock, and the report that ends the stage may still be on its way.
         return Turn(group.plan, slot.name, slot.run, slot.ledger, slot.cache, clock.now, passing, blind, event_id)
 
     def _quarantine(self, turn: Turn, error: Exception, event: Event | None = None) -> None:
@@ -500,7 +547,11 @@ class Partition:
         if cache.slack_at == UNKNOWN:
             cache.slack_at = timers.next_slack_step(group.plan, slot.run)
         due = cache.timer_at if cache.timer_at < cache.slack_at else cache.slack_at
-        return due if due > self._clock.blind_until else self._clock.blind_until
+        clock = self._clock
+        if clock.holds:
+            # The policies of a deferred run wait with the first timer that has not passed.
+            return clock.released_at(max(due + slot.run.deferred, clock.blind_until))
+        return due if due > clock.blind_until else clock.blind_until
 
     def _schedule(self, group: ScopeRuns, slot: Slot) -> None:
         if (due := self._due(group, slot, UNKNOWN)) >= slot.wake_at:

@@ -119,6 +119,8 @@ class PolicyData(Stored):
     awaits_call: bool = False
     """It is about a loop, and no further call without progress has come since its wait."""
     renamed_to: str | None = None
+    wait_restarts: int = 0
+    """How often the latest action's wait has begun again, since keystate may not have delivered it."""
 
     def next_attempt(self, policy: Policy) -> Action:
         return policy.attempts[min(self.used, len(policy.attempts) - 1)]

@@ -27,12 +27,29 @@ class RulesEntry(BaseEntry, tag="rules", kw_only=True, frozen=True):
 class Tick(BaseEntry, tag="tick", kw_only=True, frozen=True):
     """The clock has reached `received`, and the engine has judged all that came before."""
 
+    beat: int = 0
+    """The time between a cluster's ticks. A log without it is from an engine that knew no stalls, and is judged so."""
+    retired_after: int = 0
+    """With `beat`: how long the APIs, or the executors, are waited for once they have all gone."""
+
 
 class Mark(BaseEntry, tag="mark", kw_only=True, frozen=True):
-    """A collector has forwarded all that waited in one of `sources` partitions of reports."""
+    """A collector has forwarded all that waited in one of `sources` partitions of reports.
+
+    Or else an API takes events, or an executor has taken all actions. Older engines skip those, for
+    they have no sources.
+    """
 
     source: int
     sources: int
+    by: Literal["collector", "api", "executor"] = "collector"
+
+
+class Stall(BaseEntry, tag="stall", kw_only=True, frozen=True):
+    """What was sent after `since` was held up. Timers that are due since then wait until `grace` after `received`."""
+
+    since: int
+    grace: int
 
 
 class Gap(BaseEntry, tag="gap", kw_only=True, frozen=True):
@@ -189,7 +206,7 @@ class BreakerProbe(BaseBreakerEntry, tag="breaker_probe", kw_only=True, frozen=T
 
 BreakerEntry = BreakerCalls | BreakerCommand | BreakerChanged | BreakerProbe
 Derived = ChildStarted | ChildEnded | ChildDetached | FromParent | BreakerEntry
-Entry = Event | RulesEntry | Tick | Mark | Gap | Rejection | SpanCounts | Derived
+Entry = Event | RulesEntry | Tick | Mark | Stall | Gap | Rejection | SpanCounts | Derived
 
 encode_entry = msgspec.json.Encoder().encode
 """The stored form of an entry. It is not the form that senders write, which the collector reads."""

@@ -12,7 +12,18 @@ from keystate.collector.prepare import prepare
 from keystate.engine import OutagePolicy, Partition, rules_entry
 from keystate.messages.events import Event, ModelEvent
 from keystate.messages.limits import DEFAULT_LIMITS, MIB, Limits
-from keystate.messages.log import BreakerChanged, BreakerProbe, Derived, Entry, Gap, Mark, Rejection, RulesEntry, Tick
+from keystate.messages.log import (
+    BreakerChanged,
+    BreakerProbe,
+    Derived,
+    Entry,
+    Gap,
+    Mark,
+    Rejection,
+    RulesEntry,
+    Stall,
+    Tick,
+)
 from keystate.messages.records import Record, RejectedRecord
 from keystate.messages.times import HOUR, format_time
 from keystate.rules import RulesError, compile_scope
@@ -162,7 +173,7 @@ def _place(line: Line) -> str | None:
 
 def _sighted_until(entry: Entry) -> int:
     """A gap is logged at its end. Timers must not fire within it just because the clock is run that far."""
-    return entry.since if isinstance(entry, Gap) else entry.received
+    return entry.since if isinstance(entry, Gap | Stall) else entry.received
 
 
 def replay(

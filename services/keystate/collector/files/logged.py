@@ -47,7 +47,7 @@ def _internal(fields: Fields, form: type[Entry]) -> Entry:
                 fields.refuse(name, f"A '{kind}' line needs it: export the log again")
             data[name] = value
     entry: Entry = _converted(data, form, f"this '{kind}' line")
-    if isinstance(entry, Mark) and not 0 <= entry.source < entry.sources <= 100_000:
+    if isinstance(entry, Mark) and entry.by == "collector" and not 0 <= entry.source < entry.sources <= 100_000:
         fields.refuse("sources", "It counts the partitions of the reports topic, and must be above 'source'")
     return entry
 

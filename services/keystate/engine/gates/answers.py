@@ -19,8 +19,8 @@ MOST_REASONS = 50
 
 def answer(turn: Turn, event: GateEvent) -> None:
     turn.savepoint()  # An answer counts only if the whole turn succeeds.
-    if turn.blind and turn.ledger:
-        # Timers wait while keystate is blind, but no approval may outlast its time at a gate.
+    if turn.passing < turn.now - 1 and turn.ledger:
+        # Timers wait during an outage, but no approval may outlast its time at a gate.
         for effect, data in turn.ledger.effects.items():
             effects.expire_if_due(turn, effect, data, turn.now - 1)
     if event.id is None:

@@ -67,6 +67,7 @@ def _fire(turn: Turn, policy: Policy, data: PolicyData) -> None:
     action = data.next_attempt(policy)
     turn.cache.marked |= POLICIES
     probe = breakers.fires_as_probe(turn, policy)
+    data.wait_restarts = 0
     if policy.type in INSTRUCTIONS:
         data.used += not probe
         data.awaits_call = any(policy is paced for paced in turn.plan.paced_by_calls)

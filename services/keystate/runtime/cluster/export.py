@@ -2,13 +2,16 @@
 
 import asyncio
 import heapq
+import math
+from collections import deque
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from operator import attrgetter
 
 from msgspec.structs import replace
 
-from keystate.messages.log import BreakerCalls, Entry, Gap, Mark, RulesEntry, SpanCounts, Tick
+from keystate.engine.clock import Clock, OutagePolicy
+from keystate.messages.log import BreakerCalls, Entry, Gap, Mark, RulesEntry, SpanCounts, Stall, Tick
 from keystate.messages.records import BlindRecord, ClearedRecord, Record
 from keystate.messages.times import parse_time
 from keystate.runtime.cluster.client.connection import PASSING, PATIENCE, Kafka, Place, connect
@@ -18,13 +21,14 @@ from keystate.runtime.cluster.process import now
 from keystate.runtime.cluster.services.engine.outages import BLIND, Outage, notices_in
 from keystate.runtime.cluster.settings import KafkaSettings
 from keystate.runtime.cluster.topics import output
-from keystate.runtime.cluster.topics.log import Log
+from keystate.runtime.cluster.topics.log import Log, stall_before
 
 
 def stored_entries(settings: KafkaSettings) -> Iterator[Entry]:
     """All partitions as one log, with each change of rules and each blind gap once, and the final clock."""
     with _History.open(settings) as history:
-        logs = [history.entries(number) for number in range(history.kafka.partitions)]
+        policy = OutagePolicy(settings.gap, settings.grace)
+        logs = [with_stalls(history.entries(number), policy) for number in range(history.kafka.partitions)]
         merged = heapq.merge(*logs, key=attrgetter("received"))
         yield from _as_one_log(merged, history.lost_rules(), history.outages(), settings.grace)
 
@@ -74,7 +78,8 @@ class _History:
         for message in self.messages(Place("events", number)):
             if end is not None and message.offset >= end:
                 return
-            for entry in log.open(message).entries:
+            parcel = log.open(message)
+            for entry in (stall, *parcel.entries) if (stall := stall_before(parcel)) else parcel.entries:
                 clock = max(clock, entry.received)
                 yield replace(entry, received=clock)
 
@@ -109,6 +114,39 @@ async def _next(batches: AsyncGenerator[list[Message], None]) -> list[Message] |
     # Longer than a transaction can stay open.
     async with asyncio.timeout(2 * PATIENCE):
         return await anext(batches, None)
+
+
+def with_stalls(entries: Iterable[Entry], policy: OutagePolicy) -> Iterator[Entry]:
+    """A partition's log for a replay that has no marks to wait for: each stall is told where it begins.
+
+    That is known only later, so entries are kept back as long as their partition's timers were.
+    """
+    clock, waiting = Clock(), deque[Entry]()
+    told, released_at = (0, 0), 0
+
+    def release(before: float) -> Iterator[Entry]:
+        nonlocal told, released_at
+        while waiting and waiting[0].received < before:
+            entry = waiting.popleft()
+            hold = next((hold for hold in reversed(clock.holds) if hold.since <= entry.received), None)
+            if hold and (hold.since, hold.until) != told and hold.until > (at := max(hold.since, released_at)):
+                told = hold.since, hold.until
+                yield Stall(since=hold.since, received=at, grace=hold.until - at)
+            released_at = entry.received
+            yield entry
+
+    for entry in entries:
+        is_news = entry.received > clock.now or isinstance(entry, Tick | Mark | Stall)
+        if not isinstance(entry, Stall):
+            waiting.append(entry)
+        if is_news:
+            clock.now = entry.received
+            clock.follow(entry, policy)
+            if clock.in_gap:
+                clock.holds.clear()  # The gap has its own entry.
+            yield from release(math.inf if clock.in_gap else clock.horizon())
+            clock.drop_holds(released_at)
+    yield from release(math.inf)
 
 
 def _as_one_log(

@@ -30,16 +30,15 @@ async def serve(names: Sequence[str], settings: KafkaSettings, etcd_flags: Mappi
     process = Process(settings=settings, services=[Vitals(name) for name in names], metrics=CollectorRegistry())
     VitalsMetrics(process.services, process.metrics)
     ProcessCollector(registry=process.metrics)
-    stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        asyncio.get_running_loop().add_signal_handler(number, process.stop.set)
     with listen(settings) as listener:
         _equip(process, names, etcd_flags, url_of(listener, settings) if "api" in names else None)
         log.info(
             "starting", extra={"services": list(names), "url": url_of(listener, settings), "kafka": settings.kafka}
         )
         try:
-            await together(_serve_port(process, listener, stop), _work(process), *_beside(process, names))
+            await together(_serve_port(process, listener, process.stop), _work(process), *_beside(process, names))
         except FORBIDDEN as error:
             raise forbidden(settings, error) from None
         finally:

@@ -31,6 +31,7 @@ class Process:
     routes: "Routes" = field(init=False)
     backend: "asyncio.Future[Backend]" = field(default_factory=asyncio.Future)
     """Set by the API once it knows the rules in force. From then on its routes are served."""
+    stop: asyncio.Event = field(default_factory=asyncio.Event)
 
     def problem(self) -> str | None:
         """Why the process is not ready. An outage of InfluxDB must not take the API that shares it out of service."""

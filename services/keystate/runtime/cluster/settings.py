@@ -36,6 +36,7 @@ class KafkaSettings(Settings):
     format: Literal["avro", "json"] = "avro"
     session: Duration = Field("6s", ge=SECOND, le=300 * SECOND)  # type: ignore[assignment]
     rules_every: Duration = Field("1d", ge=SECOND)  # type: ignore[assignment]
+    retired_after: Duration = Field("1h", ge=SECOND)  # type: ignore[assignment]
     skip_lost: bool = False
     data: Path | None = None
 

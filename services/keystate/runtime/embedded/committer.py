@@ -13,11 +13,12 @@ from msgspec.structs import replace
 
 from keystate.api.ports import Batch
 from keystate.engine import Partition, rules_entry
+from keystate.engine.clock import CATCH_UP, SHORTEST_STALL
 from keystate.executor import concerns
 from keystate.history.calls import CALL_TYPES
 from keystate.history.rows import RefusedEdit
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
-from keystate.messages.log import Derived, Entry, Gap, Rejection, RulesEntry, Tick
+from keystate.messages.log import Derived, Entry, Gap, Rejection, RulesEntry, Stall, Tick
 from keystate.messages.records import IgnoredRecord, Record, RejectedRecord, RunRecord
 from keystate.messages.times import SECOND
 from keystate.rules.model import Scope
@@ -50,6 +51,10 @@ class Committer:
         self._gap = gap
         self._grace = grace
         self._committing = threading.Lock()
+        self._pulsed_at: int | None = None
+        self._stalled: tuple[int, int] | None = None
+        """Since the last commit: when the process first stood still, and when its senders will have caught up."""
+        self._closed = False
         self._restore()
         self._in_step = True
         """False while memory may be ahead of the store."""
@@ -66,6 +71,19 @@ class Committer:
         with self._committing:
             return self._commit(batches, rules, objectives)
 
+    def pulse(self) -> None:
+        """Says that requests are being read. After the first call, any pause between calls or commits is a stall."""
+        now = max(self._clock(), self.partition.clock)
+        if self._pulsed_at is not None and (length := now - self._pulsed_at) >= SHORTEST_STALL:
+            # The requests have waited in their sockets, and what their senders have buffered since comes next.
+            since, until = self._stalled or (self._pulsed_at, 0)
+            self._stalled = since, max(until, now + min(length, CATCH_UP, self._grace))
+        self._pulsed_at = now
+
+    def close_door(self) -> None:
+        """New requests are refused from here on, so the commits of the last ones fire no timer."""
+        self._closed = True
+
     @contextmanager
     def between_commits(self) -> Iterator[Partition | None]:
         """For any thread. Gives the partition, if it holds just what the store does."""
@@ -78,7 +96,9 @@ class Committer:
         if not self._in_step:
             self._restore()
         self._in_step = False
-        commit = Commit(received=max(self._clock(), self.partition.clock))
+        if self._pulsed_at is not None:
+            self.pulse()
+        commit = Commit(received=self._pulsed_at or max(self._clock(), self.partition.clock))
         self._advance(commit)
         if rules is not None:
             self._load(commit, rules)
@@ -115,18 +135,36 @@ class Committer:
             on_derived=self._derived.append,
         )
         self.tracker = Tracker(self._store.counts())
+        self._refused = True
+        """Senders have been turned away since the last commit, and are backing off."""
 
     def _advance(self, commit: Commit) -> None:
         """A restart, a stall, a jump of the clock and a spell of failed commits all look alike: time has gone by."""
-        since = self.partition.clock
-        if since and commit.received - since > self._gap:
-            # Heartbeats are not logged, so a replay has to be told how far the clock had come before the gap.
-            self._apply(commit, Tick(received=since))
-            self._apply(commit, Gap(since=since, received=commit.received, grace=self._grace))
+        since, stall = self.partition.clock, self._stall(commit.received)
+        outage: list[Entry] = [stall] if stall else []
+        if commit.received - since > self._gap:
+            outage.insert(0, Gap(since=since, received=commit.received, grace=self._grace))
+        if since and outage:
+            # Heartbeats are not logged, so a replay has to be told how far the clock had come before the outage.
+            for entry in (Tick(received=since), *outage):
+                self._apply(commit, entry)
         if self.partition.editing:
             self._apply(commit, Tick(received=commit.received))  # It moves the edit on, so a replay needs it too.
         else:
             commit.records += self.partition.apply(Tick(received=commit.received))
+
+    def _stall(self, now: int) -> Stall | None:
+        partition, stalled, refused = self.partition, self._stalled, self._refused or self._closed
+        self._stalled, self._refused = None, False
+        if refused and self._pulsed_at is not None:
+            # A sender that backs off can miss a short time between two outages, so they count as one.
+            return Stall(since=partition.held_since, received=now, grace=min(CATCH_UP, self._grace))
+        if stalled is None:
+            return None
+        (since, until), wake = stalled, partition.next_wake
+        if now - since < SECOND and partition.held_since == partition.clock and (wake is None or wake > until):
+            return None  # No timer is concerned, so it need not fill the log.
+        return Stall(since=since, received=now, grace=max(0, until - now))
 
     def _load(self, commit: Commit, rules: Rules) -> None:
         in_force = dict(self.partition.scopes)

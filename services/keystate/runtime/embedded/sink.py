@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 SHORTEST_SLEEP = 2
 """In milliseconds. Timers that are due closer together than this share a commit."""
 SHORTEST_PAUSE = 0.25
+PULSE = 0.025
+"""The seconds between looks at whether the loop has stood still."""
 
 
 class GroupCommit:
@@ -40,6 +42,7 @@ class GroupCommit:
         self._waiting: list[tuple[Batch, asyncio.Future[Sequence[Record]]]] = []
         self._rules: Rules | None = None
         self._alarm: asyncio.TimerHandle | None = None
+        self._pulse: asyncio.TimerHandle | None = None
         self._next_beat = 0.0
         self._paused_until = 0.0
         self._problem: str | None = None
@@ -59,11 +62,14 @@ class GroupCommit:
     def load(self, rules: Rules) -> None:
         """Commits the rules now, or else with the first commit that succeeds. The first call starts the clock."""
         self._rules = rules
+        if self._pulse is None:
+            self._keep_pulse()
         self._flush()
 
     def drain(self) -> None:
         """Stops the clock: agents can no longer be heard, so their silence means nothing."""
         self._draining = True
+        self._committer.close_door()
         self._set_alarm()
 
     def health(self) -> Health:
@@ -76,6 +82,11 @@ class GroupCommit:
             blind=partition.blind,
             blind_until=format_time(partition.blind_until) if partition.blind and partition.blind_until else None,
         )
+
+    def _keep_pulse(self) -> None:
+        self._committer.pulse()
+        if not self._draining:
+            self._pulse = self._loop.call_later(PULSE, self._keep_pulse)
 
     def _flush(self) -> None:
         waiting, self._waiting = self._waiting, []

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from hashlib import sha256
+from typing import Literal
 from zlib import crc32
 
 import msgspec
 from msgspec import Struct
 
 from keystate.messages.limits import Limits
-from keystate.messages.log import Entry, encode_entry
+from keystate.messages.log import Entry, Mark, encode_entry
 from keystate.runtime.cluster.errors import Halt
 
 COMPRESSION = "snappy"
@@ -71,6 +72,10 @@ def pack(parcel: Parcel) -> bytes:
     return _HEADER + _pack(
         _Packed(parcel.partitions, entries, parcel.origins, parcel.source, parcel.where, parcel.receipt)
     )
+
+
+def pack_mark(by: Literal["api", "executor"], partitions: int) -> bytes:
+    return pack(Parcel(partitions=partitions, entries=[Mark(source=0, sources=0, by=by)]))
 
 
 def unpack(value: bytes) -> Parcel:

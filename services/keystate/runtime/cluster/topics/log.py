@@ -6,7 +6,8 @@ from itertools import repeat
 from msgspec.structs import replace
 
 from keystate.collector.events.parse import rejection
-from keystate.messages.log import Entry
+from keystate.engine.clock import CATCH_UP, SHORTEST_STALL
+from keystate.messages.log import Entry, Stall
 from keystate.runtime.cluster.client.reader import Message
 from keystate.runtime.cluster.settings import KafkaSettings
 from keystate.runtime.cluster.topics.batches import NotAParcel, Origin, Parcel, kept_origin, unpack
@@ -69,6 +70,16 @@ class Log:
             entries=[rejection(raw, reason, where=where, limits=limits)],
             origins=[kept_origin(message.offset, 0, message.timestamp, raw, limits)],
         )
+
+
+def stall_before(parcel: Parcel) -> Stall | None:
+    """For events that were held up between the reports topic, or an API, and the log. It is never written to Kafka."""
+    if not parcel.origins:
+        return None
+    since, received = parcel.origins[0].time, parcel.entries[0].received
+    if received - since < SHORTEST_STALL:
+        return None
+    return Stall(since=since, received=received, grace=min(received - since, CATCH_UP))
 
 
 def with_origins(parcel: Parcel) -> Iterator[tuple[Entry, Origin | None]]:

@@ -84,6 +84,7 @@ async def _serve(process: Process, vitals: Vitals, door: Door) -> None:
             persist(vitals, "view", feed.follow),
             once_whole(),
             *(persist(vitals, stream_of(place), appender.run) for place, appender in sink.appenders.items()),
+            sink.keep_marking(),
             feed.rules.follow_refusals(),
             persist(vitals, "the rules", lambda pulse: feed.rules.watch_for_doubt(pulse, process.settings.beat)),
             door.recheck_polls(feed.waiters),

@@ -16,9 +16,9 @@ from keystate.messages.times import format_time
 from keystate.rules.model import Scope
 from keystate.runtime.cluster.process import Process, now
 from keystate.runtime.cluster.services.api.answers import Answer
-from keystate.runtime.cluster.services.api.appender import Appender
+from keystate.runtime.cluster.services.api.appender import Append, Appender
 from keystate.runtime.cluster.services.api.feed import Feed
-from keystate.runtime.cluster.topics.batches import Origin, Parcel, kept_origin, pack, partition_of, portions
+from keystate.runtime.cluster.topics.batches import Origin, Parcel, kept_origin, pack, pack_mark, partition_of, portions
 
 _RULES_WITHIN = 3.0
 _MOST_SCOPES_ASKED = 3
@@ -50,15 +50,31 @@ class KafkaSink:
             blind_until=format_time(max(ending)) if ending and len(ending) == len(graces) else None,
         )
 
+    async def keep_marking(self) -> None:
+        """Tells each partition that agents are heard. The marks queue with the events, so they overtake none."""
+        process, mark = self._process, pack_mark("api", self._partitions)
+        await asyncio.shield(process.backend)
+        waiting: dict[int, Append] = {}
+        while True:
+            await asyncio.sleep(process.settings.beat)
+            for number, appender in enumerate(self._by_number):
+                is_due = number not in waiting or waiting[number].stored.done()
+                if is_due and self._feed.rules.opened[number] and not process.stop.is_set() and self._hears_kafka():
+                    waiting[number] = appender.append([mark])
+
+    def _hears_kafka(self) -> bool:
+        return time.monotonic() - self._process.kafka.heard_at <= self._process.settings.gap / 1000
+
     async def submit(self, batch: Batch, *, wait: bool) -> Sequence[Record]:
-        if time.monotonic() - self._process.kafka.heard_at > self._process.settings.gap / 1000:
+        if not self._hears_kafka():
             raise Unavailable("Kafka does not answer")
+        arrived = now()
         indexes = await self._admit(batch)
         # The newest rules come first, so that a secret is redacted from the moment that its pattern is pushed.
         batch.prepare(
             ChainMap(dict(self._process.rules.scopes or {}), dict(self.scopes), *self._feed.rules.deleted), now()
         )
-        parcels = self._parcels(batch, indexes)
+        parcels = self._parcels(batch, indexes, arrived)
         with ExitStack() as expected:
             answers = []
             for parcel in (parcel for some in parcels.values() for parcel in some) if wait else ():
@@ -121,8 +137,8 @@ class KafkaSink:
         await _await_engine(event.scope, deadline)
         return True
 
-    def _parcels(self, batch: Batch, indexes: Mapping[int, list[int]]) -> dict[int, list[Parcel]]:
-        limits, sent = self._process.settings.limits, now()
+    def _parcels(self, batch: Batch, indexes: Mapping[int, list[int]], sent: int) -> dict[int, list[Parcel]]:
+        limits = self._process.settings.limits
         parcels = {}
         for number, some in indexes.items():
             entries = [batch.entries[index] for index in some]

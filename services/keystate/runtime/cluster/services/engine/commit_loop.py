@@ -165,7 +165,9 @@ class _Owner:
         judge, pulse = self._judge, self._pulse
         mail, receipts = judge.take_mail()
         if tick:
-            mail[self._place] += [*map(self._parcel, judge.shorter_grace(now())), self._parcel(Tick())]
+            settings = self._process.settings
+            beat = Tick(beat=max(1, int(settings.beat * 1000)), retired_after=settings.retired_after)
+            mail[self._place].append(self._parcel(beat))
         # The group's offset takes two more round trips, so it goes with a transaction that nobody waits for.
         show_lag = (tick or pulse.lag > 0) and time.monotonic() - self._lag_shown_at >= _SHOW_LAG_EVERY
         await self._writer.commit(

@@ -1,7 +1,7 @@
 """One partition of the engine, fed from the log, and the messages that its next transaction will carry."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from keystate.engine import OutagePolicy, Partition, SnapshotError
 from keystate.executor import concerns
 from keystate.messages.events import ModelEvent, StepEvent
-from keystate.messages.log import BreakerChanged, Derived, Entry, Gap, Mark, Rejection, RulesEntry, Tick
-from keystate.messages.records import BlindRecord, IgnoredRecord, Record, RejectedRecord, RunRecord, VerdictRecord
-from keystate.messages.times import format_time, parse_time
+from keystate.messages.log import BreakerChanged, Derived, Entry, Mark, Rejection, RulesEntry, Tick
+from keystate.messages.records import IgnoredRecord, Record, RejectedRecord, RunRecord, VerdictRecord
+from keystate.messages.times import format_time
 from keystate.runtime.cluster.client.connection import Place
 from keystate.runtime.cluster.client.writer import Headers, Mail, empty_mail
 from keystate.runtime.cluster.services.engine.outages import LostRules, is_about_blindness, notice
@@ -19,7 +19,7 @@ from keystate.runtime.cluster.settings import KafkaSettings
 from keystate.runtime.cluster.topics import output, rejects
 from keystate.runtime.cluster.topics.batches import Origin, Parcel, pack, partition_of
 from keystate.runtime.cluster.topics.definitions import changed_count
-from keystate.runtime.cluster.topics.log import Log
+from keystate.runtime.cluster.topics.log import Log, stall_before
 from keystate.runtime.cluster.topics.position import POSITION, Position, damaged, decode_key, encode_key, read_own
 from keystate.runtime.cluster.topics.receipts import NOT_TAKEN, caused_by, entry_position
 from keystate.runtime.logs import log_quarantine
@@ -52,13 +52,12 @@ class Judge:
         """More has happened than the passing of time, which can wait for the next tick's transaction."""
         self._number = number
         self._settings = settings
-        self._gap_began: int | None = None
         self._encode = output.encoder(settings.format)
         self._records = Place("records", number)
         self._mail = empty_mail()
         self._receipts: list[str] = []
 
-    def apply(self, parcel: Parcel, indexes: Iterable[int], offset: int) -> None:
+    def apply(self, parcel: Parcel, indexes: range, offset: int) -> None:
         """Judges these entries of the parcel, which the log has at `offset`."""
         entries, apply, waited = parcel.entries, self.partition.apply, parcel.receipt is not None
         index = 0
@@ -67,6 +66,8 @@ class Judge:
             sent = parcel.origins[index] if parcel.origins else Origin(0, 0, 0, msgspec.json.encode(entries[index]))
             return sent.raw, self.log.where(parcel, sent)
 
+        if 0 in indexes and (stall := stall_before(parcel)) and (records := apply(stall)):
+            self._post(records, (), ())
         for index in indexes:
             if records := apply(entries[index], origin):
                 if type(last := records[-1]) is RejectedRecord and parcel.origins:
@@ -75,7 +76,7 @@ class Judge:
                     self._mail[Place("rejected", self._number)].append(message)
                 is_call = isinstance(entries[index], StepEvent | ModelEvent)
                 call = [(NOT_TAKEN, b"%d" % entry_position(offset, index - len(entries)))] if is_call else ()
-                self._post(records, entries[index], caused_by(parcel.receipt or "", index) if waited else (), call)
+                self._post(records, caused_by(parcel.receipt or "", index) if waited else (), call)
 
     def finish(self, parcel: Parcel, offset: int) -> None:
         """Only now may a transaction follow: the position cannot point into a parcel."""
@@ -103,21 +104,6 @@ class Judge:
         self.position.lost_rules, self.has_news = scopes, True
         self._mail[Place("blind", 0)].append(notice(self._number, (), LostRules(format_time(now), scopes)))
 
-    def shorter_grace(self, now: int) -> list[Gap]:
-        """Once a short gap has closed, the entry that ends its grace early.
-
-        The grace lets senders catch up, and after a few seconds, such as a lost broker costs, they have not backed off
-        far. As an entry of the log, it replays alike.
-        """
-        settings, began, until = self._settings, self._gap_began, self.partition.blind_until
-        if began is None or until is None:
-            return []
-        self._gap_began, closed = None, until - settings.grace
-        left = max(1, closed + max(settings.grace // 6, settings.gap // 2) - now)
-        if closed - began > 2 * settings.gap or now + left + settings.gap // 2 >= until:
-            return []
-        return [Gap(since=now, grace=left)]
-
     def _send(self, entry: Derived) -> None:
         """It goes in the transaction that stores its cause, so its partition reads it exactly once."""
         partitions = self.position.partitions
@@ -129,7 +115,7 @@ class Judge:
             self._mail[Place("events", number)].append((None, pack(Parcel(partitions=partitions, entries=[copy])), ()))
         self.has_news = True
 
-    def _post(self, records: Sequence[Record], cause: Entry, receipt: Headers, call: Headers) -> None:
+    def _post(self, records: Sequence[Record], receipt: Headers, call: Headers) -> None:
         self.has_news = True
         mail, number = self._mail, self._number
         # The run's overdue timers fire before its event, and keep their own due time. The event did not cause those.
@@ -138,8 +124,6 @@ class Judge:
         for record in records:
             if record.run is None and is_about_blindness(record):
                 blindness.append(record)
-                if type(record) is BlindRecord and type(cause) is not Gap:
-                    self._gap_began = parse_time(record.since)
                 continue
             key, value = output.key_of(record), self._encode(record)
             headers = receipt if record.time == caused_at else ()

@@ -1,20 +1,23 @@
 """The executor service: actions → channels. Its offset passes an action only once that is delivered or parked."""
 
 import asyncio
+import time
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 
 from keystate.executor import DeliveryMetrics, Executor, Progress, StoredError, encode_result
-from keystate.runtime.cluster.client.connection import Kafka, Place
+from keystate.runtime.cluster.client.connection import PATIENCE, Kafka, Place
 from keystate.runtime.cluster.client.group import Share, persist, take_part
 from keystate.runtime.cluster.client.offsets import Offsets
 from keystate.runtime.cluster.client.reader import Reader, reading
-from keystate.runtime.cluster.client.writer import Writer, empty_mail, writing
+from keystate.runtime.cluster.client.writer import Mail, Writer, empty_mail, writing
 from keystate.runtime.cluster.errors import Halt
 from keystate.runtime.cluster.health import Pulse, Vitals
 from keystate.runtime.cluster.process import Process
-from keystate.runtime.cluster.tasks import end, together
+from keystate.runtime.cluster.tasks import all_of, end, together
 from keystate.runtime.cluster.topics import output
+from keystate.runtime.cluster.topics.batches import pack_mark
+from keystate.runtime.cluster.topics.bootstrap import is_open
 from keystate.runtime.cluster.topics.position import damaged
 
 _DRAIN = 1.0
@@ -49,12 +52,32 @@ async def _deliver(process: Process, vitals: Vitals, metrics: DeliveryMetrics, s
         while not reader.caught_up(ends):
             await intake.take(0.02)
         delivering = asyncio.create_task(executor.run())
+        # A hitch in marking must not stop the deliveries, nor count against the service's health.
+        marks = all_of(
+            persist(Vitals("executor"), "marks", partial(_keep_marking, kafka, reader, place)) for place in share.places
+        )
         try:
-            await together(asyncio.shield(delivering), intake.follow(kafka.settings.beat), store.halted)
+            await together(asyncio.shield(delivering), intake.follow(kafka.settings.beat), marks, store.halted)
         finally:
             with suppress(TimeoutError):
                 await asyncio.wait_for(executor.stop(_DRAIN), _HANDOVER)
             await end([delivering])
+
+
+async def _keep_marking(kafka: Kafka, reader: Reader, actions: Place, _: Pulse) -> None:
+    """Tells the engine that the partition's actions are going out, so that their waits may run."""
+    mail: Mail = {Place("events", actions.number): [(None, pack_mark("executor", kafka.partitions), ())]}
+    while not await is_open(kafka, actions.number):  # noqa: ASYNC110 - Only until the cluster's first rules.
+        await asyncio.sleep(kafka.settings.beat)
+    async with writing(kafka, "events") as writer:
+        while True:
+            beat_at = time.monotonic() + kafka.settings.beat
+            async with asyncio.timeout(PATIENCE):
+                ends = {actions: await kafka.end_of(actions)}
+            while not reader.caught_up(ends):  # noqa: ASYNC110 - Another task reads.
+                await asyncio.sleep(0.05)
+            await writer.send(mail)
+            await asyncio.sleep(beat_at - time.monotonic())
 
 
 class _Intake:

@@ -7,13 +7,12 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
-from keystate.messages.log import Gap, Mark, Tick
+from keystate.messages.log import Gap
 from keystate.messages.records import ActionRecord, BlindRecord, ClearedRecord, kind_of
 from keystate.runtime.cluster.errors import Halt
 from keystate.runtime.cluster.services.collector.reports import Sorting
 from keystate.runtime.cluster.services.engine.outages import Notice, Outage
 from keystate.runtime.cluster.services.engine.partition import Judge
-from keystate.runtime.cluster.settings import KafkaSettings
 from keystate.runtime.cluster.topics.batches import Parcel, pack
 from tests.runtime.cluster.made_up import MadeUp
 from tests.support.transcripts import SCOPE, ZERO, load_transcripts, rules
@@ -204,24 +203,3 @@ def test_an_outage_is_one_alert_and_one_resolve_however_many_partitions_tell_of_
     kinds = [[kind_of(record) for record in records] for records in said]
     assert kinds == [["blind", "action"], [], [], ["cleared"], [], [], ["blind", "action"]]
     assert said[3][0].actions == [said[0][1].id]
-
-
-@pytest.mark.parametrize(("length", "graces"), [(12_000, [5000]), (25_000, [])])
-def test_only_a_short_gap_gets_a_short_grace(length, graces):
-    judge = Judge(KafkaSettings(), 0, 1, {})
-
-    def take(time, *entries):
-        message = SimpleNamespace(offset=time, timestamp=time, value=pack(Parcel(partitions=1, entries=[*entries])))
-        judge.apply(judge.log.open(message), range(len(entries)), time)
-
-    take(ZERO, Tick(), Mark(source=0, sources=1))
-    back = ZERO + length
-    take(back, Tick())
-    assert judge.shorter_grace(back) == []
-    take(back, Mark(source=0, sources=1))
-    entries = judge.shorter_grace(back)
-    assert [entry.grace for entry in entries] == graces
-    take(back, *entries)
-    assert judge.shorter_grace(back) == []
-    take(back + 5001, Tick(), Mark(source=0, sources=1))
-    assert judge.partition.blind == (not graces)

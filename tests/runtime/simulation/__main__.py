@@ -1,6 +1,7 @@
 """Runs many seeds of the simulation: python -m tests.runtime.simulation [--first N] [--seeds N]."""
 
 import argparse
+import gc
 import sys
 import traceback
 from collections import Counter
@@ -10,9 +11,12 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from keystate.engine.storage import journal
+from tests.runtime.simulation.cluster_outages import ClusterOutages
+from tests.runtime.simulation.embedded_outages import EmbeddedOutages
 from tests.runtime.simulation.world import World
 
-STEPS = 120
+WORLDS = (World, *[EmbeddedOutages] * 4, *[ClusterOutages] * 5)
+"""Seeds take these in turn. The first costs as much as all the others."""
 MEMORY = Path("/dev/shm")
 
 
@@ -21,15 +25,15 @@ def simulate(seed):
     with (
         TemporaryDirectory(dir=MEMORY if MEMORY.is_dir() else None) as folder,
         # The world has so few runs that a commit would save them all, and leave no journal.
-        patch.object(journal, "FEWEST_SAVES", seed % 2),
+        patch.object(journal, "FEWEST_SAVES", seed // len(WORLDS) % 2),
     ):
-        world = World(seed, Path(folder))
+        world = WORLDS[seed % len(WORLDS)]
         try:
-            world.run(STEPS)
+            faults = world(seed, Path(folder)).run()
         except Exception as error:
             error.add_note(f"To see it again: python -m tests.runtime.simulation --first {seed} --seeds 1")
             raise
-    return world.faults + Counter(events=len(world.sent), deliveries=len(world.witness.deliveries))
+    return faults + Counter({f"seeds of {world.__name__}": 1})
 
 
 def attempt(seed):
@@ -46,6 +50,7 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=20_000)
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
+    gc.freeze()  # Or each search for cycles would walk all the imported modules.
     with ProcessPoolExecutor(options.workers) as pool:
         totals = sum(pool.map(attempt, range(options.first, options.first + options.seeds), chunksize=20), Counter())
     for name, count in sorted(totals.items()):

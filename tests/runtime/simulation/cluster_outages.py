@@ -28,13 +28,13 @@ UNSEEN = 2 * BEAT + 100
 """A shorter stall of a sender's own way in leaves no trace in the log, so its reports need that much to spare."""
 
 
-def _packed(entry):
+def packed(entry):
     return pack(Parcel(partitions=1, entries=[entry]))
 
 
 BEATS = {
-    "engine": _packed(Tick(beat=BEAT, retired_after=3_600_000)),
-    "collector": _packed(Mark(source=0, sources=1)),
+    "engine": packed(Tick(beat=BEAT, retired_after=3_600_000)),
+    "collector": packed(Mark(source=0, sources=1)),
     "api": pack_mark("api", 1),
     "executor": pack_mark("executor", 1),
 }
@@ -54,8 +54,8 @@ class ClusterOutages:
 
     def run(self):
         fleet = self.fleet
-        log = [(ZERO, _packed(rules_entry(fleet.rules, 0)))]
-        log += [(fleet.edited_at, _packed(rules_entry(fleet.edited_rules, 0)))]
+        log = [(ZERO, packed(rules_entry(fleet.rules, 0)))]
+        log += [(fleet.edited_at, packed(rules_entry(fleet.edited_rules, 0)))]
         log += self._over_http(fleet.healthy("http", self._margin("api")))
         log += self._over_kafka(fleet.healthy("kafka", self._margin("broker")))
         log += self._over_http(fleet.unwell())
@@ -67,7 +67,7 @@ class ClusterOutages:
             assert not blind, "a short outage paged someone"
         if any(outage.end - outage.start > GAP and outage.part != "executor" for outage in self.outages):
             assert blind, "a long outage paged nobody"
-        return Counter(f"{outage.part}_{outage.kind}" for outage in self.outages) + Counter(events=fleet.sent)
+        return Counter(f"{outage.part}_{outage.kind}" for outage in self.outages) + fleet.counts
 
     def _margin(self, way_in):
         return UNSEEN if any(o.part == way_in and o.end - o.start < UNSEEN for o in self.outages) else 200

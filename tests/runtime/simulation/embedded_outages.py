@@ -44,7 +44,7 @@ class EmbeddedOutages:
         finally:
             self.store.close()
         self._check()
-        return Counter(f"embedded_{outage.kind}" for outage in self.outages) + Counter(events=fleet.sent)
+        return Counter(f"embedded_{outage.kind}" for outage in self.outages) + fleet.counts
 
     def _check(self):
         self.fleet.check(self.published, lambda time: self._up_at(time + 10), tolerance=1100)

@@ -1,6 +1,7 @@
 """Agents that buffer and back off as the SDK does, their rules, and the oracle: the healthy are never acted against."""
 
 from bisect import bisect_right
+from collections import Counter
 from functools import cache
 from unittest.mock import patch
 
@@ -58,6 +59,11 @@ class Fleet:
         self.edited_at = up_at(random.randint(ZERO + 1000, outages.end + 2000))
         self.sent = 0
 
+    @property
+    def counts(self):
+        longest = max(outage.end - outage.start for outage in self.outages)
+        return Counter(events=self.sent, rule_change=bool(self.edit), outage_of_over_5_minutes=longest > 300_000)
+
     def healthy(self, run, margin):
         """Its reports come at least `margin` before they are due. Some runs begin during an outage."""
         period = self.random.choice((self.ttl - margin, min(self.ttl - margin, 2000)))
@@ -71,6 +77,7 @@ class Fleet:
     def unwell(self):
         outage = self.outages[0]
         failed_at = self.random.randint(outage.start - 1500, min(outage.end, outage.start + 5000))
+        failed_at = self.random.choice((failed_at, outage.start - 6))
         return [self._report("silent", ZERO + 10), self._report("failing", failed_at, value=False)]
 
     def send(self, reports, request):

@@ -7,7 +7,6 @@ from keystate.messages.log import Rejection
 from keystate.messages.records import ActionRecord, decode_record, encode_record
 from keystate.runtime.embedded.database import open_to_read
 from keystate.runtime.embedded.export import stored_entries, stored_records
-from keystate.runtime.replay import replay_entries
 from tests.support.restoring import Store
 
 
@@ -39,18 +38,15 @@ class Witness:
         assert self.accepted <= {getattr(entry, "id", None) for entry in stored_entries(self.folder)}
         assert self.told <= set(self._stored())
 
-    def check_the_state_is_that_of_the_log(self, stored):
+    def check_the_log_gives_the_records_and_the_state(self, stored):
         replayed, wanted = Partition(keep_changes=True), Store()
-        for entry in stored_entries(self.folder):
-            replayed.apply(entry)
+        records = [encode_record(record) for entry in stored_entries(self.folder) for record in replayed.apply(entry)]
+        assert records == list(stored_records(self.folder))
         wanted.save(replayed)
         assert _of_runs(Store(stored).drained()) == _of_runs(wanted)
 
     def check_all_is_delivered(self, channels):
         self.check_nothing_is_lost()
-        replayed = map(encode_record, replay_entries(stored_entries(self.folder)))
-        assert list(replayed) == list(stored_records(self.folder))
-
         records = list(map(decode_record, self._stored()))
         actions = [record for record in records if isinstance(record, ActionRecord)]
         closed = {action for record in records for action in getattr(record, "actions", ())}

@@ -18,6 +18,7 @@ from tests.runtime.simulation.witness import Witness
 from tests.support.histories import REVISIONS, random_fields
 from tests.support.transcripts import SCOPE, ZERO, rules
 
+STEPS = 120
 RUNS = ("r", "s/1", "t", "u")
 QUIET_REVISION = 2
 CHANNELS = Settings(
@@ -53,26 +54,31 @@ class World:
         self.elapsed, self.clock_error = ZERO, 0
         self.rules = revision(self.random.choice((0, QUIET_REVISION)))
         self.sent, self.unanswered, self.dead = [], [], set()
+        self.watches_for_stalls = self.random.random() < 0.5
+        """Then every wait looks like a stall, since nothing here keeps the pulse."""
         self._boot()
 
-    def run(self, steps):
+    def run(self):
         moves = {self._send: 26, self._chatter: 6, self._resend: 3, self._wait: 12, self._deliver: 20, self._save: 8}
         moves |= {self._jump_clock: 1, self._change_rules: 1, self._flip_channel: 2}
         try:
-            for move in self.random.choices(list(moves), weights=list(moves.values()), k=steps):
+            for move in self.random.choices(list(moves), weights=list(moves.values()), k=STEPS):
                 try:
                     move()
                 except Crash:
                     self._restart()
             self._heal()
-            self.witness.check_the_state_is_that_of_the_log(self.store.state())
+            self.witness.check_the_log_gives_the_records_and_the_state(self.store.state())
         finally:
             self.store.close()
         self.witness.check_all_is_delivered(CHANNELS)
+        return self.faults + Counter(events=len(self.sent), deliveries=len(self.witness.deliveries))
 
     def _boot(self):
         self.store = Store(self.folder)
         self.committer = Committer(self.store, lambda: self.elapsed + self.clock_error)
+        if self.watches_for_stalls:
+            self.committer.pulse()
         self.schedule = Schedule(CHANNELS, self.store.parked(), self.elapsed)
         self.in_flight, self.unloaded = [], self.rules
         if (backlog := self.store.outbox())[0]:

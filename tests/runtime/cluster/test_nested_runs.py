@@ -13,7 +13,7 @@ def test_commands_and_costs_cross_partitions_once_though_the_engine_is_killed(tm
     parent = {"scope": "desk", "run": "top"}
     with Cluster(tmp_path, "version: 1\nscope: desk", "version: 1\nscope: lab") as cluster:
         assert len({partition_of("lab", run, cluster.settings.partitions) for run in CHILDREN}) > 1
-        engine, _ = cluster.start("engine", "api")
+        engine, *_ = cluster.start("engine", "api", "collector")
 
         def children():
             return sorted(each["outcome"] or each["status"] for each in cluster.standing("desk", "top")["children"])

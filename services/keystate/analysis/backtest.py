@@ -82,7 +82,7 @@ def _note(done: _Done, kind: Kind, time: str, reason: str) -> None:
 
 
 def _note_action(done: _Done, action: ActionRecord) -> None:
-    if action.policy is None and action.type in ("pause", "resume", "abort"):
+    if action.policy is None and action.type in ("pause", "resume", "abort", "decision"):
         return  # An operator's doing, not the rules'.
     name = action.policy or f"({action.command or action.type})"
     command = action.command if action.policy else None

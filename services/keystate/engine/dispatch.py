@@ -50,7 +50,8 @@ def handle(turn: Turn, event: e.Event) -> None:
             turn.cache.marked |= turn.plan.counter_readers
             evaluate(turn)
             return
-        if key is not None and kind is not e.StartEvent:  # A start that is resent must never begin another attempt.
+        # A resent start must not begin another attempt, nor a resent command act on it.
+        if key is not None and kind not in (e.StartEvent, e.ControlEvent):
             key = run.key(key)
     if key is not None and kind not in _NEVER_IGNORED:
         if not (touched := (turn.ledger or turn.open_ledger()).ids.add_text(key)):

@@ -11,7 +11,7 @@ from keystate.engine.run import forget_oldest
 from keystate.engine.storage.ledger import REMEMBERED_IDS, Answer, id_hash
 from keystate.engine.turn import Turn
 from keystate.engine.values import shortened, signature
-from keystate.messages.events import EffectEvent, GateEvent, HandoffEvent
+from keystate.messages.events import ApprovalEvent, EffectEvent, GateEvent, HandoffEvent
 from keystate.messages.records import GateRecord
 
 MOST_REASONS = 50
@@ -26,7 +26,9 @@ def answer(turn: Turn, event: GateEvent) -> None:
     if event.id is None:
         _decide(turn, event, _objections(turn, event))
         return
-    ledger, digest, content = turn.open_ledger(), id_hash(turn.run.key(event.id)), _content(event)
+    # A resent approval must not decide on what a later attempt has planned.
+    key = event.id if isinstance(event, ApprovalEvent) else turn.run.key(event.id)
+    ledger, digest, content = turn.open_ledger(), id_hash(key), _content(event)
     first = ledger.answers.get(digest.hex())
     if first is not None and first.content == content:
         if first.record.allowed and (dangers := list(_no_longer_safe(turn, event))):

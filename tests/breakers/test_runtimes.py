@@ -6,7 +6,12 @@ from keystate.messages.times import MINUTE
 from tests.breakers.fleet import RULES, Clustered, Embedded, Replayed
 
 EARLY, LATE = [f"early-{n}" for n in range(6)], [f"late-{n}" for n in range(9)]
-CACHE = "  - {id: cache, when: breakers.search.open, action: {type: downgrade, mode: cached, restore: true}}"
+CACHE = """
+  - id: cache
+    when: breakers.search.open
+    action: {type: downgrade, mode: cached, restore: true}
+    wait: 5s
+"""
 
 
 @pytest.fixture(params=[Replayed, Embedded, Clustered])
@@ -29,7 +34,7 @@ def trip(fleet):
 def test_it_holds_retries_probes_and_releases_gradually_with_one_page_and_one_resolve(fleet):
     page = trip(fleet)
     assert (page.owner, page.run, page.parameters) == ("search_team", None, {"breaker": "search", "step": "web_search"})
-    assert "6 of 6 calls of web_search failed in the last 1m" in page.reason
+    assert "6 of 6 calls of web_search failed within 1m" in page.reason
     fleet.call(LATE)
     fleet.call(["other"], name="calculator")
     fleet.wait(4)
@@ -125,7 +130,7 @@ def test_an_outage_of_keystate_is_not_taken_for_probes_that_never_came(fleet):
 
 
 def test_an_operator_opens_and_closes_it_and_rules_read_it(fleet):
-    fleet.rules(RULES + CACHE.replace("}}", "}, then: nothing}"))
+    fleet.rules(RULES + CACHE)
     fleet.send("before", type="start")
     for _ in range(2):
         fleet.command("open", duration=60 * MINUTE, agent="ada", note="maintenance")
@@ -134,7 +139,7 @@ def test_an_operator_opens_and_closes_it_and_rules_read_it(fleet):
     told = fleet.news()
     (page,) = told["breaker_open"]
     assert "ada opened it until" in page.reason
-    assert (told.runs("cache"), told["cleared"]) == (["before", "since"], [])
+    assert (told.runs("cache"), told["cleared"], told["exhausted"]) == (["before", "since"], [], [])
     assert told["cache"][0].reason == "The breaker search is open."
     for _ in range(2):
         fleet.command("close", agent="ada")

@@ -23,7 +23,7 @@ class Transition(NamedTuple):
 
 
 def bucket_of(spec: Breaker, instant: int) -> int:
-    return instant - instant % max(1, spec.window // BUCKETS)
+    return instant - instant % (spec.window // BUCKETS or 1)
 
 
 class Circuit(Struct, array_like=True, gc=False):
@@ -50,29 +50,31 @@ class Circuit(Struct, array_like=True, gc=False):
     commands: tuple[str, ...] = ()
     """The ids of the operators' latest commands."""
 
-    def count(self, spec: Breaker, bucket: int, calls: int, failures: int, now: int) -> None:
+    def count(self, spec: Breaker, bucket: int, calls: int, failures: int, now: int) -> bool:
+        """Tells whether `judge` may now find a transition."""
         if self.status == "open" or (self.status == "closed" and bucket <= now - spec.window):
-            return
+            return False
         if (known := self.buckets.get(bucket)) is None:
             self._forget(spec, now)
             known = 0, 0
         self.buckets[bucket] = known[0] + calls, known[1] + failures
         self.calls += calls
         self.failures += failures
+        return self.status != "closed" or self.failures / self.calls >= spec.failure_rate
 
     def judge(self, spec: Breaker, now: int, *, blind: bool) -> Transition | None:
         """After calls were counted. While keystate is blind it is reading a backlog, of which it has seen only part."""
         if self.status == "half_open":
             return self._judge_probes(spec, now)
-        if self.status == "open" or not self.failures:
+        if self.status == "open" or not self._is_failing(spec):
             return None
         self._forget(spec, now)
-        if self.calls < spec.min_calls or self.failures / self.calls < spec.failure_rate:
+        if not self._is_failing(spec):
             return None
         if blind:
             self.due_at = self.due_at or now
             return None
-        reason = f"{self._tally(spec)} in the last {format_duration(spec.window)}."
+        reason = f"{self._tally(spec)} within {format_duration(spec.window)}."
         self.by = None
         return self._move("open", reason, now, now + spec.cool_down)
 
@@ -103,6 +105,9 @@ class Circuit(Struct, array_like=True, gc=False):
     def retire(self, now: int) -> Transition:
         """Its breaker has left the rules, or watches something else."""
         return self._close("its breaker was removed or changed, which does not mean that it recovered", now)
+
+    def _is_failing(self, spec: Breaker) -> bool:
+        return self.calls >= spec.min_calls and self.failures / self.calls >= spec.failure_rate
 
     def _judge_probes(self, spec: Breaker, now: int) -> Transition | None:
         if self.calls >= spec.probes or self.failures / spec.probes >= spec.failure_rate:

@@ -57,8 +57,10 @@ class Breakers:
                 row[0] += 1
                 row[1] += failed
             elif (circuit := group.circuits.get(name) or _circuit(group, spec)).version == version:
-                circuit.count(spec, bucket_of(spec, at), 1, failed, now)
-                self._judge(group, spec, circuit, now)
+                if circuit.count(spec, bucket_of(spec, at), 1, failed, now):
+                    self._judge(group, spec, circuit, now)
+                elif (unsaved := self._runs.unsaved) is not None:
+                    unsaved[scope.name, "", CIRCUITS] = None
 
     def take_counts(self) -> Iterator[BreakerCalls]:
         """They belong in the same commit as the records of the calls."""
@@ -112,8 +114,7 @@ class Breakers:
         self, group: ScopeRuns, name: str, circuit: Circuit, due_at: int | None, moved: Transition | None
     ) -> None:
         scope = group.plan.scope
-        if (unsaved := self._runs.unsaved) is not None:
-            unsaved[scope.name, "", CIRCUITS] = None
+        self._runs.touch(scope.name, "", [CIRCUITS])
         if circuit.due_at != due_at and circuit.due_at is not None:
             self._set_timer(scope.name, circuit.due_at)
         if moved is not None:

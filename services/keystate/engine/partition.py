@@ -270,15 +270,16 @@ class Partition:
         if name in group.breakers and group.breakers[name].version >= change.version:
             return records  # An export of a cluster has a copy for each partition.
         self._update_runs([group], NEVER, records)
-        affected = sorted(run for run, slot in group.slots.items() if breakers.is_affected(group.plan, slot.run, name))
+        affected = sorted(
+            run for run, slot in group.slots.items() if breakers.is_affected(group.plan, slot.run, change)
+        )
         for run in affected if now == self.clock else ():
             self._catch_up(group, group.slots[run], records)
         self._breakers.note_change(group, change)
-        ranks = []
         for slot in filter(None, map(group.slots.get, affected)):
             records += self._hand_to(group, slot, change, now)
-            if change.probes and (rank := breakers.probe_rank(group.plan, slot.run, name, now)):
-                ranks.append((rank, slot.name))
+        slots = group.slots.values() if change.probes else ()
+        ranks = [(rank, slot.name) for slot in slots if (rank := breakers.probe_rank(group.plan, slot.run, name, now))]
         for _, run in heapq.nsmallest(change.probes, ranks):
             self.on_derived(BreakerProbe(scope=change.scope, run=run, name=name))
         return records

@@ -58,7 +58,16 @@ def fires_as_probe(turn: Turn, policy: Policy) -> bool:
     return True
 
 
-def is_affected(plan: Plan, run: Run, name: str) -> bool:
+def is_only_cause(plan: Plan, policy: Policy) -> bool:
+    """No action of one run can close a breaker, and its owner has been paged. So the policy has not failed to help."""
+    reads = policy.when.reads if policy.when and plan.breakers_read else ()
+    return bool(reads) and all(name == "breakers" and member in plan.breakers_read for name, member in reads)
+
+
+def is_affected(plan: Plan, run: Run, change: BreakerChanged) -> bool:
+    name = change.name
+    if "closed" not in (change.status, change.previous):
+        return run.phase == "live" and name == run.may_probe  # The others stay held, and can be very many.
     return run.phase == "live" and (name in plan.breakers_read or name == run.may_probe or name in failed_at(plan, run))
 
 

@@ -143,7 +143,9 @@ def _review_exhaustion(turn: Turn, policy: Policy, data: PolicyData) -> None:
     then = turn.plan.scope.policies[policy.then] if policy.then else None
     if then and not was_exhausted and sways(policy, then) and (below := run.policies.get(then.id)):
         _end_excuse(below)
-    goes_on = policy.then_nothing or (then is not None and sways(then, policy))
+    goes_on = (
+        policy.then_nothing or breakers.is_only_cause(turn.plan, policy) or (then is not None and sways(then, policy))
+    )
     if policy.type in INSTRUCTIONS and not goes_on and not data.told_exhausted:
         data.told_exhausted = True
         alert = actions.built_in(turn, "alert", "exhausted", explain_exhaustion(turn, policy), {"policy": policy.id})

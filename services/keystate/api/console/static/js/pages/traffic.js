@@ -93,7 +93,7 @@ function Breaker({ breaker, ask }) {
     <tr>
       <th scope="row">
         <${Id} of=${name} />
-        <small class="muted">${KINDS[kind]} <${Id} of=${target} /> in <${Id} of=${scope} />${owner && `, ${owner}`}</small>
+        <small class="muted">${KINDS[kind]} <${Id} of=${target} /> in <${Id} of=${scope} />${owner && `, owner ${owner}`}</small>
       </th>
       <td>
         <${Status} of=${LOOKS[status]} label=${words(status)} />
@@ -164,14 +164,14 @@ function Calls({ poll }) {
     ${truncated && html`<${Notice} tone="info" title="There are too many calls to read them all" lines=${[covered]} />`}
     ${Object.entries(KINDS).map(([kind, noun]) => {
       const rows = traffic.filter((row) => row.kind === kind);
-      const columns = [noun, "calls", "a minute", kind === "edge" ? "refused" : "failed"];
+      const columns = [noun, "calls", "per minute", kind === "edge" ? "refused" : "failed"];
       return html`
         <${Card} key=${kind} title="${capital(noun)}s" aside=${html`<${Freshness} poll=${poll} />`}>
           ${
             rows.length
               ? html`
               <${Table} kind="traffic ${poll.outdated ? "outdated" : ""}"
-                columns=${kind === "edge" ? columns : [...columns, "median", "p95", "spend"]}>
+                columns=${kind === "edge" ? columns : [...columns, "median time", "p95 time", "spend"]}>
                 ${rows.map((row) => html`<${Row} key="${row.scope}/${row.name}" row=${row} />`)}
               <//>
             `
@@ -193,7 +193,7 @@ function Row({ row }) {
         ${scope && html`<small class="muted"><${Id} of=${scope} /></small>`}
       </th>
       <td data-name="Calls">${number(calls)}</td>
-      <td data-name="A minute">${number(per_second * 60, 1)}</td>
+      <td data-name="Per minute">${number(per_second * 60, 1)}</td>
       <td data-name=${kind === "edge" ? "Refused" : "Failed"}>
         ${failures ? html`<${Status} of=${failure_rate < 0.5 ? "degraded" : "failed"} label=${share} plain />` : share}
       </td>

@@ -24,6 +24,7 @@ REPEATS = {
     "latency": 5,
     "gate": 5,
     "edits": 1,
+    "incident": 1,
     "crowd": 5,
     "restore": 1,
     "memory": 1,

@@ -37,16 +37,16 @@ def run(plan: Plan) -> None:
     ):
         ports = {BASELINE: port, display.US: server.port}
         for each in ports.values():
-            _ask(each, 10, numbers)
+            ask_gates(each, 10, numbers)
         runs = plan.scaled(RUNS_A_TURN)
-        turns = plan.interleave({name: partial(_ask, each, runs, numbers) for name, each in ports.items()})
+        turns = plan.interleave({name: partial(ask_gates, each, runs, numbers) for name, each in ports.items()})
     theirs, ours = (list(chain.from_iterable(turns[name])) for name in ports)
     display.heading("handoffs, one at a time on one connection; all were allowed")
     display.delays(BASELINE, theirs)
     display.delays(display.US, ours, f"{percentile(ours, 0.99) / percentile(theirs, 0.99):.2f} times as long at p99")
 
 
-def _ask(port: int, runs: int, numbers: Iterator[int]) -> list[float]:
+def ask_gates(port: int, runs: int, numbers: Iterator[int]) -> list[float]:
     delays = []
     with connect(port) as connection:
         for _ in range(runs):

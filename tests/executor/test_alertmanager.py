@@ -1,34 +1,17 @@
 """Against the real Alertmanager, which passes its notifications on to a receiver."""
 
-import httpx
 import pytest
 
+from keystate.messages.causes import group_of
 from keystate.messages.times import MINUTE, parse_time
 from tests.executor.actions import action, resolved
-from tests.support.servers import Process, answers, free_port, require
-
-CONFIG = """
-route: {receiver: people, group_by: [page], group_wait: 1ms, group_interval: 100ms}
-receivers: [{name: people, webhook_configs: [{url: 'URL'}]}]
-"""
+from tests.support.alertmanager import running_alertmanager
 
 
 @pytest.fixture
 def alertmanager(tmp_path, receiver):
-    people, port = receiver(), free_port()
-    (tmp_path / "am.yml").write_text(CONFIG.replace("URL", people.url))
-    command = [
-        require("alertmanager"),
-        f"--config.file={tmp_path}/am.yml",
-        f"--storage.path={tmp_path}/am",
-        f"--web.listen-address=127.0.0.1:{port}",
-        "--cluster.listen-address=",
-    ]
-    with Process(command, tmp_path / "am.log", ready=lambda: answers(port, "/-/ready")) as process:
-        process.url, process.people = f"http://127.0.0.1:{port}", people
-        with httpx.Client(base_url=process.url, trust_env=False) as client:
-            process.alerts = lambda: client.get("/api/v2/alerts").json()
-            yield process
+    with running_alertmanager(tmp_path, receiver()) as process:
+        yield process
 
 
 async def test_runs_are_one_alert_that_outlives_both_restarts_and_is_resolved(runtime, alertmanager):
@@ -51,7 +34,7 @@ async def test_runs_are_one_alert_that_outlives_both_restarts_and_is_resolved(ru
             "causes": "outline_quality",
             "page": "t0",
         }
-        assert alert["generatorURL"] == "http://console.test:8470/#/runs/content/r0"
+        assert alert["generatorURL"] == f"http://console.test:8470/#/incidents/{group_of(action('t0', 'r0'))}"
         assert parse_time(alert["endsAt"]) - parse_time(alert["updatedAt"]) > 50 * MINUTE
         await runtime.until(lambda: told("firing"))
         alertmanager.restart()

@@ -46,6 +46,7 @@ def test_an_edit_counts_once_and_a_comment_never(watched):
     assert watched.after(1) == (["second"], [], 0)
     watched.file.write_text("# A note\n" + text(owner="second"))
     assert watched.after(5) == NOTHING
+    assert watched.watch.scopes["a"].text.startswith("# A note")
 
 
 def test_a_broken_edit_keeps_the_last_good_rules(watched):

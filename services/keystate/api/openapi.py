@@ -13,7 +13,7 @@ _FAILURES = {
     400: "A parameter or the body cannot be used.",
     401: "A token is needed, or this one is unknown, revoked or expired.",
     403: "The token's role or scopes do not allow it, or the request is from another site.",
-    404: "There is no such scope or run.",
+    404: "There is no such scope, run or incident.",
     413: "The body is over the limit.",
     415: "The Content-Encoding is not supported.",
     429: "Over the rate limit, or too many failed sign-ins. Try again after Retry-After.",

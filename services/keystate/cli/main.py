@@ -12,6 +12,13 @@ from typer.core import TyperCommand, TyperGroup
 from keystate.cli.errors import CannotRun
 from keystate.cli.output.streams import guarded_streams
 
+CONTROLS = {
+    "claim": "Say that you are working on runs, so that they do not escalate.",
+    "release": "Give up the claim on runs.",
+    "pause": "Hold runs at their next checkpoint.",
+    "resume": "Let paused runs go on.",
+    "abort": "End runs for good.",
+}
 SECTIONS = {
     "Start": {
         "demo": "Watch scripted agents be retried, downgraded and taken over.",
@@ -36,6 +43,7 @@ SECTIONS = {
         "status": "Show where scopes and runs stand.",
         "calls": "Show a run's steps and model calls.",
         "breakers": "List, open and close circuit breakers.",
+        **CONTROLS,
         "approvals": "Review the effects that wait for a person.",
         "effects": "List and settle effects whose outcome is unknown.",
         "audit": "Tell who approved and sent what in a run.",
@@ -75,8 +83,11 @@ class LazyGroup(TyperGroup):
         name, _, rest = super().resolve_command(ctx, args)
         if name is None:
             return None, None, rest
-        module = import_module(f"keystate.cli.commands.{'import_' if name == 'import' else name}")
-        command = typer.main.get_command(module.app)
+        if name in CONTROLS:
+            own = import_module("keystate.cli.commands.control").app_for(name, CONTROLS[name])
+        else:
+            own = import_module(f"keystate.cli.commands.{'import_' if name == 'import' else name}").app
+        command = typer.main.get_command(own)
         command.name = name
         return name, command, rest
 

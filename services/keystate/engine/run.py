@@ -308,6 +308,8 @@ class Run(Stored):
     """The breaker that lets its next retry through."""
     probes: int = 0
     """How often it was chosen for that."""
+    paused_seq: int = 0
+    """The `seq` of its latest takeover or pause."""
 
     def age(self, instant: int) -> int:
         if self.paused_at is not None and instant > self.paused_at:

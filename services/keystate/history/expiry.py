@@ -107,6 +107,7 @@ def expire_rejections(db: sqlite3.Connection, before: int, limit: int = 1000) ->
     later = db.execute("SELECT id FROM records WHERE kind = 'rejected' AND time > ? ORDER BY id LIMIT 1", (last,))
     (end,) = later.fetchone() or (_NO_END,)
     db.execute("DELETE FROM records WHERE kind = 'rejected' AND id < ?", (end,))
+    db.execute("DELETE FROM rejected WHERE id < ?", (end,))
     return Span("", "", parse_time(first), parse_time(last))
 
 

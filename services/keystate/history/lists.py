@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from msgspec import Raw, json
+from msgspec import json
 
 from keystate.history.rows import Counts, EffectPage, EffectRow, Need, NeedPage, RunPage, RunRow
 from keystate.history.schema import UNSETTLED
@@ -17,14 +17,26 @@ Scopes = Collection[str] | None
 """The scopes to look in; None for all."""
 
 RunOrder = Literal["risk", "recent"]
+EndedAs = Literal["unverified", "unsuccessful"]
+NeedKind = Literal["paused", "quarantined", "approval", "effect"]
 
+_QUOTES = "\"'“”"
 _ORDERS = {"risk": "calm, id DESC", "recent": "id DESC"}
 # A run's spend is in no column: it comes from its state or its summary.
 _RUN_COLUMNS = ", ".join(
     [*(name for name in RunRow.__struct_fields__ if name not in (*SPEND, "parent")), "parent_scope", "parent_run"]
 )
-_HAS_LABEL = """EXISTS (
-    SELECT 1 FROM json_each(labels) WHERE key = ? AND iif(type IN ('true', 'false'), type, CAST(value AS TEXT)) = ?)"""
+_LABEL_VALUE = "iif(type IN ('true', 'false'), type, CAST(value AS TEXT))"
+_HAS_LABEL = f"EXISTS (SELECT 1 FROM json_each(labels) WHERE key = ? AND {_LABEL_VALUE} = ?)"
+_SEARCHED = f"""run
+    || iif(labels = '{{}}', '', (
+        SELECT group_concat(' ' || key || '=' || coalesce({_LABEL_VALUE}, 'null'), '') FROM json_each(labels)))
+    || iif(causes = '[]', '', (SELECT group_concat(' ' || value, '') FROM json_each(causes)))"""
+_ENDED_AS = {"unverified": "NOT verified", "unsuccessful": "outcome != 'success'"}
+_HOP_FAILED = """EXISTS (
+    SELECT 1 FROM records r INDEXED BY records_of_run, json_each(CAST(r.body AS TEXT), '$.summary.hops') hop
+    WHERE r.scope = runs.scope AND r.run = runs.run AND r.seq = end_seq AND r.id >= first_record
+    AND hop.key = ? AND json_extract(hop.value, '$.failed'))"""
 # A `sent` effect is unsettled too, but only waits for its receipt: nobody has to look yet.
 _NEEDS = """
     SELECT status AS kind, scope, run, waiting_since AS since, reason, causes, claimed_by,
@@ -46,41 +58,60 @@ class RunFilter:
     risk: str | None = None
     labels: Sequence[tuple[str, str]] = ()
     search: str | None = None
-    """Part of the run's id, labels or causes."""
+    """Words, each of which is part of the run's id, its labels as `name=value`, or its causes."""
+    ended_as: EndedAs | None = None
+    ended_since: str | None = None
+    failed_hop: str | None = None
 
 
 @dataclass(slots=True)
-class _Where:
+class Where:
     terms: list[str] = field(default_factory=lambda: ["1"])
     values: list[Any] = field(default_factory=list)
 
-    def add(self, term: str, *values: Any) -> "_Where":
+    def add(self, term: str, *values: Any) -> "Where":
         """Leaves the term out if it has no value to look for."""
         if None not in values:
             self.terms.append(term)
             self.values += values
         return self
 
-    def among(self, column: str, choices: Collection[str] | None) -> "_Where":
+    def among(self, column: str, choices: Collection[str] | None) -> "Where":
         return self if choices is None else self.add(f"{column} IN ({','.join('?' * len(choices))})", *choices)
 
+    def search(self, text: str, words: str | None) -> "Where":
+        """Each word must be in the text, in any case."""
+        for word in dict.fromkeys((words or "").split()):
+            self.add(f"lower({text}) GLOB ?", f"*{''.join(map(_any_case, word.strip(_QUOTES) or word))}*")
+        return self
+
     def page(
-        self, db: sqlite3.Connection, columns: str, source: str, order: str, limit: int, offset: int
+        self, db: sqlite3.Connection, columns: str, source: str, order: str, limit: int, offset: int, group: str = ""
     ) -> tuple[list[dict[str, Any]], int]:
         matching = f"FROM {source} WHERE {' AND '.join(self.terms)}"
+        counted = f"DISTINCT {group}" if group else "*"
         found = db.execute(
-            f"SELECT {columns} {matching} ORDER BY {order} LIMIT ? OFFSET ?", (*self.values, limit, offset)
+            f"SELECT {columns} {matching} {group and f'GROUP BY {group}'} ORDER BY {order} LIMIT ? OFFSET ?",
+            (*self.values, limit, offset),
         )
         names = [column[0] for column in found.description]
         rows = [dict(zip(names, row, strict=True)) for row in found]
         if len(rows) < limit and (rows or not offset):
             return rows, offset + len(rows)
-        return rows, db.execute(f"SELECT count(*) {matching}", self.values).fetchone()[0]
+        return rows, db.execute(f"SELECT count({counted}) {matching}", self.values).fetchone()[0]
+
+
+def _any_case(sign: str) -> str:
+    """As a GLOB pattern. SQLite's own `lower` and LIKE know only the letters of ASCII."""
+    if sign.isascii():
+        return f"[{sign}]" if sign in "*?[" else sign.lower()
+    forms = {form for form in (sign, sign.lower(), sign.upper(), sign.upper().lower()) if len(form) == 1}
+    return f"[{''.join(sorted(forms))}]"
 
 
 def runs(db: sqlite3.Connection, wanted: RunFilter, order: RunOrder, limit: int, offset: int) -> RunPage:
     # The plus keeps SQLite off the index by name, which would visit a scope's rows in random order.
-    where = _Where().among("+scope", wanted.scopes).add("outcome = ?", wanted.outcome).add("risk = ?", wanted.risk)
+    where = Where().among("+scope", wanted.scopes).add("outcome = ?", wanted.outcome).add("risk = ?", wanted.risk)
     if wanted.status is not None:
         where.add("calm >= 100" if wanted.status == "ended" else "calm < 100")
     if wanted.status == "waiting":
@@ -89,9 +120,12 @@ def runs(db: sqlite3.Connection, wanted: RunFilter, order: RunOrder, limit: int,
         where.add("status = ?", wanted.status)
     for name, value in wanted.labels:
         where.add(_HAS_LABEL, name, value)
-    where.add("instr(lower(run || ' ' || labels || ' ' || causes), lower(?))", wanted.search or None)
+    if wanted.ended_as:
+        where.add(_ENDED_AS[wanted.ended_as])
+    where.add("ended >= ?", wanted.ended_since).add(_HOP_FAILED, wanted.failed_hop).search(_SEARCHED, wanted.search)
     # These have to look into every row, which is several times quicker in the table's own order.
-    source = "runs NOT INDEXED" if wanted.search or wanted.labels or wanted.outcome or wanted.risk else "runs"
+    scans = wanted.search or wanted.labels or wanted.outcome or wanted.risk or wanted.ended_as or wanted.failed_hop
+    source = "runs NOT INDEXED" if scans else "runs"
     rows, total = where.page(db, _RUN_COLUMNS, source, _ORDERS[order], limit, offset)
     for row in rows:
         row["causes"], row["labels"] = json.decode(row["causes"]), json.decode(row["labels"])
@@ -104,22 +138,16 @@ def runs(db: sqlite3.Connection, wanted: RunFilter, order: RunOrder, limit: int,
 def effects(
     db: sqlite3.Connection, scopes: Scopes, run: str | None, statuses: Collection[str] | None, limit: int, offset: int
 ) -> EffectPage:
-    where = _Where().among("scope", scopes).add("run = ?", run).among("status", statuses)
+    where = Where().among("scope", scopes).add("run = ?", run).among("status", statuses)
     rows, total = where.page(db, "*", "effects", "since, rowid", limit, offset)
     found = [EffectRow(**row | {"intent": json.decode(row["intent"] or "null")}) for row in rows]
     return EffectPage(effects=found, total=total)
 
 
-def needs(db: sqlite3.Connection, scopes: Scopes, limit: int, offset: int) -> NeedPage:
-    where = _Where().among("+scope", scopes)
+def needs(db: sqlite3.Connection, scopes: Scopes, kind: NeedKind | None, limit: int, offset: int) -> NeedPage:
+    where = Where().among("+scope", scopes).add("kind = ?", kind)
     rows, total = where.page(db, "*", f"({_NEEDS})", "since, scope, run, effect", limit, offset)
     return NeedPage(needs=[Need(**row | {"causes": json.decode(row["causes"])}) for row in rows], total=total)
-
-
-def rejected(db: sqlite3.Connection, scopes: Scopes, limit: int, offset: int) -> tuple[list[Raw], int]:
-    where = _Where().add("kind = 'rejected'").among("scope", scopes)
-    rows, total = where.page(db, "body", "records", "id DESC", limit, offset)
-    return [Raw(row["body"]) for row in rows], total
 
 
 def counts(db: sqlite3.Connection) -> dict[str, Counts]:

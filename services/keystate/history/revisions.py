@@ -35,13 +35,17 @@ def scope_detail(db: sqlite3.Connection, scope: str) -> ScopeDetail | None:
         return None
     text, patterns = db.execute(f"SELECT text, patterns {_LAST_RULES}", (scope,)).fetchone()
     history = db.execute(
-        "SELECT time, revision, text FROM revisions WHERE scope = ? ORDER BY id DESC LIMIT ?", (scope, _HISTORY_SHOWN)
+        "SELECT time, revision, text, patterns FROM revisions WHERE scope = ? ORDER BY id DESC LIMIT ?",
+        (scope, _HISTORY_SHOWN),
     )
     return ScopeDetail(
         **structs.asdict(row),
         text=text,
         patterns=json.decode(patterns),
-        history=[Revision(time=time, revision=revision, text=text) for time, revision, text in history],
+        history=[
+            Revision(time=time, revision=revision, text=text, patterns=json.decode(used))
+            for time, revision, text, used in history
+        ],
         refused=_refused(db, "scope = ?", scope),
     )
 

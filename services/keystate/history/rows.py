@@ -130,6 +130,76 @@ class NeedPage(Struct, kw_only=True):
     total: int
 
 
+class Incident(Struct, kw_only=True):
+    """The runs of a scope that wait for a person for the same cause. The same cause always has the same `id`."""
+
+    id: str
+    scope: str
+    cause: str
+    """In a few words: the states, the tool or the edge at fault, or else the policy."""
+    owner: str | None
+    runbook: str | None
+    since: str
+    runs: int
+    status: Literal["paused", "quarantined"]
+    policy: str | None
+    causes: tuple[str, ...]
+    """The states that were the cause when the runs were paused."""
+    tool: str | None
+    first_run: str
+    """The run that has waited longest. `reason` is this run's."""
+    reason: str | None
+    claimed: int
+    """How many of the runs are claimed."""
+    claimed_by: list[str]
+    cleared: int
+    """How many of the runs have no unhealthy state any more."""
+
+
+class IncidentRun(Struct, kw_only=True, gc=False):
+    run: str
+    since: str
+    seq: int | None
+    """That of its latest takeover or pause. Send it with a command."""
+    claimed_by: str | None
+    cleared: bool
+    reason: str | None
+
+
+class IncidentDetail(Incident, kw_only=True):
+    members: list[IncidentRun]
+    """A page of its runs, those that have waited longest first."""
+
+
+class IncidentPage(Struct, kw_only=True):
+    incidents: list[Incident]
+    total: int
+
+
+class RejectedGroup(Struct, kw_only=True):
+    """A scope's rejections whose reasons differ at most in numbers. From `time` on, the fields tell of the latest."""
+
+    id: str
+    scope: str | None
+    count: int
+    runs: int
+    since: str
+    time: str
+    reason: str
+    run: str | None
+    where: str | None
+    size: int
+    """The characters that are kept of the event."""
+    excerpt: str
+
+
+class RejectedGroups(Struct, kw_only=True):
+    groups: list[RejectedGroup]
+    total: int
+    unscoped: int = 0
+    """When one scope is asked for: the rejected events whose scope could not be read."""
+
+
 class RefusedEdit(Struct, kw_only=True):
     """Rules that did not load, so that the ones before them stayed in force."""
 
@@ -139,7 +209,7 @@ class RefusedEdit(Struct, kw_only=True):
     time: str
     errors: list[str]
     standing: bool = True
-    """It has not been mended since."""
+    """No later edit has replaced it."""
 
 
 class Revision(Struct, kw_only=True):
@@ -147,6 +217,7 @@ class Revision(Struct, kw_only=True):
     revision: str | None
     text: str | None
     """Null where the scope was deleted."""
+    patterns: dict[str, str] = {}
 
 
 class ScopeRow(Struct, kw_only=True):

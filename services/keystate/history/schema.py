@@ -89,6 +89,22 @@ ALTER TABLE runs ADD COLUMN parent_run TEXT;
 CREATE INDEX runs_by_parent ON runs (parent_scope, parent_run) WHERE parent_run IS NOT NULL;
 """
 
+FLEET_SCHEMA = """
+-- A run is in its incident while it has a `waiting_since`. `paused_seq` is that of its latest takeover or pause.
+ALTER TABLE runs ADD COLUMN incident TEXT;
+ALTER TABLE runs ADD COLUMN cause TEXT;
+ALTER TABLE runs ADD COLUMN paused_seq INTEGER;
+CREATE INDEX runs_by_incident ON runs (incident, waiting_since, run) WHERE incident IS NOT NULL;
+
+-- The `rejected` records in brief, under their ids. Those with the same `likeness` differ at most in numbers.
+CREATE TABLE rejected (
+    id INTEGER PRIMARY KEY, likeness TEXT NOT NULL, scope TEXT, run TEXT, time TEXT NOT NULL, reason TEXT NOT NULL,
+    source TEXT, size INTEGER NOT NULL, excerpt TEXT NOT NULL
+);
+CREATE INDEX rejected_alike ON rejected (likeness, scope, run, time);
+CREATE INDEX rejected_of_run ON rejected (scope, run);
+"""
+
 
 _RUNS_OF_VERSION_1 = """
 CREATE TEMP VIEW runs AS SELECT *, 0 AS waiting, 1 AS attempt, NULL AS parent_scope, NULL AS parent_run FROM main.runs
@@ -102,4 +118,4 @@ def fill_in_columns(connection: sqlite3.Connection) -> None:
 
 
 def create_view(connection: sqlite3.Connection) -> None:
-    connection.executescript(VIEW_SCHEMA + CALLS_SCHEMA)
+    connection.executescript(VIEW_SCHEMA + CALLS_SCHEMA + FLEET_SCHEMA)

@@ -2,7 +2,7 @@
 
 import math
 import sqlite3
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,10 +10,24 @@ from msgspec import Raw, json
 
 from keystate import engine
 from keystate.breakers import BreakerReport
-from keystate.history import breakers, lists, revisions, tree
+from keystate.history import breakers, incidents, lists, rejections, revisions, tree
 from keystate.history.calls import NO_END, CallOrder, call_page
-from keystate.history.lists import RunFilter, RunOrder, Scopes
-from keystate.history.rows import CallPage, Counts, EffectPage, NeedPage, RunPage, RunRow, ScopeDetail, ScopePage
+from keystate.history.lists import NeedKind, RunFilter, RunOrder, Scopes
+from keystate.history.rejections import RejectedFilter
+from keystate.history.rows import (
+    CallPage,
+    Counts,
+    EffectPage,
+    IncidentDetail,
+    IncidentPage,
+    IncidentRun,
+    NeedPage,
+    RejectedGroups,
+    RunPage,
+    RunRow,
+    ScopeDetail,
+    ScopePage,
+)
 from keystate.history.schema import OPEN, fill_in_columns
 from keystate.history.traffic import Traffic, traffic
 from keystate.messages.events import RunRef
@@ -116,12 +130,25 @@ class View:
                     setattr(row, name, spent.get(name))
         return page
 
-    def needs(self, scopes: Scopes, limit: int = 50, offset: int = 0) -> NeedPage:
+    def needs(self, scopes: Scopes, limit: int = 50, offset: int = 0, kind: NeedKind | None = None) -> NeedPage:
         with self._reading() as db:
-            page = lists.needs(db, scopes, limit, offset)
+            page = lists.needs(db, scopes, kind, limit, offset)
             for need in page.needs:
                 need.owner, need.runbook = _responsible(revisions.last_rules(db, need.scope), need.name)
         return page
+
+    def incidents(self, scopes: Scopes, run: str | None = None, limit: int = 50, offset: int = 0) -> IncidentPage:
+        with self._reading() as db:
+            return incidents.incidents(db, scopes, run, limit, offset)
+
+    def incident(self, name: str, scopes: Scopes, limit: int = 50, offset: int = 0) -> IncidentDetail | None:
+        with self._reading() as db:
+            return incidents.incident(db, name, scopes, limit, offset)
+
+    def incident_runs(self, name: str, among: Sequence[str] | None) -> tuple[str | None, list[IncidentRun]]:
+        """The incident's scope, and the runs that are in it now."""
+        with self._reading() as db:
+            return incidents.scope_of(db, name), incidents.members(db, name, among)
 
     def effects(
         self, scopes: Scopes, run: str | None, statuses: Collection[str] | None, now: int, limit: int, offset: int
@@ -152,10 +179,16 @@ class View:
         with self._reading() as db:
             return int(db.execute(query, (reviewer, format_time(max(0, since)), scope, name)).fetchone()[0])
 
-    def rejected(self, scopes: Scopes, limit: int = 50, offset: int = 0) -> tuple[list[Raw], int]:
+    def rejected(self, wanted: RejectedFilter, limit: int = 50, offset: int = 0) -> tuple[list[Raw], int]:
         """A page of `rejected` records, newest first, and how many there are."""
         with self._reading() as db:
-            return lists.rejected(db, scopes, limit, offset)
+            return rejections.records(db, wanted, limit, offset)
+
+    def rejected_groups(self, wanted: RejectedFilter, limit: int, offset: int, *, unscoped: bool) -> RejectedGroups:
+        with self._reading() as db:
+            page = rejections.groups(db, wanted, limit, offset)
+            page.unscoped = rejections.count_unscoped(db) if unscoped else 0
+        return page
 
     def counts(self) -> dict[str, Counts]:
         with self._reading() as db:

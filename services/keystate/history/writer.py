@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from keystate.history import incidents, rejections
 from keystate.history.calls import StoredCall, add_calls, ignore_calls
 from keystate.history.rows import RefusedEdit
 from keystate.messages.log import RulesEntry
@@ -16,6 +17,7 @@ from keystate.messages.records import (
     GateRecord,
     PinnedRecord,
     Record,
+    RejectedRecord,
     ReliabilityRecord,
     RunRecord,
     VerdictRecord,
@@ -69,6 +71,8 @@ class ViewWriter:
             rows = [(r.scope, r.run, r.seq, r.__struct_config__.tag, r.time, encode_record(r)) for r in stretch]
             self._db.executemany(_ADD_RECORD, rows)
             self._summarise(stretch)
+        if rejected := [record for record in records if type(record) is RejectedRecord]:
+            rejections.index_latest(self._db, rejected)
 
     def write_calls(self, calls: Iterable[StoredCall] = (), ignored: Iterable[StoredCall] = ()) -> None:
         add_calls(self._db, calls)
@@ -91,12 +95,12 @@ class ViewWriter:
             )
 
     def write_refused(self, edits: Iterable[RefusedEdit]) -> None:
-        """Takes all the edits that stand refused now. Any other counts as mended."""
-        query = "SELECT source, errors, id FROM refused_edits WHERE standing"
-        known = {(source, errors): row for source, errors, row in self._db.execute(query)}
+        """Takes all the edits that stand refused now. Any other has been replaced."""
+        query = "SELECT source, scope, errors, id FROM refused_edits WHERE standing"
+        known = {(source, scope, errors): row for source, scope, errors, row in self._db.execute(query)}
         for edit in edits:
             errors = _json(edit.errors)
-            if known.pop((edit.source, errors), None) is None:
+            if known.pop((edit.source, edit.scope, errors), None) is None:
                 self._db.execute(
                     "INSERT INTO refused_edits VALUES (NULL, ?, ?, ?, ?, 1)",
                     (edit.source, edit.scope, edit.time, errors),
@@ -144,6 +148,8 @@ class ViewWriter:
                 self._update(record, paused, record.time, record.note or record.reason)
             case "claimed":
                 self._update(record, "claimed_by = ?", record.agent or "an operator")
+            case "released":
+                self._update(record, "claimed_by = NULL")
             case "resumed":
                 self._update(record, "status = 'live', waiting_since = NULL, claimed_by = NULL, reason = NULL")
             case "ended":
@@ -155,6 +161,7 @@ class ViewWriter:
                 )
 
     def _note_action(self, record: ActionRecord) -> None:
+        incidents.note_action(self._db, record)
         if record.type == "takeover" and not record.dry_run:
             self._db.execute(_ADD_REASON, (record.scope, record.run, record.reason))
         elif record.policy is None and record.command == "quarantined":

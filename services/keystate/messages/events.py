@@ -17,7 +17,7 @@ LARGEST_COST = 1e15
 
 Cost = Annotated[float, Sent("number", "a number from 0 to 1e15", most=LARGEST_COST)]
 ErrorKind = Literal["refusal", "tool_error", "timeout", "schema_violation", "policy_block"]
-Command = Literal["claim", "pause", "resume", "abort", "mode"]
+Command = Literal["claim", "pause", "resume", "abort", "mode", "release"]
 EffectClaim = Literal["planned", "sent", "confirmed", "not_committed", "unknown"]
 
 
@@ -99,6 +99,8 @@ class ControlEvent(BaseEvent, tag="control", kw_only=True, frozen=True):
     note: str | None = None
     mode: Id | None = None
     """With the command `mode`: the mode to set."""
+    seq: int | None = None
+    """The run's `seq` as its sender last saw it. The command is ignored if the run was paused again since."""
 
 
 class StepError(Struct, kw_only=True, frozen=True, omit_defaults=True, gc=False):

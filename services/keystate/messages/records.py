@@ -56,6 +56,8 @@ class Hop(Part, kw_only=True):
 
     failed: bool
     callers: tuple[str, ...] = ()
+    absent: bool = False
+    """The objective names it, but it took no part in the run."""
 
 
 class Spend(Part, kw_only=True):
@@ -126,9 +128,9 @@ class Summary(Part, kw_only=True):
 
 
 class RunRecord(BaseRecord, tag="run", kw_only=True):
-    """A run started, was paused, claimed or resumed, or ended."""
+    """A run started, was paused, claimed, released or resumed, or ended."""
 
-    status: Literal["started", "paused", "claimed", "resumed", "ended"]
+    status: Literal["started", "paused", "claimed", "resumed", "ended", "released"]
     agent: str | None = None
     note: str | None = None
     reason: str | None = None
@@ -310,6 +312,10 @@ class ActionRecord(BaseRecord, tag="action", kw_only=True):
         """An abort by a policy reaches people through its `aborted` alert."""
         return not self.dry_run and self.type in ("alert", "takeover")
 
+    @property
+    def pauses(self) -> bool:
+        return not self.dry_run and self.type in ("takeover", "pause")
+
     def reaches(self, agent: str) -> bool:
         """Takeovers, aborts, pauses and resumes go to all agents of the run; an instruction goes to its target."""
         return self.for_agents and (self.tier == 3 or self.target in (None, agent))
@@ -436,7 +442,17 @@ class RejectedRecord(BaseRecord, tag="rejected", kw_only=True):
 class IgnoredRecord(BaseRecord, tag="ignored", kw_only=True):
     """An event was understood, and had nothing to add."""
 
-    reason: Literal["duplicate", "out_of_order", "ended", "not_paused", "already_paused", "quarantined", "not_waiting"]
+    reason: Literal[
+        "duplicate",
+        "out_of_order",
+        "ended",
+        "not_paused",
+        "already_paused",
+        "quarantined",
+        "not_waiting",
+        "not_claimed",
+        "paused_again",
+    ]
     detail: str
 
 

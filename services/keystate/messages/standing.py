@@ -54,6 +54,8 @@ class PolicyStanding(Struct, kw_only=True):
     firings: int
     attempts: int
     attempts_used: int
+    cleared: bool = False
+    """It is a takeover that waits for a resume, though what set it off is over."""
 
 
 class EffectStanding(Struct, kw_only=True):

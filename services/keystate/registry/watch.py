@@ -6,6 +6,7 @@ changing, so it makes no difference whether one was written in place, renamed ov
 
 import asyncio
 import logging
+import re
 import time
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import suppress
@@ -15,12 +16,13 @@ from pathlib import Path
 from watchfiles import awatch
 
 from keystate.registry.files import PatternFolder, ScopeFile, check_file, check_files, duplicate, scope_files
-from keystate.registry.text import STDIN, SUFFIXES
+from keystate.registry.text import STDIN, SUFFIXES, read_text
 from keystate.rules import Problem, RulesError, Scope
 
 log = logging.getLogger(__name__)
 
 _LOOK_EVERY = 1.0
+_SCOPE_KEY = re.compile(r"""(?m)(?:^scope|"scope")[ \t]*:[ \t]*["']?([\w.-]+)""")
 _Stamps = dict[Path, tuple[object, ...]]
 """For each scope file, something that differs whenever it or a pattern beside it has changed."""
 
@@ -32,9 +34,11 @@ class Changes:
     refused: tuple[Problem, ...] = ()
     mended: tuple[Problem, ...] = ()
     """Problems that were told before, and are gone."""
+    reworded: tuple[Scope, ...] = ()
+    """Scopes that mean what they did, with other comments or layout."""
 
     def __bool__(self) -> bool:
-        return bool(self.changed or self.deleted or self.refused or self.mended)
+        return bool(self.changed or self.deleted or self.refused or self.mended or self.reworded)
 
 
 class FileWatch:
@@ -54,6 +58,8 @@ class FileWatch:
         self._seen_at = 0.0
         self._files = {file.path: file for file in check_files(self._paths, warnings=False)}
         self._read_at = dict(self._seen)
+        self.refused = [file for file in self._files.values() if file.problems]
+        """The scope files that are refused just now. A problem's own path may be that of a pattern."""
         self.problems = tuple(problem for file in self._files.values() for problem in file.problems)
         """The errors of the files that are refused just now."""
         if strict and self.problems:
@@ -63,8 +69,8 @@ class FileWatch:
         """The rules in force: the last good ones of each scope."""
 
     def scope_of(self, path: Path) -> str | None:
-        """The scope that a file holds, or held before it was refused."""
-        return next((name for name, home in self._homes.items() if home == path), None)
+        """The scope that a file holds, held before it was refused, or else seems to name."""
+        return next((name for name, home in self._homes.items() if home == path), None) or _named_in(path)
 
     async def changes(self, stop: asyncio.Event | None = None) -> AsyncGenerator[Changes, None]:
         prompted = asyncio.Event()
@@ -137,8 +143,15 @@ class FileWatch:
             deleted=tuple(name for name in self.scopes if name not in scopes),
             refused=tuple(problem for problem in problems if problem not in self.problems),
             mended=tuple(problem for problem in self.problems if problem not in problems),
+            reworded=tuple(
+                scope
+                for name, scope in scopes.items()
+                if revisions.get(name) == scope.revision
+                and (scope.text, scope.patterns) != (self.scopes[name].text, self.scopes[name].patterns)
+            ),
         )
         self.scopes, self._homes, self.problems = scopes, homes, problems
+        self.refused = [file for file in files if file.problems]
         return changes
 
     def _without_duplicates(self) -> list[ScopeFile]:
@@ -166,6 +179,13 @@ class FileWatch:
                 prompted.set()
         except (OSError, RuntimeError) as error:
             log.warning("Cannot be notified of changes to the rules (%s). Looking once a second instead.", error)
+
+
+def _named_in(path: Path) -> str | None:
+    with suppress(RulesError):
+        if path != STDIN and path.is_file() and (found := _SCOPE_KEY.search(read_text(path))):
+            return found[1]
+    return None
 
 
 def _cut_short(new: str, old: str) -> bool:

@@ -22,6 +22,7 @@ class Tally(Struct, omit_defaults=True):
     unsuccessful_unattributed: int = 0
     hop_runs: dict[str, int] = field(default_factory=dict)
     hop_failures: dict[str, int] = field(default_factory=dict)
+    hop_absences: dict[str, int] = field(default_factory=dict)
 
     def add(self, other: "Tally") -> None:
         self.runs += other.runs
@@ -29,7 +30,11 @@ class Tally(Struct, omit_defaults=True):
         self.unsuccessful += other.unsuccessful
         self.unverified_unattributed += other.unverified_unattributed
         self.unsuccessful_unattributed += other.unsuccessful_unattributed
-        for mine, theirs in ((self.hop_runs, other.hop_runs), (self.hop_failures, other.hop_failures)):
+        for mine, theirs in (
+            (self.hop_runs, other.hop_runs),
+            (self.hop_failures, other.hop_failures),
+            (self.hop_absences, other.hop_absences),
+        ):
             for hop, count in theirs.items():
                 mine[hop] = mine.get(hop, 0) + count
 

@@ -28,6 +28,8 @@ class Burn(Struct, kw_only=True, frozen=True):
     threshold: float
     min_failures: int
     firing: bool
+    held: str | None = None
+    """Why it does not fire, if its long window is at or over the threshold."""
 
 
 class Spending(Struct, kw_only=True):
@@ -52,6 +54,8 @@ class Spending(Struct, kw_only=True):
 
 class HopReport(Spending, kw_only=True):
     name: str
+    absent: bool = False
+    """Runs have ended, and it took part in none of them, so it has no data. Its name may be misspelt."""
     callers: list[str]
     """The agents that rely on it: those that hand off to it by an edge, or were seen to call it."""
 

@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any
 
+from msgspec.structs import replace
+
 from keystate.messages.times import format_duration, format_time
 from keystate.rules.model import BurnAlert, Objective, Scope
 from keystate.slo.budget import hop_targets
@@ -47,16 +49,31 @@ class Windows:
 
     def burn(self, hop: str | None, allowed: float, alert: BurnAlert) -> Burn:
         long, short = self.count(hop, allowed, alert.long), self.count(hop, allowed, alert.short)
-        firing = (
-            long.bad >= alert.min_failures
-            and all(window.burn is not None and window.burn >= alert.burn for window in (long, short))
-            and (self._objective.alerts is not None or beyond_chance(long.bad, long.runs, allowed))
+        over = long.burn is not None and long.burn >= alert.burn
+        held = self._why_held(long, short, allowed, alert) if over else None
+        firing = over and held is None
+        return Burn(
+            long=long, short=short, threshold=alert.burn, min_failures=alert.min_failures, firing=firing, held=held
         )
-        return Burn(long=long, short=short, threshold=alert.burn, min_failures=alert.min_failures, firing=firing)
+
+    def _why_held(self, long: WindowCount, short: WindowCount, allowed: float, alert: BurnAlert) -> str | None:
+        if long.bad < alert.min_failures:
+            return f"too few to page: it takes {alert.min_failures} bad runs in {long.window}, and there are {long.bad}"
+        if self._objective.alerts is None and not beyond_chance(long.bad, long.runs, allowed):
+            return f"too few runs to page: {long.bad} bad out of {long.runs} can still be bad luck"
+        if short.burn is None:
+            return f"no run has ended in the last {short.window}"
+        return f"the last {short.window} is under the threshold" if short.burn < alert.burn else None
+
+    def is_absent(self, hop: str) -> bool:
+        total = self._total(self._objective.window)
+        return 0 < total.hop_absences.get(hop, 0) == total.hop_runs.get(hop)
 
     def spending(self, hop: str | None, target: float) -> dict[str, Any]:
         allowed = round(1 - target, _PLACES)
         whole = self.count(hop, allowed, self._objective.window)
+        if hop is not None and self.is_absent(hop):
+            whole = replace(whole, runs=0, burn=None)
         return {
             "target": target,
             "status": "no data" if whole.burn is None else "met" if whole.burn <= 1 else "missed",
@@ -84,6 +101,7 @@ def build_report(
             owner=objective.hops[name].owner or scope.owner,
             callers=sorted({*callers.get(name, ()), *_senders(scope, name)} - {name}),
             alerting=name in alerting,
+            absent=windows.is_absent(name),
             **windows.spending(name, target),
         )
         for name, target in hop_targets(objective.target, objective.hops.values()).items()

@@ -112,6 +112,7 @@ def _tally(record: RunRecord, hops: Mapping[str, Hop]) -> Tally:
         unsuccessful_unattributed=int(unsuccessful and not failures),
         hop_runs=dict.fromkeys(hops, 1),
         hop_failures=failures,
+        hop_absences={name: 1 for name, hop in hops.items() if hop.absent},
     )
 
 

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -36,6 +37,10 @@ RULES = {
     "GET /v1/approvals": PEOPLE,
     "GET /v1/decisions": PEOPLE,
     "GET /v1/rejected": PEOPLE,
+    "GET /v1/rejected/groups": PEOPLE,
+    "GET /v1/incidents": PEOPLE,
+    "GET /v1/incidents/{incident}": PEOPLE,
+    "POST /v1/incidents/{incident}/control": {"operator", "admin"},
     "GET /v1/scopes": PEOPLE,
     "GET /v1/scopes/{scope}": PEOPLE,
     "POST /v1/scopes/{scope}/preview": PEOPLE,
@@ -73,9 +78,14 @@ def server(guarded):
     return guarded
 
 
+@cache
+def incident_in(server, scope):
+    return next((each["id"] for each in server.get("/v1/incidents", scope=scope)["incidents"]), "none")
+
+
 def call(server, secret, route, scope="office", query=""):
     method, path = route.split()
-    path = path.format(scope=scope, run="seen", name="absent.js")
+    path = path.format(scope=scope, run="seen", name="absent.js", incident=incident_in(server, scope))
     return ask(server, secret, method, f"{path}?reviewer=ada{query}", json={} if method == "POST" else None)
 
 
@@ -103,6 +113,9 @@ def test_no_answer_tells_of_a_scope_that_the_token_is_not_for(server, route):
         refusals = [call(server, admin, route, scope) for scope in ("vault", "absent")]
         assert [refusal.status_code for refusal in refusals] == [403, 403]
         return
+    if "{incident}" in route:
+        assert [call(server, admin, route, scope).status_code for scope in ("vault", "absent")] == [404, 404]
+        return
     mine, whole = call(server, admin, route).text, call(server, server.tokens["root"], route).text
     assert "vault" not in mine
     if route not in ("GET /v1/me", "GET /v1/decisions"):
@@ -110,6 +123,15 @@ def test_no_answer_tells_of_a_scope_that_the_token_is_not_for(server, route):
         assert "office" in mine
     asked = call(server, admin, route, query="&scope=vault")
     assert asked.status_code == 403 or "vault" not in asked.text
+
+
+def test_an_incident_is_controlled_only_within_the_tokens_scopes_and_under_its_name(server):
+    def claim(scope, **fields):
+        path = f"/v1/incidents/{incident_in(server, scope)}/control"
+        return ask(server, server.tokens["operator"], "POST", path, json={"command": "claim", **fields}).status_code
+
+    assert [claim("vault"), claim("office", agent="ada"), claim("office")] == [404, 403, 200]
+    assert [server.standing(scope, "seen")["claimed_by"] for scope in ("vault", "office")] == [None, "operator"]
 
 
 def test_me_says_what_each_role_can_do(server, unguarded):

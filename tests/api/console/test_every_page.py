@@ -28,11 +28,14 @@ def odd(server):
 
 def pages(server, run):
     """Each address, with the title of a card that shows once it has loaded."""
+    incident = server.get("/v1/incidents", run=run.name)["incidents"][0]["id"]
     return [
         (run.url, "Timeline"),
         (run.effect_url(MARKUP), "Evidence"),
         (run.effect_url("lost"), "Settle"),
         (f"{server.url}/#/?search=intruder", "Runs"),
+        (f"{server.url}/#/", "Needs a person"),
+        (f"{server.url}/#/incidents/{incident}", "Its runs"),
         (f"{server.url}/#/approvals", "To approve"),
         (f"{server.url}/#/traffic", "Tools"),
         (f"{server.url}/#/objectives", "shop"),
@@ -66,7 +69,7 @@ def test_markup_in_an_id_a_value_or_a_note_stays_text(server, odd, visit):
     for title in tour(page, server, odd):
         assert page.locator("main img, main b, #intruder").count() == 0, title
         with_markup += [title] if MARKUP in page.get_by_role("main").text_content() else []
-    assert {"Timeline", "Evidence", "Settle", "Runs", "To approve", "event"} <= set(with_markup)
+    assert {"Timeline", "Evidence", "Settle", "Runs", "Its runs", "To approve", "event"} <= set(with_markup)
 
 
 @pytest.mark.parametrize(("theme", "width"), [("light", 1280), ("dark", 360)])

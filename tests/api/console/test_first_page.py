@@ -2,11 +2,12 @@
 
 import shutil
 import subprocess
+import sys
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.console import Run, button, card, press
+from tests.support.console import Run, button, card, press, row
 from tests.support.embedded import Server, clean_environment
 
 pytestmark = pytest.mark.browser
@@ -19,9 +20,11 @@ def own_server(rules, tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
-def test_an_empty_server_gives_a_command_that_works_and_needs_come_oldest_first(own_server, visit):
+def test_an_empty_server_gives_commands_that_work_and_problems_come_worst_first(own_server, visit):
     page = visit(own_server.url)
-    command = card(page, "Send the first event").locator("pre").first.text_content()
+    command, program = (card(page, "Send the first event").locator("pre").nth(n).text_content() for n in (0, 1))
+    subprocess.run([sys.executable, "-c", program], check=True, env=clean_environment())
+    expect(card(page, "Runs")).to_contain_text("verified success")
     subprocess.run(["sh", "-c", command], check=True, capture_output=True, env=clean_environment(no_proxy="*"))
     expect(page.get_by_text("Nothing needs a person now")).to_be_visible()
 
@@ -58,7 +61,15 @@ def test_runs_come_worst_first_and_filters_are_kept_in_the_address(own_server, v
 
     expect(names).to_have_count(50)
     assert names.all_text_contents()[:2] == ["broken", "shaky"]
+    last = names.last.text_content()
+    names.last.click()
+    expect(card(page, "Timeline")).to_be_visible()
+    page.go_back()
+    expect(page.get_by_role("link", name=last, exact=True)).to_be_in_viewport()
     page.get_by_role("link", name="Next").click()
+    expect(names).to_have_count(7)
+    names.first.click()
+    page.get_by_role("link", name="Runs", exact=True).click()
     expect(names).to_have_count(7)
 
     page.get_by_label("Search runs").press_sequentially("SHAK")
@@ -73,6 +84,16 @@ def test_runs_come_worst_first_and_filters_are_kept_in_the_address(own_server, v
     page.reload()
     expect(names).to_have_text(["over"])
     expect(page.get_by_label("Label", exact=True)).to_have_value("team=north")
+    expect(page.get_by_role("main")).to_contain_text("1 problem now")
+    expect(page.get_by_role("main").get_by_text("broken")).to_have_count(0)
+
+
+def test_a_run_that_is_quarantined_by_its_first_event_is_listed(rules, tmp_path, visit):
+    with Server(tmp_path, rules, "--gap", "10m", "--max-run-bytes", "4KiB") as server:
+        page = visit(server.url)
+        Run(server, "heavy").report("remark", "x" * 9000)
+        expect(card(page, "Needs a person").get_by_role("link", name="heavy")).to_contain_text("Quarantined")
+        expect(row(card(page, "Runs"), "heavy")).to_contain_text("quarantined")
 
 
 def test_it_says_when_the_connection_is_lost_and_when_keystate_is_blind(rules, tmp_path, visit):

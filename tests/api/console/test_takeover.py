@@ -155,3 +155,69 @@ def test_a_long_run_opens_at_its_end_and_goes_back_on_request(server, run, visit
     expect(entries).to_have_count(100)
     press(page, "Show earlier")
     expect(entries).to_have_count(200)
+
+
+def signed(visit, run, **options):
+    page = visit(run.url, **options)
+    page.get_by_label("Your name").fill("ada")
+    return page
+
+
+def control(run, command, agent="grace"):
+    run.send(type="control", command=command, agent=agent)
+
+
+def test_a_claim_that_lapses_is_not_shown_and_a_colleagues_is_taken_or_released_on_purpose(run, visit):
+    run.report("stock", 1)
+    page = signed(visit, run)
+    press(page, "Claim")
+    expect_answer(page, "Claimed")
+    run.report("stock", 0.3)
+    expect(card(page, "Nobody has claimed it")).to_contain_text("The claim of ada lapsed")
+    expect_answer(page, "has changed since your command")
+
+    control(run, "claim")
+    expect(card(page, "grace has claimed it")).to_be_visible()
+    held = []
+    page.route("**/v1/events*", lambda route: held.append(route), times=1)
+    page.get_by_label("Note").fill("mine")
+    press(page, "Claim", confirm="Take it over")
+    page.get_by_label("Note").fill("mine, and here is what I found")
+    while not held:
+        page.wait_for_timeout(20)
+    held[0].continue_()
+    expect_answer(page, "taken over from grace")
+    expect(page.get_by_label("Note")).to_have_value("mine, and here is what I found")
+
+    press(page, "Release")
+    expect(card(page, "Nobody has claimed it")).to_be_visible()
+    run.report("stock", 1)
+    expect(card(page, "Paused")).to_contain_text("What paused it has cleared")
+    expect(card(page, "Paused")).to_contain_text("At that time: stock is 0.3")
+
+
+def test_a_resume_is_for_the_pause_that_was_shown_and_a_lost_one_does_not_swallow_the_next(run, visit):
+    def after_a_new_pause(route):
+        control(run, "resume")
+        control(run, "pause")
+        route.continue_()
+
+    def lose_the_answer(route):
+        route.fetch()
+        route.abort()
+
+    run.report("stock", 0.3)
+    page = signed(visit, run, failing_requests=True)
+    page.route("**/v1/events*", after_a_new_pause, times=1)
+    press(page, "Resume")
+    expect_answer(page, "paused again since you last saw it")
+    assert run.standing()["status"] == "paused"
+
+    page.route("**/v1/events*", lose_the_answer, times=1)
+    press(page, "Resume")
+    expect_answer(page, "may or may not")
+    run.send(type="control", command="pause", agent="grace", note="once more")
+    expect(card(page, "Paused")).to_contain_text("once more")
+    press(page, "Resume")
+    expect_answer(page, "Resumed")
+    assert run.standing()["status"] == "live"

@@ -142,6 +142,8 @@ def test_the_stored_sample_opens_and_its_runs_go_on(tmp_path, version):
         assert shop.view.runs(RunFilter()).total == 5
         assert shop.view.standing("shop", "done", shop.now).verified
         assert {need.run for need in shop.view.needs(None).needs} == {"paused", "asking"}
+        (incident,) = shop.view.incidents(None).incidents
+        assert (incident.cause, incident.first_run, incident.policy) == ("quality", "paused", "hand_over")
         assert "takeover" in [getattr(record, "type", None) for record in shop.store.outbox()[0]]
         assert shop.committer.tracker.reports(shop.committer.partition.scopes, START + HOUR)[0].runs == 1
         assert of_kind(shop.send(report("streak", False, state="steady", id="2")), "ignored")

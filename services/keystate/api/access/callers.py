@@ -19,7 +19,7 @@ class Permission(StrEnum):
     REPORT = "report"
     """Send an agent's events."""
     CONTROL = "control"
-    """Claim, pause, resume and abort runs."""
+    """Claim, release, pause, resume and abort runs."""
     SETTLE = "settle"
     """Say what became of an effect, even in human review."""
     APPROVE = "approve"

@@ -48,7 +48,7 @@ class Needs:
             backend.sign_in.confirm(caller, events=0)
         access = Access(backend, caller)
         access.scopes(request.path_params.get("scope"))
-        if backend.freshness and self.permission in (Permission.FOLLOW, Permission.READ):
+        if backend.freshness and self.permission in (Permission.FOLLOW, Permission.READ, Permission.CONTROL):
             await backend.freshness.records()
         return access
 
@@ -57,4 +57,5 @@ SignedIn = Annotated[Access, Depends(Needs(None))]
 MaySend = Annotated[Access, Depends(Needs(Permission.SEND))]
 MayFollow = Annotated[Access, Depends(Needs(Permission.FOLLOW))]
 MayRead = Annotated[Access, Depends(Needs(Permission.READ))]
+MayControl = Annotated[Access, Depends(Needs(Permission.CONTROL))]
 MayMonitor = Annotated[Access, Depends(Needs(Permission.MONITOR))]

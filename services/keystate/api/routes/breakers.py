@@ -5,13 +5,12 @@ import time
 from typing import Annotated, Literal
 from uuid import uuid4
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from msgspec import Struct
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from keystate.api.access.callers import Permission
-from keystate.api.access.guard import Access, MayRead, Needs
+from keystate.api.access.guard import MayControl, MayRead
 from keystate.api.answers import answer
 from keystate.api.clock import now
 from keystate.api.errors import ApiError
@@ -60,9 +59,7 @@ def list_breakers(access: MayRead, scope: str | None = None) -> Response:
 
 
 @router.post(SCOPE_PATH + "/breakers/{name:segment}", responses=answers(BreakerReport, 404, 504), openapi_extra=_BODY)
-async def control_breaker(
-    request: Request, access: Annotated[Access, Depends(Needs(Permission.CONTROL))], scope: str, name: str
-) -> Response:
+async def control_breaker(request: Request, access: MayControl, scope: str, name: str) -> Response:
     """Opens or closes a breaker, and answers once that has taken effect. It is safe to repeat."""
     backend, given = access.backend, _read(await read_body(request, _LARGEST_BODY))
     backend.sign_in.confirm(access.caller)

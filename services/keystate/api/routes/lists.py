@@ -9,16 +9,18 @@ from keystate.api.answers import Decisions, RejectedPage, answer
 from keystate.api.clock import now
 from keystate.api.errors import ApiError
 from keystate.api.openapi import answers
-from keystate.history.lists import RunFilter, RunOrder
-from keystate.history.rows import EffectPage, NeedPage, RunPage, RunStatus
+from keystate.history.lists import EndedAs, NeedKind, RunFilter, RunOrder
+from keystate.history.rejections import RejectedFilter
+from keystate.history.rows import EffectPage, NeedPage, RejectedGroups, RunPage, RunStatus
 from keystate.history.schema import OPEN, UNSETTLED
 from keystate.messages.records import EffectStatus, Outcome, Risk
-from keystate.messages.times import HOUR
+from keystate.messages.times import HOUR, format_time, parse_time
 
 router = APIRouter(tags=["Across runs"])
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Offset = Annotated[int, Query(ge=0, le=2**53)]
+Search = Annotated[str | None, Query(max_length=1000, description="Words that must all be found, in any case.")]
 
 _STATUS_GROUPS = {"open": OPEN, "unsettled": UNSETTLED}
 
@@ -33,7 +35,10 @@ def list_runs(
     outcome: Outcome | None = None,
     risk: Risk | None = None,
     label: Annotated[list[str], Query(max_length=20, description="`NAME=VALUE`; all must match.")] = [],  # noqa: B006
-    search: Annotated[str | None, Query(description="Part of the run's id, labels or causes.")] = None,
+    search: Search = None,
+    ended_as: EndedAs | None = None,
+    ended_since: Annotated[str | None, Query(description="A time, such as `2026-03-01T10:00:00Z`.")] = None,
+    failed_hop: Annotated[str | None, Query(description="Only ended runs in which this hop failed.")] = None,
     order: RunOrder = "risk",
     limit: Limit = 50,
     offset: Offset = 0,
@@ -41,14 +46,26 @@ def list_runs(
     """Runs, the most at risk or the most recently started first."""
     labels = [_label(text) for text in label]
     scopes = access.scopes(scope)
-    wanted = RunFilter(scopes=scopes, status=status, outcome=outcome, risk=risk, labels=labels, search=search)
+    wanted = RunFilter(
+        scopes=scopes,
+        status=status,
+        outcome=outcome,
+        risk=risk,
+        labels=labels,
+        search=search,
+        ended_as=ended_as,
+        ended_since=ended_since and _time(ended_since),
+        failed_hop=failed_hop,
+    )
     return answer(access.backend.view.runs(wanted, order, limit, offset))
 
 
 @router.get("/v1/needs", responses=answers(NeedPage))
-def list_needs(access: MayRead, scope: str | None = None, limit: Limit = 50, offset: Offset = 0) -> Response:
+def list_needs(
+    access: MayRead, scope: str | None = None, kind: NeedKind | None = None, limit: Limit = 50, offset: Offset = 0
+) -> Response:
     """What waits for a person, oldest first: paused and quarantined runs, approvals, and effects of unknown outcome."""
-    return answer(access.backend.view.needs(access.scopes(scope), limit, offset))
+    return answer(access.backend.view.needs(access.scopes(scope), limit, offset, kind))
 
 
 @router.get("/v1/effects", responses=answers(EffectPage))
@@ -88,10 +105,41 @@ def count_decisions(
 
 
 @router.get("/v1/rejected", responses=answers(RejectedPage))
-def list_rejected(access: MayRead, scope: str | None = None, limit: Limit = 50, offset: Offset = 0) -> Response:
+def list_rejected(
+    access: MayRead,
+    scope: str | None = None,
+    run: str | None = None,
+    search: Search = None,
+    group: Annotated[str | None, Query(description="An `id` from `/v1/rejected/groups`.")] = None,
+    limit: Limit = 50,
+    offset: Offset = 0,
+) -> Response:
     """Events that could not be taken, with their reasons, newest first."""
-    records, total = access.backend.view.rejected(access.scopes(scope), limit, offset)
+    wanted = RejectedFilter(scopes=access.scopes(scope), run=run, search=search, group=group)
+    records, total = access.backend.view.rejected(wanted, limit, offset)
     return answer({"rejected": records, "total": total})
+
+
+@router.get("/v1/rejected/groups", responses=answers(RejectedGroups))
+def group_rejected(
+    access: MayRead,
+    scope: str | None = None,
+    run: str | None = None,
+    search: Search = None,
+    limit: Limit = 50,
+    offset: Offset = 0,
+) -> Response:
+    """The same, grouped by scope and reason, each with the start of its latest event."""
+    wanted = RejectedFilter(scopes=access.scopes(scope), run=run, search=search)
+    unscoped = scope is not None and run is None and access.scopes() is None
+    return answer(access.backend.view.rejected_groups(wanted, limit, offset, unscoped=unscoped))
+
+
+def _time(text: str) -> str:
+    try:
+        return format_time(parse_time(text))
+    except ValueError as error:
+        raise ApiError(400, f"'ended_since': {error}") from None
 
 
 def _label(text: str) -> tuple[str, str]:

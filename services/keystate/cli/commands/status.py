@@ -59,11 +59,13 @@ def _from_server(remote: Remote, scope: str | None, run: str | None, limit: int)
             "status": remote.get("/v1/status"),
             "rules": remote.get("/v1/scopes"),
             "needs": remote.get("/v1/needs", limit=limit),
+            "incidents": remote.get("/v1/incidents", limit=limit),
         }
     if run is None:
         return {
             "rules": remote.get(scope_path(scope)),
             "needs": remote.get("/v1/needs", scope=scope, limit=limit),
+            "incidents": remote.get("/v1/incidents", scope=scope, limit=limit),
             "runs": remote.get("/v1/runs", scope=scope, limit=limit),
         }
     return remote.get(run_path(scope, run))

@@ -34,7 +34,9 @@ def of_server(found: Json) -> str:
         if (counts := status["scopes"].get(row["scope"]))
     ]
     table = _table(["scope", "rules", "owner", *_COUNTS], rows)
-    return _page(head, table, _spans(rules["scopes"]), _refused(rules["refused"]), _needs(found["needs"]))
+    return _page(
+        head, table, _spans(rules["scopes"]), _refused(rules["refused"]), _incidents(found), _needs(found["needs"])
+    )
 
 
 def of_scope(found: Json) -> str:
@@ -56,7 +58,14 @@ def of_scope(found: Json) -> str:
     ]
     table = _table(["run", "status", "risk", "score", "cost", "tokens", "started", "causes"], rows) or ["No runs yet."]
     refused = _refused(edit for edit in rules["refused"] if edit["standing"])
-    return _page(head, refused, _needs(found["needs"]), table + _more(len(rows), runs["total"]), _spans([rules]))
+    return _page(
+        head,
+        refused,
+        _incidents(found),
+        _needs(found["needs"]),
+        table + _more(len(rows), runs["total"]),
+        _spans([rules]),
+    )
 
 
 def of_run(run: Json) -> str:
@@ -105,6 +114,14 @@ def _tree(children: Sequence[Json], indent: str = "") -> Iterator[list[object]]:
         line, below = ("└ ", "  ") if child is children[-1] else ("├ ", "│ ")
         yield [f"{indent}{line}{child['scope']} {child['run']}", _standing(child), child["risk"], child["attempt"]]
         yield from _tree(child["children"], indent + below)
+
+
+def _incidents(found: Json) -> list[str]:
+    """Only a server lists them, since only a server can act on them."""
+    page = found.get("incidents") or {"incidents": [], "total": 0}
+    names = ("scope", "runs", "claimed", "cleared", "since", "cause")
+    rows = [[incident["id"], *(incident[name] for name in names)] for incident in page["incidents"]]
+    return [*_table(["incident", *names], rows), *_more(len(rows), page["total"])]
 
 
 def _spend(run: Json) -> tuple[str | None, str | None]:

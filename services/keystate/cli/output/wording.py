@@ -78,7 +78,7 @@ def _causes(causes: Iterable[str]) -> str:
 
 def _run(record: records.RunRecord) -> Wording:
     if record.status != "ended":
-        mark = {"started": "▶", "paused": "‖", "claimed": "‖", "resumed": "▶"}[record.status]
+        mark = "▶" if record.status in ("started", "resumed") else "‖"
         by = "" if record.status == "started" else _by(record.agent)
         by += f" again: attempt {record.attempt}" if record.attempt > 1 else ""
         return Wording(mark, "bold", f"run {record.status}{by}", _joined(record.reason, record.note))

@@ -1,6 +1,8 @@
 """What a sender wrote → an event, or the reason why it is not one."""
 
+import re
 from contextlib import suppress
+from itertools import islice, pairwise
 from typing import Any
 
 from keystate.collector.errors import Unreadable
@@ -11,6 +13,10 @@ from keystate.collector.events.wire import as_object, read_event
 from keystate.messages.events import Event
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
 from keystate.messages.log import Rejection
+
+_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[][{}]', re.DOTALL)
+_MOST_TOKENS = 2000
+_NAMES = (b'"scope"', b'"run"', b'"run_id"')
 
 __all__ = ["LONGEST_ID", "Unreadable", "decode_event", "parse_event", "rejection"]
 
@@ -37,7 +43,7 @@ def rejection(
 
     The event is kept whole, unless it is itself over the limit of an event.
     """
-    fields = Fields(salvage(raw, limits), limits)
+    fields = Fields(salvage(raw, limits) or _names_in(raw, limits), limits)
     return Rejection(
         reason=reason,
         raw=raw[: limits.event_bytes].decode(errors="backslashreplace"),
@@ -54,6 +60,19 @@ def salvage(raw: bytes, limits: Limits) -> dict[str, Any]:
         with suppress(Unreadable):
             return as_object(decode_json(raw, limits))
     return {}
+
+
+def _names_in(raw: bytes, limits: Limits) -> dict[str, Any]:
+    """The scope and run of an object that is too large or too broken to decode."""
+    names: dict[str, Any] = {}
+    depth = 0
+    for token, following in pairwise(islice(_TOKEN.finditer(raw), _MOST_TOKENS)):
+        depth += (token[0] in (b"{", b"[")) - (token[0] in (b"}", b"]"))
+        between = raw[token.end() : following.start()].strip()
+        if depth == 1 and token[0] in _NAMES and between == b":" and len(following[0]) <= 8 * LONGEST_ID:
+            with suppress(Unreadable):
+                names.setdefault(token[0][1:-1].decode(), decode_json(following[0], limits))
+    return names
 
 
 def _name(fields: Fields, field: str) -> str | None:

@@ -149,14 +149,16 @@ class Ack(_message.Message):
     def __init__(self, status: _Optional[str] = ..., action: _Optional[str] = ..., policy: _Optional[str] = ..., note: _Optional[str] = ...) -> None: ...
 
 class Control(_message.Message):
-    __slots__ = ("command", "note", "mode")
+    __slots__ = ("command", "note", "mode", "seq")
     COMMAND_FIELD_NUMBER: _ClassVar[int]
     NOTE_FIELD_NUMBER: _ClassVar[int]
     MODE_FIELD_NUMBER: _ClassVar[int]
+    SEQ_FIELD_NUMBER: _ClassVar[int]
     command: str
     note: str
     mode: str
-    def __init__(self, command: _Optional[str] = ..., note: _Optional[str] = ..., mode: _Optional[str] = ...) -> None: ...
+    seq: int
+    def __init__(self, command: _Optional[str] = ..., note: _Optional[str] = ..., mode: _Optional[str] = ..., seq: _Optional[int] = ...) -> None: ...
 
 class Step(_message.Message):
     __slots__ = ("name", "input", "output", "caller", "version", "cost", "error", "duration", "group")

@@ -123,6 +123,27 @@ def _add_judgement(turn: Turn, standing: s.RunStanding) -> None:
     for policy in scope.policies.values():
         used = run.policies.get(policy.id) or PolicyData()
         standing.policies[policy.id] = _of_policy(policy, *_why(turn, policy, used), used.firings, used.used)
+        if _has_cleared(turn, policy):
+            told = standing.policies[policy.id]
+            told.cleared, told.reason = True, "what set it off is over; it stays active until the run is resumed"
+
+
+def _has_cleared(turn: Turn, policy: Policy) -> bool:
+    data = turn.run.policies.get(policy.id)
+    return bool(policy.type == "takeover" and data and data.open and not _may_hold(turn, policy))
+
+
+def _may_hold(turn: Turn, policy: Policy) -> bool:
+    """Whether its condition, or that of a policy that led to it, still holds. Silence is not a recovery."""
+    run, when = turn.run, policy.when
+    unheard = any(
+        data.status in ("stale", "missing") or (data.status == "pending" and data.reopened_at is not None)
+        for data in run.states.values()
+    )
+    if when and (when.evaluate(RunFacts(turn)) is True or unheard):
+        return True
+    led = [parent for parent in policy.parents if parent in run.policies and run.policies[parent].wanted]
+    return any(_may_hold(turn, turn.plan.scope.policies[parent]) for parent in led)
 
 
 def _add_summary(scope: Scope, standing: s.RunStanding, ended: RunRecord, summary: Summary) -> None:

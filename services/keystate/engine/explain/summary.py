@@ -53,7 +53,23 @@ def _hops(turn: Turn) -> dict[str, Hop]:
     for state, data in run.states.items():
         if data.status in ("failed", "missing"):
             failed.update(dict.fromkeys(scope.states[state].producers or filter(None, [data.agent]), True))
+    absent = _absent(turn, {name for name, has_failed in failed.items() if not has_failed and name not in run.agents})
     return {
-        name: Hop(failed=has_failed, callers=tuple(run.agents[name].callers) if name in run.agents else ())
+        name: Hop(
+            failed=has_failed,
+            callers=tuple(run.agents[name].callers) if name in run.agents else (),
+            absent=name in absent,
+        )
         for name, has_failed in failed.items()
     }
+
+
+def _absent(turn: Turn, names: set[str]) -> set[str]:
+    """Those of the names that called no other agent and reported no state."""
+    if names:
+        for agent in turn.run.agents.values():
+            names.difference_update(agent.callers)
+        for state, data in turn.run.states.items():
+            if data.reading:
+                names.difference_update(turn.plan.scope.states[state].producers, data.others or (), [data.agent])
+    return names

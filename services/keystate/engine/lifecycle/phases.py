@@ -7,7 +7,7 @@ from keystate.engine.explain.reasons import explain_causes, explain_policy
 from keystate.engine.explain.summary import summarise, why_unverified
 from keystate.engine.gates import effects
 from keystate.engine.lifecycle import family, waits
-from keystate.engine.policies import actions, modes, triggers
+from keystate.engine.policies import actions, claims, modes, triggers
 from keystate.engine.run import UNKNOWN, Run, StageData, StateData
 from keystate.engine.states import stages
 from keystate.engine.storage.ledger import Seen
@@ -51,11 +51,12 @@ def pin(turn: Turn, event: StartEvent) -> None:
 
 def control(turn: Turn, event: ControlEvent) -> None:
     run, paused = turn.run, turn.run.paused_at is not None
-    if event.command == "claim":
-        run.claimed_by = event.agent or "an operator"
-        for data in run.policies.values():
-            data.claimed = bool(data.open)
-        turn.records.append(RunRecord(status="claimed", agent=event.agent, note=event.note))
+    if event.seq is not None and event.seq < run.paused_seq:
+        claims.refuse_outdated(turn)
+    elif event.command == "claim":
+        claims.claim(turn, event)
+    elif event.command == "release":
+        claims.release(turn, event)
     elif event.command == "mode":
         modes.command(turn, event)
     elif event.command == "abort":
@@ -214,7 +215,7 @@ def _resume(turn: Turn, event: ControlEvent, cause: str | None = None) -> None:
 
 
 def _tell_agents(turn: Turn, event: ControlEvent, cause: str | None = None) -> str:
-    assert event.command != "claim"
+    assert event.command not in ("claim", "release")
     cause = cause or f"{event.agent or 'an operator'} {_PAST[event.command]} the run"
     reason = f"{cause}: {event.note}" if event.note else cause
     actions.built_in(turn, event.command, event.command, reason, {"note": event.note} if event.note else {})

@@ -56,7 +56,7 @@ def of_policy(turn: Turn, policy: Policy, data: PolicyData, action: Action, atte
         refusal=refusal,
         snapshot=snapshot(turn) if policy.tier == 3 else None,
     )
-    turn.records.append(record)
+    _add(turn, record)
     if policy.type != "alert" and not policy.dry_run:
         tried = Attempt(
             id=record.id,
@@ -97,8 +97,14 @@ def built_in(turn: Turn, type_: ActionType, command: str, reason: str, parameter
         snapshot=snapshot(turn) if tier == 3 else None,
         final=True,
     )
-    turn.records.append(record)
+    _add(turn, record)
     return record
+
+
+def _add(turn: Turn, record: ActionRecord) -> None:
+    turn.records.append(record)
+    if record.pauses:
+        turn.run.paused_seq = turn.run.seq + len(turn.records) - turn.sealed
 
 
 def keep_open(turn: Turn, record: ActionRecord, subject: str = "") -> None:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from hashlib import sha256
 
 import msgspec
 from msgspec.structs import replace
@@ -14,6 +13,7 @@ from keystate.executor.results import MessageKind
 from keystate.executor.settings.model import Settings, name_of
 from keystate.executor.stored import Closing, Journal, Member, Message, Page, Tally, page_key
 from keystate.executor.timers import Timers, earliest
+from keystate.messages.causes import group_of
 from keystate.messages.records import ActionRecord, ClearedRecord
 from keystate.messages.times import format_time
 
@@ -248,18 +248,6 @@ class Pages:
                     queued_at=now,
                 )
             )
-
-
-def group_of(action: ActionRecord) -> str | None:
-    """What the actions with one cause have in common, or None for one that needs a page of its own."""
-    builtin = action.command if action.policy is None else None
-    # Each approval is a decision with its own link and expiry. Alerts about a whole scope are few, and each differs.
-    if builtin == "approval_needed" or (action.run is None and builtin != "blind"):
-        return None
-    subject = [action.parameters.get("policy"), action.parameters.get("name")] if builtin else None
-    edge = action.refusal and action.refusal.edge
-    cause = [action.scope, action.owner, action.type, name_of(action), subject, edge, sorted(action.causes)]
-    return sha256(msgspec.json.encode([*cause, action.final])).hexdigest()[:16]
 
 
 def in_brief(action: ActionRecord) -> ActionRecord:

@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 from keystate.executor.settings.model import name_of
 from keystate.executor.stored import Message, Tally
+from keystate.messages.causes import opens_incident
 from keystate.messages.records import ActionRecord, Attempt, Snapshot
 from keystate.messages.spend import spend_text
 
@@ -64,14 +65,17 @@ def word(message: Message, console_url: str | None) -> Wording:
     action, tally = message.action, message.tally or Tally()
     lines = [*_closing(message), *_count(action, tally), *_problem(message, tally), *_responsible(action)]
     body = "\n".join(f"{label}: {inert(text, 700)}" for label, text in lines)
-    return Wording(_title(message, tally), body, link_to(action, console_url))
+    incident = tally.group if tally.count > 1 and opens_incident(action) else None
+    return Wording(_title(message, tally), body, link_to(action, console_url, incident))
 
 
-def link_to(action: ActionRecord, console_url: str | None) -> str | None:
+def link_to(action: ActionRecord, console_url: str | None, incident: str | None = None) -> str | None:
     if console_url is None:
         return None
     effect = action.parameters.get("effect")
-    if action.scope is None:
+    if incident:
+        path = ["incidents", incident]
+    elif action.scope is None:
         path = []
     elif action.policy is None and action.command == "unpriced":
         path = ["rules", action.scope]

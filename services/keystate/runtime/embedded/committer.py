@@ -178,7 +178,13 @@ class Committer:
                 commit.revisions.append((RulesEntry(scope=name, received=commit.received), None))
         for entry, _ in commit.revisions:
             self._apply(commit, entry)
-        commit.refused = rules.refused
+        # After a restart, a file too broken to name its scope is taken for that of each scope that has lost its file.
+        homeless = sorted(in_force.keys() - rules.scopes.keys() - {edit.scope for edit in rules.refused})
+        commit.refused = [
+            replace(edit, scope=name)
+            for edit in rules.refused
+            for name in (homeless if homeless and edit.scope is None else [edit.scope])
+        ]
 
     def _judge(self, commit: Commit, batch: Batch) -> list[Record]:
         batch.prepare(self.partition.known_scopes, commit.received)

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import msgspec
 
-from keystate.history.schema import CALLS_SCHEMA, create_view
+from keystate.history import incidents, rejections
+from keystate.history.schema import CALLS_SCHEMA, FLEET_SCHEMA, create_view
 from keystate.history.view import connect_to_read
 from keystate.runtime.embedded.log_calls import index_old_log
 
@@ -173,8 +174,10 @@ def _create(path: Path) -> None:
 def _migrate(path: Path, db: sqlite3.Connection) -> None:
     """From version 1, in one transaction: a crash leaves the database as it was."""
     try:
-        db.executescript(f"BEGIN IMMEDIATE; {CALLS_SCHEMA}")
+        db.executescript(f"BEGIN IMMEDIATE; {CALLS_SCHEMA} {FLEET_SCHEMA}")
         index_old_log(db)
+        incidents.index_old_runs(db)
+        rejections.index_old_records(db)
         db.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
         db.execute("COMMIT")
     except msgspec.DecodeError as error:

@@ -3,12 +3,11 @@
 import logging
 import os
 from collections.abc import Callable, Iterable
-from itertools import groupby
-from pathlib import Path
 
 from keystate.api.clock import now
 from keystate.history.rows import RefusedEdit
 from keystate.messages.times import format_time
+from keystate.registry.text import name_of
 from keystate.registry.watch import FileWatch
 from keystate.rules import Problem
 from keystate.runtime.embedded.committer import Rules
@@ -35,10 +34,11 @@ async def follow_rules(watch: FileWatch, load: Callable[[Rules], None]) -> None:
 
 def rules_of(watch: FileWatch) -> Rules:
     time = format_time(now())
-    by_file = groupby(sorted(watch.problems, key=lambda problem: problem.path), lambda problem: problem.path)
     refused = [
-        RefusedEdit(source=path, scope=watch.scope_of(Path(path)), time=time, errors=list(map(str, problems)))
-        for path, problems in by_file
+        RefusedEdit(
+            source=name_of(file.path), scope=watch.scope_of(file.path), time=time, errors=list(map(str, file.problems))
+        )
+        for file in watch.refused
     ]
     return Rules(dict(watch.scopes), refused)
 

@@ -1,11 +1,13 @@
 // The console: signs in, and shows the page that the address names.
 
 import { html, render, useErrorBoundary, useLayoutEffect, useRef } from "./core/html.js";
+import { restorePlace } from "./core/place.js";
 import { useRoute } from "./core/routes.js";
 import { Session, useOverview, useSignIn } from "./core/session.js";
 import { EffectList } from "./effects/list.js";
 import { EffectPage } from "./effects/page.js";
 import { Home } from "./home/page.js";
+import { IncidentPage } from "./incident/page.js";
 import { Objectives } from "./pages/objectives.js";
 import { Rejected } from "./pages/rejected.js";
 import { RulesList } from "./pages/rules.js";
@@ -21,6 +23,7 @@ function pageAt({ path: [section, ...ids], query }) {
   if (!section || (section === "runs" && !rest.length)) return html`<${Home} query=${{ scope, ...query }} />`;
   // A chat program may have decoded the slashes of an id, so the last id takes all that is left.
   if (section === "runs") return html`<${RunPage} scope=${scope} run=${rest.join("/")} />`;
+  if (section === "incidents") return html`<${IncidentPage} id=${ids[0]} query=${query} />`;
   if (section === "approvals" && rest.length > 1) {
     return html`<${EffectPage} scope=${scope} run=${rest[0]} effect=${rest.slice(1).join("/")} />`;
   }
@@ -51,13 +54,13 @@ function Console({ me }) {
     if (first.current === place) return;
     first.current = null;
     main.current.focus({ preventScroll: true });
-    scrollTo(0, 0);
+    restorePlace();
   }, [place]);
 
   return html`
     <${Session.Provider} value=${{ me, ...overview.data }}>
       <button class="skip" onClick=${() => main.current.focus()}>Skip to the page</button>
-      <${TopBar} section=${route.path[0]} overview=${overview} />
+      <${TopBar} section=${route.path[0] === "incidents" ? "runs" : route.path[0]} overview=${overview} />
       <main ref=${main} tabindex="-1">
         ${overview.data ? html`<${Page} key=${place} route=${route} />` : html`<${Pending} poll=${overview} />`}
       </main>

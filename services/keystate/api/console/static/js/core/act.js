@@ -1,47 +1,60 @@
 // Sends a person's command or decision, and says what came of it.
 
-import { send } from "./api.js";
+import { get, runPath, send } from "./api.js";
 import { now } from "./clock.js";
-import { timeOfDay } from "./format.js";
+import { sentence, timeOfDay } from "./format.js";
 import { useRef, useState } from "./html.js";
 import { useSession } from "./session.js";
 import { personName } from "./storage.js";
 
 const drafts = new Map();
 
-/** Text that outlives its field: through a look at another page, or a new sign-in. */
+/**
+ * Text that outlives its field: through a look at another page, or a new sign-in.
+ *
+ * The third item empties the field once its text has been sent, unless more was typed meanwhile.
+ */
 export function useDraft(...keys) {
   const key = JSON.stringify(keys);
   const [, setText] = useState();
-  const write = (text) => {
-    drafts.set(key, text);
-    setText(text);
+  const text = drafts.get(key) ?? "";
+  const write = (next) => {
+    drafts.set(key, next);
+    setText(next);
   };
-  return [drafts.get(key) ?? "", write];
+  return [text, write, () => drafts.get(key) === text && write("")];
 }
 
-/** `act(event, done)` gives whether it worked, and sets `outcome` to `{tone, title, lines}`. */
+/** The name to put on the record. With a token, the server knows it. */
+export const agentOf = (me) => (me.sign_in ? undefined : personName.get()?.trim());
+export const nameOf = (me) => me.name ?? agentOf(me);
+
+/**
+ * `act(event, done, occasion)` gives whether it worked, and sets `outcome` to `{tone, title, lines, seq}`.
+ *
+ * An act keeps its id until it is answered, so pressing again cannot do it twice. On another `occasion`, such as a
+ * new pause, the same press is a new act.
+ */
 export function useAct(refresh) {
   const { me } = useSession();
   const [state, setState] = useState({ busy: false });
   const sending = useRef(false);
   const unanswered = useRef(null);
 
-  async function act(fields, done) {
+  async function act(fields, done, occasion) {
     if (sending.current) return false;
     sending.current = true;
     setState({ busy: true });
-    const event = { ...fields, agent: me.sign_in ? undefined : personName.get()?.trim() };
-    const content = JSON.stringify(event);
-    // The same act keeps its id until it is answered, so pressing again cannot do it twice.
-    const id = unanswered.current?.content === content ? unanswered.current.id : newId();
+    const event = { ...fields, agent: agentOf(me) };
+    const content = JSON.stringify([{ ...event, seq: undefined }, occasion]);
+    const sent = unanswered.current?.content === content ? unanswered.current.sent : { ...event, id: newId() };
     let outcome;
     try {
-      outcome = outcomeOf(await send({ ...event, id }), done);
+      outcome = outcomeOf(await recordsOf(sent), done);
       unanswered.current = null;
       await refresh();
     } catch (error) {
-      if (error.unanswered) unanswered.current = { content, id };
+      if (error.unanswered) unanswered.current = { content, sent };
       outcome = failure(error);
     }
     sending.current = false;
@@ -53,21 +66,33 @@ export function useAct(refresh) {
 }
 
 // `crypto.randomUUID` is absent on plain HTTP.
-function newId() {
+export function newId() {
   const parts = crypto.getRandomValues(new Uint32Array(4));
   return `console-${Array.from(parts, (part) => part.toString(16).padStart(8, "0")).join("")}`;
+}
+
+/** For an event that the run has had already, what it caused the first time: it may have been refused then. */
+async function recordsOf(event) {
+  const ofRun = ({ scope, run }) => scope === event.scope && run === event.run;
+  const records = (await send(event)).filter(ofRun);
+  if (!records.some(({ reason }) => reason === "duplicate")) return records;
+  const since = await get(`${runPath(event.scope, event.run)}/records`, { after: event.seq, kind: ["run", "ignored"] });
+  const first = since.records.filter((record) => record.event === event.id && record.reason !== "duplicate");
+  return first.length ? first : records;
 }
 
 function outcomeOf(records, done) {
   const refusal = records.find((record) => record.kind === "gate" && !record.allowed);
   if (refusal) return { tone: "bad", title: "Refused", lines: refusal.reasons };
-  const ignored = records.find((record) => record.kind === "ignored" && record.reason !== "duplicate");
-  if (ignored) return { tone: "warn", title: "Nothing changed", lines: [ignored.detail] };
-  // With its time, so that it is not taken for news if the run is in trouble again an hour later.
-  return { tone: "good", title: done, lines: [`At ${timeOfDay(now())}.`] };
+  const ignored = records.find((record) => record.kind === "ignored");
+  if (ignored) return { tone: "warn", title: "Nothing changed", lines: [sentence(ignored.detail)], seq: ignored.seq };
+  const change = records.find(({ kind }) => kind === "run");
+  const taken = ["claimed", "released"].includes(change?.status) && change.reason;
+  const lines = [taken && `${sentence(taken)}.`, `At ${timeOfDay(change?.time ?? now())}.`].filter(Boolean);
+  return { tone: "good", title: done, lines, seq: change?.seq };
 }
 
-function failure(error) {
+export function failure(error) {
   if (!error.unanswered) return { tone: "bad", title: "Not taken", lines: [error.message] };
   return {
     tone: "warn",

@@ -24,6 +24,7 @@ export class ApiError extends Error {
 export const server = new EventTarget();
 
 export const scopePath = (scope) => `v1/scopes/${encodeURIComponent(scope)}`;
+export const incidentPath = (id) => `v1/incidents/${encodeURIComponent(id)}`;
 export const runPath = (scope, run) => `${scopePath(scope)}/runs/${encodeURIComponent(run)}`;
 
 /** Leaves out what is empty, and repeats the name of a list. */

@@ -22,7 +22,7 @@ const DECISIONS = {
 
 export function Review({ effect: shown, changed, refresh, children }) {
   const { scope, run, effect, name, intent_hash, evidence_hash, status } = shown;
-  const [note, setNote] = useDraft("note", scope, run, effect);
+  const [note, setNote, noteSent] = useDraft("note", scope, run, effect);
   const [decision, setDecision] = useState(null);
   const { act, busy, outcome } = useAct(refresh);
   const closed = changed || status !== "planned";
@@ -30,7 +30,7 @@ export function Review({ effect: shown, changed, refresh, children }) {
 
   async function decide() {
     const event = { scope, run, type: "approval", effect, decision, intent_hash, evidence_hash };
-    if (await act({ ...event, note: note.trim() || undefined }, asked.done)) setNote("");
+    if (await act({ ...event, note: note.trim() || undefined }, asked.done)) noteSent();
   }
 
   const buttons = html`

@@ -24,7 +24,7 @@ const CLAIMS = {
 
 export function Settle({ effect: shown, changed, refresh, children }) {
   const { scope, run, effect, name } = shown;
-  const [note, setNote] = useDraft("note", scope, run, effect);
+  const [note, setNote, noteSent] = useDraft("note", scope, run, effect);
   const [text, setText] = useDraft("receipt", scope, run, effect);
   const [status, setStatus] = useState(null);
   const { act, busy, outcome } = useAct(refresh);
@@ -42,7 +42,7 @@ export function Settle({ effect: shown, changed, refresh, children }) {
   async function settle() {
     const event = { scope, run, type: "effect", effect, name: name ?? undefined, status, receipt, send: shown.sends };
     if (!(await act({ ...event, note: note.trim() || undefined }, asked.done))) return;
-    setNote("");
+    noteSent();
     setText("");
   }
 

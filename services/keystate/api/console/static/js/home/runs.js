@@ -1,8 +1,9 @@
 // The list of runs. The server filters and pages it, so its length does not matter here.
 
 import { get } from "../core/api.js";
-import { count, NONE, number, runCost, shortened } from "../core/format.js";
+import { count, day, NONE, number, runCost, shortened, timeOfDay } from "../core/format.js";
 import { html } from "../core/html.js";
+import { lastList } from "../core/place.js";
 import { usePoll } from "../core/poll.js";
 import { linkWith, runLink } from "../core/routes.js";
 import { total, useSession } from "../core/session.js";
@@ -22,6 +23,8 @@ const SHOWN = [
   ["failure", "Ended: failure", { outcome: "failure" }],
   ["aborted", "Ended: aborted", { outcome: "aborted" }],
   ["abandoned", "Ended: abandoned", { outcome: "abandoned" }],
+  ["unsuccessful", "Ended: not a success", { ended_as: "unsuccessful" }],
+  ["unverified", "Ended: not a verified success", { ended_as: "unverified" }],
   ["all", "Live and ended", {}],
 ];
 const RISKS = [
@@ -35,6 +38,16 @@ const ORDERS = [
   ["recent", "Newest first"],
 ];
 const MOST_LABELS = 3;
+const LATEST_ENDED = { status: "ended", order: "recent", limit: 10 };
+
+export const FILTERS = ["search", "label", "scope", "show", "risk", "order", "hop", "since", "page"];
+
+/** Short runs end before a page can list them, and a list that is always empty looks like a fault. */
+async function load(wanted) {
+  const found = await get("v1/runs", wanted);
+  if (found.total || wanted.status !== "open") return found;
+  return { ...found, ended: await get("v1/runs", { ...wanted, ...LATEST_ENDED, offset: 0 }) };
+}
 
 export function Runs({ query }) {
   const [, , shown] = SHOWN.find(([value]) => value === query.show) ?? SHOWN[0];
@@ -48,9 +61,12 @@ export function Runs({ query }) {
     risk,
     search: search?.trim(),
     order,
-    label: halfLabel ? null : query.label,
+    label: halfLabel ? null : query.label?.trim(),
+    failed_hop: query.hop,
+    ended_since: query.since,
   };
-  const poll = usePoll(() => get("v1/runs", wanted), [wanted], { steady: true });
+  const poll = usePoll(() => load(wanted), [wanted], { steady: true });
+  lastList.address = linkWith({});
   return html`
     <${Card} title="Runs" aside=${html`<${Freshness} poll=${poll} /><${Counts} />`}>
       <div class="filters" role="search">
@@ -61,10 +77,24 @@ export function Runs({ query }) {
         <${Choice} name="risk" label="Risk" options=${RISKS} query=${query} />
         <${Choice} name="order" label="Order" options=${ORDERS} query=${query} />
       </div>
+      <${Narrowed} query=${query} />
       ${halfLabel && html`<p class="hint">A label filters once it reads <code>name=value</code>.</p>`}
       ${!poll.data && html`<${Pending} poll=${poll} />`}
       ${poll.data && html`<${Found} ...${poll.data} page=${page} query=${query} outdated=${poll.outdated} />`}
     <//>
+  `;
+}
+
+/** The filters that a link from an objective sets. */
+function Narrowed({ query: { hop, since } }) {
+  if (!hop && !since) return null;
+  const time = Date.parse(since);
+  const ended = since && ` since ${Number.isNaN(time) ? since : `${day(time)}, ${timeOfDay(time)}`}`;
+  return html`
+    <p class="hint">
+      Only runs that ended${ended}${hop && html` with a failure at <${Id} of=${hop} />`}.${" "}
+      <a href=${linkWith({ hop: null, since: null, page: null })}>Remove this filter</a>
+    </p>
   `;
 }
 
@@ -78,20 +108,33 @@ function Counts() {
   `;
 }
 
-function Found({ runs, total, page, query, outdated }) {
+function Found({ runs, total, ended, page, query, outdated }) {
+  if (ended?.total) {
+    return html`
+      <p class="hint">
+        No live run${FILTERS.some((name) => query[name]) && " matches"}. These are the latest that have ended.${" "}
+        <a href=${linkWith({ show: "ended", order: "recent", page: null })}>Show all ${number(ended.total)}</a>
+      </p>
+      <${Rows} runs=${ended.runs} outdated=${outdated} />
+    `;
+  }
   if (total === 0) {
     const wider =
+      query.show &&
       query.show !== "all" &&
       html` <a href=${linkWith({ show: "all", page: null })}>Look among live and ended runs</a>`;
     const narrowed = query.search || query.label || query.scope || query.risk || query.show;
     return html`<${Empty}>${narrowed ? "No run matches." : "No run is live."}${wider}<//>`;
   }
+  return html`<${Rows} runs=${runs} outdated=${outdated} /><${Pager} ...${page} total=${total} />`;
+}
+
+function Rows({ runs, outdated }) {
   return html`
     <${Table} kind="runs ${outdated ? "outdated" : ""}"
       columns=${["run", "risk", "status", "causes", "labels", "cost", "started"]}>
       ${runs.map((run) => html`<${Row} key=${runLink(run.scope, run.run)} run=${run} />`)}
     <//>
-    <${Pager} ...${page} total=${total} />
   `;
 }
 

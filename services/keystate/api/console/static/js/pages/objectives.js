@@ -1,12 +1,12 @@
 // Objectives: the budget that is left, how fast it burns, and each hop's share.
 
 import { get } from "../core/api.js";
-import { count, NONE, number, percent } from "../core/format.js";
+import { capital, count, NONE, number, percent } from "../core/format.js";
 import { html } from "../core/html.js";
 import { usePoll } from "../core/poll.js";
 import { link } from "../core/routes.js";
 import { ScopeChoice } from "../parts/filters.js";
-import { Card, Empty, Freshness, Pending, Table, useTitle } from "../parts/layout.js";
+import { Card, Empty, Freshness, Notice, Pending, Table, useTitle } from "../parts/layout.js";
 import { Meter, Status } from "../parts/status.js";
 
 const LOW_BUDGET = 0.25;
@@ -33,6 +33,9 @@ export function Objectives({ query }) {
 function Objective({ objective }) {
   const { scope, owner, window, good, target, attained, runs, bad, budget, budget_left, hops, unattributed } =
     objective;
+  const ended = { scope, since: objective.since, order: "recent" };
+  const badRuns = link([], { ...ended, show: good === "verified" ? "unverified" : "unsuccessful" });
+  const held = !isBurning(objective) && objective.burns.find((burn) => burn.held);
   const aside = html`
     ${owner && html`<span>Owner ${owner}</span>`}<a href=${link([], { scope, show: "ended" })}>Ended runs</a>
   `;
@@ -43,7 +46,9 @@ function Objective({ objective }) {
           <h3>Budget left</h3>
           <strong>${budgetText(budget_left)}</strong>
           <${BudgetMeter} left=${budget_left} />
-          <small>${count(bad, "bad run")}, of ${number(budget, 1)} allowed</small>
+          <small>
+            ${bad ? html`<a href=${badRuns}>${count(bad, "bad run")}</a>` : "No bad run"}, of ${number(budget, 1)} allowed
+          </small>
         </div>
         <div>
           <h3>Runs that ended well</h3>
@@ -57,12 +62,13 @@ function Objective({ objective }) {
           <small>At 1× the budget lasts exactly ${window}.</small>
         </div>
       </div>
+      ${held && html`<${Notice} tone="info" title="Over the threshold, but nobody is paged" lines=${[`${capital(held.held)}.`]} />`}
       ${
         hops.length > 0 &&
         html`
         <${Table} kind="hops"
           columns=${["hop", "status", "share of the budget", "its budget left", "attained", "bad runs", "burn"]}>
-          ${hops.map((hop) => html`<${Hop} key=${hop.name} hop=${hop} whole=${target} />`)}
+          ${hops.map((hop) => html`<${Hop} key=${hop.name} hop=${hop} whole=${target} ended=${ended} />`)}
         <//>
         ${
           unattributed > 0 &&
@@ -76,11 +82,13 @@ function Objective({ objective }) {
   `;
 }
 
-function Hop({ hop, whole }) {
+function Hop({ hop, whole, ended }) {
+  if (hop.absent) return html`<${AbsentHop} name=${hop.name} scope=${ended.scope} />`;
   // Hop targets multiply to the whole, so their logarithms are the shares that add up.
   const share = Math.abs(Math.log(hop.target) / Math.log(whole));
   const callers = hop.callers.length > 0 && `called by ${hop.callers.join(", ")}`;
   const burn = hop.burns.find(({ firing }) => firing) ?? hop.burns[0];
+  const bad = `${number(hop.bad)} of ${number(hop.runs)}`;
   return html`
     <tr>
       <th scope="row">${hop.name}<small>${[hop.owner, callers].filter(Boolean).join(", ")}</small></th>
@@ -93,14 +101,30 @@ function Hop({ hop, whole }) {
         ${percent(hop.attained, placesFor(hop.target))}
         <small>target ${percent(hop.target, placesFor(hop.target))}</small>
       </td>
-      <td data-name="Bad runs">${number(hop.bad)} of ${number(hop.runs)}</td>
-      <td data-name="Burn">${burn ? rate(burn.long) : NONE}</td>
+      <td data-name="Bad runs">
+        ${hop.bad ? html`<a href=${link([], { ...ended, show: "ended", hop: hop.name })}>${bad}</a>` : bad}
+      </td>
+      <td data-name="Burn">${burn ? rate(burn.long) : NONE}${burn?.held && html`<small>${capital(burn.held)}</small>`}</td>
     </tr>
   `;
 }
 
-function Verdict({ spending: { status, alerting, burns } }) {
-  const burning = alerting || burns.some(({ firing }) => firing);
+function AbsentHop({ name, scope }) {
+  return html`
+    <tr>
+      <th scope="row">${name}</th>
+      <td><${Status} of="degraded" label="never seen" /></td>
+      <td colspan="5" class="wide">
+        No agent of this name took part in any run. Check its spelling in <a href=${link(["rules", scope])}>the rules</a>.
+      </td>
+    </tr>
+  `;
+}
+
+export const isBurning = ({ alerting, burns }) => alerting || burns.some(({ firing }) => firing);
+
+function Verdict({ spending }) {
+  const [status, burning] = [spending.status, isBurning(spending)];
   return html`<span class="line"><${Status} of=${status} />${burning && html`<${Status} of="burning" />`}</span>`;
 }
 
@@ -109,10 +133,9 @@ function BudgetMeter({ left }) {
   return html`<${Meter} share=${left} tone=${tone} />`;
 }
 
-function Burn({ burn: { long, short, threshold, min_failures, firing } }) {
+function Burn({ burn: { long, short, threshold, held, firing } }) {
   const limit = `${number(threshold, 1)}×`;
-  const tooFew = long.burn >= threshold && long.bad < min_failures;
-  const quiet = tooFew ? `pages at ${count(min_failures, "bad run")}` : `pages at ${limit}`;
+  const quiet = held ? `over ${limit}, held` : `pages at ${limit}`;
   return html`
     <span>${rate(long)}</span>
     <span>${rate(short)}</span>

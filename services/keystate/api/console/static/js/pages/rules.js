@@ -25,7 +25,7 @@ export function RulesList() {
   `;
   return html`
     <header class="heading"><h1>Rules</h1></header>
-    ${refused.map((edit) => html`<${RefusedEdit} key=${edit.source} edit=${edit} />`)}
+    ${refused.map((edit) => html`<${RefusedEdit} key="${edit.source} ${edit.scope}" edit=${edit} />`)}
     <${Card} title="Scopes">
       ${
         scopes.length
@@ -39,16 +39,17 @@ export function RulesList() {
 export function RulesStatus({ rules, refused }) {
   return html`
     <span class="line">
-      ${rules.deleted ? html`<${Status} of="deleted" />` : html`<${Status} of="live" label="in force" />`}
+      ${rules.deleted ? html`<${Status} of="deleted" />` : html`<${Status} of="live" label=${refused ? "earlier rules in force" : "in force"} />`}
       ${rules.dry_run && html`<${Status} of="pending" label="dry run" />`}
       ${refused && html`<${Status} of="refused" label="edit refused" />`}
     </span>
   `;
 }
 
-export function RefusedEdit({ edit: { source, time, errors, standing } }) {
+export function RefusedEdit({ edit: { source, time, errors, standing }, fixed }) {
   const title = html`An edit of ${source} was refused <${Relative} time=${time} />`;
-  const effect = standing ? "It changed nothing: any rules from before it stay in force." : "It has been mended since.";
+  const past = fixed ? "A later edit fixed this." : "A later edit replaced it. These errors are not reported now.";
+  const effect = standing ? "It changed nothing: any rules from before it stay in force." : past;
   return html`
     <${Notice} tone=${standing ? "bad" : "info"} title=${title} lines=${[effect]}><pre>${errors.join("\n")}</pre><//>
   `;

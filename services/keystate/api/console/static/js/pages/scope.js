@@ -4,6 +4,7 @@ import { diffArrays } from "../../vendor/jsdiff/diff/array.js";
 import { get, scopePath } from "../core/api.js";
 import { capital, number } from "../core/format.js";
 import { html, useMemo } from "../core/html.js";
+import { lookUp } from "../core/json.js";
 import { usePoll } from "../core/poll.js";
 import { linkWith } from "../core/routes.js";
 import { Card, Empty, Freshness, Notice, Pending, Table, useTitle } from "../parts/layout.js";
@@ -32,15 +33,14 @@ export function ScopePage({ scope, query }) {
   `;
 }
 
-function Revisions({ rules: { history, refused, patterns, deleted, spans }, query }) {
+function Revisions({ rules: { history, refused, deleted, spans }, query }) {
   // A revert gives a revision its old name again, so the history links by time.
   const found = history.findIndex(({ time, revision }) => (query.at ? time === query.at : revision === query.revision));
   const index = Math.max(0, found);
   const [chosen, before] = history.slice(index);
-  const edits = (standing) =>
-    refused.filter((edit) => edit.standing === standing).map((edit) => html`<${RefusedEdit} edit=${edit} />`);
+  const standing = refused.filter((edit) => edit.standing);
   return html`
-    ${edits(true)}
+    ${standing.map((edit) => html`<${RefusedEdit} edit=${edit} />`)}
     ${
       found < 0 &&
       (query.at || query.revision) &&
@@ -55,8 +55,9 @@ function Revisions({ rules: { history, refused, patterns, deleted, spans }, quer
           chosen.text != null &&
           before?.text != null &&
           html`
-          <${Card} title="What it changed" aside="Against ${before.revision}">
-            <${Changes} before=${before.text} after=${chosen.text} />
+          <${Card} title="What it changed" 
+            aside=${before.revision === chosen.revision ? "Only comments or layout" : `Against ${before.revision}`}>
+            <${AllChanges} before=${before} after=${chosen} />
           <//>
         `
         }
@@ -69,14 +70,13 @@ function Revisions({ rules: { history, refused, patterns, deleted, spans }, quer
           }
         <//>
         ${
-          !index &&
-          Object.entries(patterns).map(
+          Object.entries(chosen.patterns).map(
             ([name, text]) => html`
           <${Card} title="Pattern ${name}"><${Source} text=${text} /><//>
         `,
           )
         }
-        ${edits(false)}
+        ${pastEdits(refused).map((edit) => html`<${RefusedEdit} edit=${edit} fixed=${!standing.length} />`)}
       </div>
       <${Card} title="History">
         <ol class="revisions">
@@ -93,6 +93,16 @@ function Revisions({ rules: { history, refused, patterns, deleted, spans }, quer
       <//>
     </div>
   `;
+}
+
+/** Each without the errors that still stand, which may have moved to another line. */
+function pastEdits(refused) {
+  const message = (error) => error.replace(/:\d+:\d+:/, ":");
+  const still = new Set(refused.flatMap(({ standing, errors }) => (standing ? errors.map(message) : [])));
+  return refused
+    .filter(({ standing }) => !standing)
+    .map((edit) => ({ ...edit, errors: edit.errors.filter((error) => !still.has(message(error))) }))
+    .filter(({ errors }) => errors.length);
 }
 
 function Spans({ spans }) {
@@ -126,6 +136,21 @@ function Source({ text }) {
   return html`<${Lines} lines=${linesOf(text).map((line, index) => ({ mark: index + 1, text: line }))} />`;
 }
 
+function AllChanges({ before, after }) {
+  const names = Object.keys({ ...before.patterns, ...after.patterns });
+  const texts = [
+    [null, before.text, after.text],
+    ...names.map((name) => [name, lookUp(before.patterns, name) ?? "", lookUp(after.patterns, name) ?? ""]),
+  ];
+  return texts
+    .filter(([, old, text]) => old !== text)
+    .map(
+      ([name, old, text]) => html`
+      ${name && html`<h3 class="hint">Pattern ${name}</h3>`}<${Changes} before=${old} after=${text} />
+    `,
+    );
+}
+
 function Changes({ before, after }) {
   const parts = useMemo(() => diffArrays(linesOf(before), linesOf(after), { timeout: DIFF_WITHIN }), [before, after]);
   if (!parts) return html`<${Empty}>Too much changed to show line by line.<//>`;
@@ -142,5 +167,5 @@ function Changes({ before, after }) {
   const kept = lines.flatMap((line, index) => (near[index] ? [line] : near[index - 1] ? [{ mark: "⋯" }] : []));
   return kept.length
     ? html`<${Lines} lines=${kept} />`
-    : html`<${Empty}>Its own text is the same. A pattern that it uses changed.<//>`;
+    : html`<${Empty}>Only the ends of lines changed.<//>`;
 }

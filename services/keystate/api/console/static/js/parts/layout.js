@@ -76,9 +76,10 @@ export function Pager({ limit, offset, total, name = "page" }) {
   if (total <= limit && !offset) return null;
   const [page, last] = [offset / limit + 1, Math.max(1, Math.ceil(total / limit))];
   const range = offset < total ? `${number(offset + 1)}–${number(Math.min(total, offset + limit))}` : "None";
+  const toTop = (event) => event.currentTarget.closest("section").scrollIntoView();
   const to = (next, label, possible) =>
     possible
-      ? html`<a class="button" href=${linkWith({ [name]: next > 1 ? next : null })}>${label}</a>`
+      ? html`<a class="button" href=${linkWith({ [name]: next > 1 ? next : null })} onClick=${toTop}>${label}</a>`
       : html`<button disabled>${label}</button>`;
   return html`
     <footer class="pager">

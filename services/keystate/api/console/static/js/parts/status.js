@@ -5,7 +5,7 @@ import { html } from "../core/html.js";
 import { Icon } from "./icon.js";
 
 const LOOKS = [
-  ["good", "check", "healthy low done success verified met confirmed authorized fulfilled approved allowed delivered"],
+  ["good", "check", "cleared healthy low done success verified met confirmed authorized fulfilled approved allowed delivered"],
   ["good", "pulse", "live"],
   ["good", "play", "resume resumed"],
   ["warn", "warning", "degraded elevated partial unverified"],
@@ -22,7 +22,7 @@ const LOOKS = [
   ["info", "person", "claimed decision"],
   ["info", "play", "started"],
   ["info", "clock", "sent promised waiting"],
-  ["quiet", "dash", "skipped expired not_committed excused deleted"],
+  ["quiet", "dash", "released skipped expired not_committed excused deleted"],
 ];
 const BY_STATUS = new Map(
   LOOKS.flatMap(([tone, icon, statuses]) => statuses.split(" ").map((status) => [status, { tone, icon }])),

@@ -1,7 +1,9 @@
 // One run: why it is where it is, what a person can do, and then all the evidence.
 
 import { html } from "../core/html.js";
+import { lastList } from "../core/place.js";
 import { link } from "../core/routes.js";
+import { RejectedOfRun } from "../pages/rejected.js";
 import { Freshness, Pending, useTitle } from "../parts/layout.js";
 import { Risk, RunStatus } from "../parts/status.js";
 import { Id } from "../parts/value.js";
@@ -23,20 +25,21 @@ export function RunPage({ scope, run }) {
   useTitle(run);
   return html`
     <header class="heading">
-      <p class="crumbs"><a href="#/">Runs</a><a href=${link([], { scope, show: "all" })}>${scope}</a></p>
+      <p class="crumbs"><a href=${lastList.address}>Runs</a><a href=${link([], { scope, show: "all" })}>${scope}</a></p>
       <h1><${Id} of=${run} /></h1>
       <div class="badges">
         ${standing && html`<${RunStatus} run=${standing} /><${Risk} run=${standing} /><${Freshness} poll=${poll} />`}
       </div>
     </header>
     ${!standing && html`<${Pending} poll=${poll} />`}
+    ${!standing && poll.error?.status === 404 && html`<${RejectedOfRun} scope=${scope} run=${run} />`}
     ${
       standing &&
       html`
       <div class="split overview">
         <${Situation} standing=${standing} records=${records} />
         <div class="stack side">
-          <${Controls} standing=${standing} refresh=${poll.refresh} />
+          <${Controls} standing=${standing} records=${records} refresh=${poll.refresh} />
           <${Details} standing=${standing} />
         </div>
         ${
@@ -45,6 +48,7 @@ export function RunPage({ scope, run }) {
         }
       </div>
       <${Children} standing=${standing} />
+      <${RejectedOfRun} scope=${scope} run=${run} />
       <${Calls} standing=${standing} />
       <${States} standing=${standing} />
       <${Policies} standing=${standing} />

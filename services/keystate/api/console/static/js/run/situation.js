@@ -1,9 +1,11 @@
 // What a person who was just paged reads first: what happened, its causes, and what has been tried.
 
+import { get } from "../core/api.js";
 import { capital, count, sentence } from "../core/format.js";
 import { html } from "../core/html.js";
-import { visible } from "../core/json.js";
-import { effectLink } from "../core/routes.js";
+import { lookUp, visible } from "../core/json.js";
+import { usePoll } from "../core/poll.js";
+import { effectLink, incidentLink } from "../core/routes.js";
 import { useSession } from "../core/session.js";
 import { UNSETTLED } from "../effects/statuses.js";
 import { Card, Notice } from "../parts/layout.js";
@@ -19,6 +21,7 @@ export function Situation({ standing, records }) {
   const takeovers = takeoversOf(standing, records);
   const takeover = takeovers.at(-1);
   const runbook = takeover?.runbook ?? rules?.runbook;
+  const cleared = takeovers.length > 0 && takeovers.every(({ policy }) => lookUp(standing.policies, policy)?.cleared);
   const aside = html`
     ${standing.owner && html`<span>Owner <strong>${standing.owner}</strong></span>`}
     <${Runbook} url=${runbook} />
@@ -26,14 +29,44 @@ export function Situation({ standing, records }) {
   return html`
     <${Card} title=${headline(standing, records)} aside=${aside} kind="situation">
       <div class="body">
+        ${cleared && html`<${Cleared} standing=${standing} takeovers=${takeovers} />`}
         <${Reason} standing=${standing} records=${records} takeovers=${takeovers} />
-        <${CallTrouble} standing=${standing} takeover=${takeover} />
+        <${LapsedClaim} standing=${standing} records=${records} />
+        ${["paused", "quarantined"].includes(standing.status) && html`<${Alike} standing=${standing} />`}
+        <${CallTrouble} standing=${standing} takeover=${cleared ? null : takeover} />
         <${Waits} waits=${standing.waits.filter(({ effect }) => !effect)} />
         <${OpenEffects} standing=${standing} />
         <${Causes} standing=${standing} />
         <${Refusal} refusal=${standing.refusal} />
         <${Tried} tried=${standing.tried.filter(({ type }) => type === "retry" || type === "downgrade")} />
       </div>
+    <//>
+  `;
+}
+
+function Cleared({ standing: { states, causes }, takeovers }) {
+  const before = [...new Set(takeovers.flatMap((takeover) => takeover.causes ?? []))];
+  const lines = [
+    ...before.filter((name) => lookUp(states, name)).map((name) => `${name} is ${states[name].status} now.`),
+    causes.length ? "Something is still unhealthy: see below." : "The run waits until you resume it.",
+  ];
+  return html`<${Notice} tone=${causes.length ? "info" : "good"} title="What paused it has cleared" lines=${lines} />`;
+}
+
+/** A claim does not carry into a pause, so whoever claimed the running run has to claim it again. */
+function LapsedClaim({ standing: { status }, records }) {
+  const [claim, pause] = records.filter(({ kind }) => kind === "run").slice(-2);
+  if (status !== "paused" || claim?.status !== "claimed" || pause?.status !== "paused") return null;
+  const title = `The claim of ${claim.agent ?? "an operator"} lapsed with this pause`;
+  return html`<${Notice} tone="warn" title=${title} lines=${["Claim it again, or it can escalate."]} />`;
+}
+
+function Alike({ standing: { scope, run } }) {
+  const [incident] = usePoll(() => get("v1/incidents", { scope, run }), []).data?.incidents ?? [];
+  if (!(incident?.runs > 1)) return null;
+  return html`
+    <${Notice} tone="info" title="${count(incident.runs, "run")} wait for this cause">
+      <p><a href=${incidentLink(incident.id)}>Decide for all of them</a></p>
     <//>
   `;
 }
@@ -64,7 +97,7 @@ function headline({ status, paused_at, claimed_by, ended, outcome, causes, score
   return score == null ? "Running, with nothing judged yet" : "Running, and no state is unhealthy";
 }
 
-function Reason({ standing: { status, verified, states }, records, takeovers }) {
+function Reason({ standing: { status, verified, states, policies }, records, takeovers }) {
   const changes = records.filter((record) => record.kind === "run");
   const change =
     status === "quarantined"
@@ -72,7 +105,9 @@ function Reason({ standing: { status, verified, states }, records, takeovers }) 
       : changes.findLast((record) => record.status === status);
   const noted = changes.findLast((record) => record.note);
   const called = ({ policy, reason }) =>
-    [`The policy ${policy} called a person`, withoutCause(reason, states)].filter(Boolean).join(": ");
+    lookUp(policies, policy)?.cleared
+      ? `The policy ${policy} called a person. At that time: ${reason}`
+      : [`The policy ${policy} called a person`, withoutCause(reason, states)].filter(Boolean).join(": ");
   const reasons = [(change?.agent || !takeovers.length) && change?.reason, ...takeovers.map(called)].filter(Boolean);
   return html`
     ${reasons.map((reason) => html`<p class="lead">${sentence(reason)}</p>`)}
@@ -163,7 +198,7 @@ function Refusal({ refusal }) {
   `;
 }
 
-const answerTo = ({ ack, note }) => (ack ? `It answered ${ack}${note ? `: ${note}` : ""}` : "It has not answered");
+const answerTo = ({ ack, note }) => (ack ? `It answered ${ack}${note ? `: ${note}` : ""}` : "It sent no acknowledgement");
 
 function Tried({ tried }) {
   if (!tried.length) return null;

@@ -94,8 +94,9 @@ export function isNotable(record) {
     return !record.allowed || record.gate === "handoff" || (record.review && record.status === "planned");
   if (record.kind === "action") return record.policy || !["pause", "resume", "abort"].includes(record.type);
   if (record.kind === "wait") return !record.effect;
+  if (record.kind === "ignored") return record.reason === "paused_again";
   if (record.kind === "pinned") return record.reason;
-  return !["reliability", "ignored", "cleared"].includes(record.kind);
+  return !["reliability", "cleared"].includes(record.kind);
 }
 
 function actionTitle(record) {

@@ -17,7 +17,8 @@ def cluster(rules, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cluster")
     with Receiver() as people, running_alertmanager(folder, people) as alertmanager, tls_proxy() as proxy:
         notify = folder / "notify.yaml"
-        notify.write_text(f"channels: {{am: {{type: alertmanager, url: '{alertmanager.url}', settle: 200ms}}}}")
+        channel = f"{{type: alertmanager, url: '{alertmanager.url}', settle: 200ms}}"
+        notify.write_text(f"version: 1\nchannels: {{am: {channel}}}\n")
         with Cluster(folder, rules, notify=notify, public_url=proxy.url) as cluster:
             proxy.upstream = cluster.start("all").port
             cluster.alertmanager, cluster.public_url = alertmanager, proxy.url

@@ -15,6 +15,7 @@ from keystate.messages.limits import DEFAULT_LIMITS, Limits
 from keystate.messages.log import Rejection
 
 _TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[][{}]', re.DOTALL)
+_ANY_SCOPE = re.compile(rb'"scope"\s*+:\s*+"([^"]{0,500})')
 _MOST_TOKENS = 2000
 _NAMES = (b'"scope"', b'"run"', b'"run_id"')
 
@@ -72,7 +73,8 @@ def _names_in(raw: bytes, limits: Limits) -> dict[str, Any]:
         if depth == 1 and token[0] in _NAMES and between == b":" and len(following[0]) <= 8 * LONGEST_ID:
             with suppress(Unreadable):
                 names.setdefault(token[0][1:-1].decode(), decode_json(following[0], limits))
-    return names
+    # Events of several scopes may have been run together. Filed under one, they would escape the others' redaction.
+    return names if len(set(_ANY_SCOPE.findall(raw))) <= 1 else {}
 
 
 def _name(fields: Fields, field: str) -> str | None:

@@ -30,7 +30,8 @@ def rule_changes(etcd: "EtcdRules", in_force: Mapping[str, Scope], edited_at: Ma
             if time is not None and not older:
                 changes.edited_at[name] = time
             if theirs and ours and not older and (theirs.text, theirs.patterns) != (ours.text, ours.patterns):
-                changes.entries.append(rules_entry(theirs, 0))  # No run notices, but people read the comments.
+                # No run notices, but people read the comments.
+                changes.entries.append(rules_entry(theirs, 0, paced=True))
         elif older or (theirs is None and name not in etcd.deleted):
             changes.lost.append(name)
         else:

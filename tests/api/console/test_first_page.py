@@ -114,3 +114,13 @@ def test_it_says_when_the_connection_is_lost_and_when_keystate_is_blind(rules, t
 
         press(page, "Pause")
         expect(card(page, "Paused")).to_contain_text("kept")
+
+
+def test_a_dead_tool_is_one_incident_below_its_breaker(rules, tmp_path, visit):
+    calling = rules.replace("policies:\n", "policies:\n  - {id: down, when: step.failed, action: {type: takeover}}\n")
+    with Server(tmp_path, calling, "--gap", "10m") as server:
+        for number in range(5):
+            Run(server, f"r{number}").send(type="step", name="catalogue", error="503")
+        server.rules.write_text("version: [")
+        problems = card(visit(server.url), "Needs a person").get_by_role("link")
+        expect(problems).to_contain_text(["catalogue is open", "5 runs paused: catalogue", "edit of shop was refused"])

@@ -27,7 +27,7 @@ def test_an_objective_shows_the_budget_left_and_each_hops_share(server, visit):
     expect(objective.locator(".figures > div > strong")).to_have_text(["50%", "95%"])
     expect(objective).to_contain_text("0.5× in 1h")
     expect(row(objective, "buyer").get_by_role("cell")).to_contain_text(["met", "75%", "1 of 20"])
-    expect(row(objective, "clerk")).to_contain_text("No agent of this name took part")
+    expect(row(objective, "clerk")).to_contain_text("No agent of this name")
 
     page, names = objective.page, card(objective.page, "Runs").get_by_role("rowheader").get_by_role("link")
     Run(server, "unverified").send(type="end", outcome="success")

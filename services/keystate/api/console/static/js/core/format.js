@@ -21,7 +21,8 @@ export const count = (amount, noun) => `${number(amount)} ${noun}${amount === 1 
 export const words = (name) => name.replaceAll("_", " ");
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 /** The engine's reasons are in lower case. One that starts with a name must keep it as it is. */
-export const sentence = (reason) => visible(reason).replace(/^(it|its|the|there|no|nothing|too|what|approved|rejected) /, capital);
+export const sentence = (reason) =>
+  visible(reason).replace(/^(it|its|the|there|no|nothing|too|what|approved|rejected) /, capital);
 export const shortened = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 export const day = (time) => DAY.format(new Date(time));
 export const timeOfDay = (time) => TIME.format(new Date(time));

@@ -10,7 +10,7 @@ import { useSession } from "../core/session.js";
 import { claimText, clearedText, loadTraffic, titleOf } from "../incident/telling.js";
 import { isBurning } from "../pages/objectives.js";
 import { Icon } from "../parts/icon.js";
-import { Card, Count, Freshness, Notice, Pager, paging, Pending } from "../parts/layout.js";
+import { Card, Freshness, Notice, Pager, paging, Pending } from "../parts/layout.js";
 import { lookOf, Status } from "../parts/status.js";
 import { Age } from "../parts/time.js";
 import { Id } from "../parts/value.js";
@@ -51,10 +51,10 @@ export function Problems({ query = {}, folded = false }) {
   const { urgent, attended, unlisted } = poll.data ?? {};
   const all = urgent && [...urgent, ...refused.map(ofRefusedEdit), ...attended];
   if (folded) return html`<${Folded} problems=${all} />`;
-  const title = html`Needs a person<${Count} of=${all?.length} />`;
+  const order = all?.length > 1 && `${count(all.length, "problem")}, worst first`;
   const shown = all?.slice(page.offset, page.offset + page.limit);
   return html`
-    <${Card} title=${title} aside=${html`<${Freshness} poll=${poll} />${all?.length > 1 && "Worst first"}`}>
+    <${Card} title="Needs a person" aside=${html`<${Freshness} poll=${poll} />${order}`}>
       ${!all && html`<${Pending} poll=${poll} />`}
       ${all?.length === 0 && html`<p class="empty calm"><${Icon} name="check" />Nothing needs a person now.</p>`}
       <ul class="needs">${shown?.map((problem) => html`<${Problem} key=${problem.id} ...${problem} />`)}</ul>
@@ -65,7 +65,7 @@ export function Problems({ query = {}, folded = false }) {
 }
 
 function Folded({ problems }) {
-  const title = problems ? (problems.length ? `${count(problems.length, "problem")} now` : "No problem now") : "Looking…";
+  const title = problems ? `${count(problems.length, "problem")} now` : "Looking for problems…";
   return html`
     <div class="folded">
       <${Notice} tone=${problems?.length ? "warn" : problems ? "good" : "info"} title=${title}>
@@ -101,7 +101,7 @@ function ofBreaker({ scope, name, status, target, reason, owner, since }) {
     href: link(["traffic"], { scope }),
     status: "critical",
     label: "Breaker",
-    title: `${name} is ${status === "open" ? "open" : "probing"}`,
+    title: `The breaker ${name} is ${status === "open" ? "open" : "probing"}`,
     reason,
     scope,
     owner,
@@ -165,7 +165,7 @@ function Problem({ href, status, label, title, subject, reason, scope, owner, fa
           <strong><${Id} of=${title} /></strong>
           ${subject && html` <${Id} of=${subject} />`}
           ${good && html`<span class="line"><${Status} of="cleared" label=${good} plain /></span>`}
-          <span class="reason">${good && "Was: "}${sentence(reason ?? "")}</span>
+          <span class="reason">${good && "At the pause: "}${sentence(reason ?? "")}</span>
           <span class="meta">
             ${meta.map((text) => html`<span>${visible(text)}</span>`)}
             ${claim && html`<${Status} of="claimed" label=${claim} plain />`}

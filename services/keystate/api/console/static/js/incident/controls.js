@@ -46,7 +46,7 @@ export function BulkControls({ id, incident, refresh }) {
   const buttons = html`
     ${button("claim", "person", paused, unclaimed ? "primary" : "")}
     ${button("resume", "play", paused, paused && !unclaimed ? "primary" : "")}
-    ${button("release", "out", incident?.claimed)}
+    ${button("release", "dash", incident?.claimed)}
     ${button("abort", "cross", incident, "danger")}
   `;
   return html`
@@ -73,7 +73,12 @@ function Question({ command, runs, others, send, onClose }) {
     <${Confirm} title="${label}?" label=${label} kind=${command === "abort" ? "danger solid" : "primary"}
       onConfirm=${() => send(command, chosen, resuming && pace ? pace : undefined)} onClose=${onClose}>
       ${others.length > 0 && html`<p><strong>${names}</strong> claimed ${count(others.length, "run")} of these.</p>`}
-      ${command === "abort" && html`<p>They end as aborted, and their agents are told to clean up. They cannot be resumed.</p>`}
+      ${command === "abort" && html`<p>They end for good, and their agents are told to clean up.</p>`}
+      ${
+        resuming &&
+        chosen.some((run) => !run.cleared) &&
+        html`<p>A run whose cause is still there goes on with it, and pages again only if things get worse.</p>`
+      }
       ${
         resuming &&
         cleared.length > 0 &&
@@ -111,7 +116,8 @@ function useBulk(id, refresh) {
   async function run(fields, runs) {
     const { command, per_second } = fields;
     const [size, eventId, results] = [per_second ?? RUNS_A_REQUEST, newId(), []];
-    const progress = () => `${DONE[command]} ${number(results.filter(({ done }) => done).length)} of ${count(runs.length, "run")}`;
+    const progress = () =>
+      `${DONE[command]} ${number(results.filter(({ done }) => done).length)} of ${count(runs.length, "run")}`;
     stopped.current = false;
     setBusy(true);
     let last;

@@ -34,7 +34,7 @@ export function IncidentPage({ id, query }) {
     <header class="heading">
       <p class="crumbs"><a href="#/">Now</a>${incident && html`<span>${incident.scope}</span>`}</p>
       <h1><${Id} of=${title} /></h1>
-      <div class="badges"><${Freshness} poll=${poll} /></div>
+      <div class="badges">${incident && html`<${Status} of=${incident.status} />`}<${Freshness} poll=${poll} /></div>
     </header>
     ${!poll.data && html`<${Pending} poll=${poll} />`}
     ${
@@ -64,7 +64,8 @@ function Cause({ incident, cleared }) {
       <div class="body">
         ${cleared && html`<${Notice} tone="good" title=${cleared} lines=${["The runs wait until you resume them."]} />`}
         <p class="lead">
-          ${policy && `The policy ${policy} called a person${cleared ? ". At that time" : ""}: `}${sentence(reason ?? "")}
+          ${policy && `The policy ${policy} called a person${cleared ? ". At that time" : ""}: `}
+          ${sentence(reason ?? "")}
         </p>
         <p>
           That is the reason of the first run.${" "}
@@ -81,7 +82,9 @@ function Members({ incident: { scope, runs, members }, page }) {
   const row = ({ run, since, claimed_by, cleared, reason }) => html`
     <tr key=${run}>
       <th scope="row"><a href=${runLink(scope, run)}><${Id} of=${run} /></a></th>
-      <td class="wide">${cleared ? html`<${Status} of="cleared" label="The cause has cleared" plain />` : sentence(reason ?? "")}</td>
+      <td class="wide">
+        ${cleared ? html`<${Status} of="cleared" label="The cause has cleared" plain />` : sentence(reason ?? "")}
+      </td>
       <td data-name="Claimed by">${claimed_by}</td>
       <td class="muted"><${Relative} time=${since} /></td>
     </tr>

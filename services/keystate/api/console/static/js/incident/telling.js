@@ -21,7 +21,8 @@ export function claimText({ runs, claimed, claimed_by }) {
 export function clearedText({ scope, runs, cleared, tool }, traffic) {
   if (cleared === runs) return "The cause has cleared";
   if (cleared) return `The cause has cleared in ${number(cleared)} of ${count(runs, "run")}`;
-  const { calls, failures } = traffic.find((row) => row.kind === "step" && row.scope === scope && row.name === tool) ?? {};
+  const { calls, failures } =
+    traffic.find((row) => row.kind === "step" && row.scope === scope && row.name === tool) ?? {};
   if (!tool || failures || !(calls >= ENOUGH_CALLS)) return null;
   return `The cause has cleared: all ${number(calls)} calls of ${tool} in the last minute succeeded`;
 }

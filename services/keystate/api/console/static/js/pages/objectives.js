@@ -47,7 +47,8 @@ function Objective({ objective }) {
           <strong>${budgetText(budget_left)}</strong>
           <${BudgetMeter} left=${budget_left} />
           <small>
-            ${bad ? html`<a href=${badRuns}>${count(bad, "bad run")}</a>` : "No bad run"}, of ${number(budget, 1)} allowed
+            ${bad ? html`<a href=${badRuns}>${count(bad, "bad run")}</a>` : "No bad run"}
+            ${`, of ${number(budget, 1)} allowed`}
           </small>
         </div>
         <div>
@@ -62,7 +63,12 @@ function Objective({ objective }) {
           <small>At 1× the budget lasts exactly ${window}.</small>
         </div>
       </div>
-      ${held && html`<${Notice} tone="info" title="Over the threshold, but nobody is paged" lines=${[`${capital(held.held)}.`]} />`}
+      ${
+        held &&
+        html`
+        <${Notice} tone="info" title="Over the threshold, but nobody is paged" lines=${[`${capital(held.held)}.`]} />
+      `
+      }
       ${
         hops.length > 0 &&
         html`
@@ -104,7 +110,9 @@ function Hop({ hop, whole, ended }) {
       <td data-name="Bad runs">
         ${hop.bad ? html`<a href=${link([], { ...ended, show: "ended", hop: hop.name })}>${bad}</a>` : bad}
       </td>
-      <td data-name="Burn">${burn ? rate(burn.long) : NONE}${burn?.held && html`<small>${capital(burn.held)}</small>`}</td>
+      <td data-name="Burn">
+        ${burn ? rate(burn.long) : NONE}${burn?.held && html`<small>${capital(burn.held)}</small>`}
+      </td>
     </tr>
   `;
 }
@@ -115,7 +123,8 @@ function AbsentHop({ name, scope }) {
       <th scope="row">${name}</th>
       <td><${Status} of="degraded" label="never seen" /></td>
       <td colspan="5" class="wide">
-        No agent of this name took part in any run. Check its spelling in <a href=${link(["rules", scope])}>the rules</a>.
+        No agent of this name took a step, made a handoff or reported a state in these runs.${" "}
+        Check its spelling in <a href=${link(["rules", scope])}>the rules</a>.
       </td>
     </tr>
   `;

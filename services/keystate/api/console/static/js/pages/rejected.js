@@ -30,7 +30,10 @@ export function Rejected({ query }) {
         <${ScopeChoice} query=${query} />
       </div>
       ${query.run && html`<p class="hint">Only those of the run <${Id} of=${query.run} />. ${all}</p>`}
-      ${unscoped > 0 && html`<p class="hint">The scope of ${count(unscoped, "more event")} could not be read. ${all}</p>`}
+      ${
+        unscoped > 0 &&
+        html`<p class="hint">The scope of ${count(unscoped, "more event")} could not be read. ${all}</p>`
+      }
       ${!groups && html`<${Pending} poll=${poll} />`}
       ${total === 0 && html`<${Empty}>${narrowed ? "No rejected event matches." : "No event has been rejected."}<//>`}
       ${total > 0 && html`<${Groups} groups=${groups} filter=${filter} /><${Pager} ...${page} total=${total} />`}
@@ -50,7 +53,9 @@ export function RejectedOfRun({ scope, run }) {
 
 function Groups({ groups, filter }) {
   return html`
-    <ul class="rejections">${groups.map((group) => html`<${Group} key=${group.id} ...${group} filter=${filter} />`)}</ul>
+    <ul class="rejections">
+      ${groups.map((group) => html`<${Group} key=${group.id} ...${group} filter=${filter} />`)}
+    </ul>
   `;
 }
 
@@ -60,8 +65,13 @@ function Group({ id, reason, count: times, runs, since, time, where, scope, run,
   const more = times > 1 ? `Go through all ${number(times)}` : cut && `Show all ${count(size, "character")}`;
   return html`
     <li>
-      <div class="line"><strong>${visible(reason)}</strong>${times > 1 && html`<${Count} of=${times} meaning="times" />`}</div>
-      ${times > 1 && html`<p class="meta"><span>Since <${Relative} time=${since} />${runs > 1 && `, in ${count(runs, "run")}`}</span></p>`}
+      <div class="line">
+        <strong>${visible(reason)}</strong>${times > 1 && html`<${Count} of=${times} meaning="times" />`}
+      </div>
+      ${
+        times > 1 &&
+        html`<small>The first came <${Relative} time=${since} />${runs > 1 && `. In ${count(runs, "run")}`}</small>`
+      }
       ${
         open
           ? html`<${Whole} wanted=${{ ...filter, group: id }} />`

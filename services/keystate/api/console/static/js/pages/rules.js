@@ -37,9 +37,10 @@ export function RulesList() {
 }
 
 export function RulesStatus({ rules, refused }) {
+  const inForce = refused ? "earlier rules in force" : "in force";
   return html`
     <span class="line">
-      ${rules.deleted ? html`<${Status} of="deleted" />` : html`<${Status} of="live" label=${refused ? "earlier rules in force" : "in force"} />`}
+      ${rules.deleted ? html`<${Status} of="deleted" />` : html`<${Status} of="live" label=${inForce} />`}
       ${rules.dry_run && html`<${Status} of="pending" label="dry run" />`}
       ${refused && html`<${Status} of="refused" label="edit refused" />`}
     </span>

@@ -5,7 +5,8 @@ import { html } from "../core/html.js";
 import { Icon } from "./icon.js";
 
 const LOOKS = [
-  ["good", "check", "cleared healthy low done success verified met confirmed authorized fulfilled approved allowed delivered"],
+  ["good", "check", "healthy low done success verified met confirmed authorized fulfilled approved allowed delivered"],
+  ["good", "check", "cleared"],
   ["good", "pulse", "live"],
   ["good", "play", "resume resumed"],
   ["warn", "warning", "degraded elevated partial unverified"],

@@ -51,7 +51,8 @@ export function Controls({ standing: { scope, run, status, claimed_by, seq }, re
       onPress=${() => press("resume")}>Resume<//>
     <${ActButton} icon="pause" off=${busy || !live} onPress=${() => press("pause")}>Pause<//>
     <${ActButton} icon="cross" kind="danger" off=${busy || over} onPress=${() => press("abort")}>Abort<//>
-    <${ActButton} icon="out" off=${busy || !claimed_by || !(live || paused)} onPress=${() => press("release")}>Release<//>
+    <${ActButton} icon="dash" off=${busy || !claimed_by || !(live || paused)}
+      onPress=${() => press("release")}>Release<//>
   `;
   return html`
     <${DecisionCard} title="Decide" needs="control" ...${{ note, setNote, outcome, buttons }}>
@@ -90,7 +91,7 @@ function Question({ name, holder, run, ...handlers }) {
   const label = name === "claim" ? "Take it over" : "Release it";
   return html`
     <${Confirm} title="${holder} has claimed this run" label=${label} kind="primary" ...${handlers}>
-      <p>They may be working on it. The timeline will say that you ${name === "claim" ? "took it over" : "released it"}.</p>
+      <p>They may be working on it. The timeline will show that you ended their claim.</p>
     <//>
   `;
 }

@@ -1,6 +1,7 @@
 """The oracle that a replay cannot be: an agent that keeps sending healthy reports is never acted against."""
 
 import threading
+import time
 from collections import Counter
 from itertools import count
 
@@ -16,6 +17,8 @@ policies:
   - {{id: again, when: alive.unhealthy, action: {{type: retry, target: agent}}, then: nothing}}
   - {{id: person, when: alive.unhealthy, action: {{type: takeover}}}}
 """
+_LINGER = 7
+"""The seconds that runs go on after they are replaced. A timer that an outage held fires only a while after it."""
 HARMFUL = ("retry", "downgrade", "takeover", "abort")
 
 
@@ -26,6 +29,7 @@ class HealthyAgents:
         cluster.push(_RULES.format(ttl=ttl))
         self._cluster, self._ways, self._count = cluster, ways, runs
         self._clients, self._runs, self._generations = {}, {}, count()
+        self._leaving = []
         self._turn, self._stop = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._report, daemon=True)
 
@@ -44,7 +48,9 @@ class HealthyAgents:
     def __exit__(self, failure, *_):
         self._stop.set()
         self._thread.join()
-        names = self._end()
+        names = set(self._runs)
+        for run in self._all_runs():
+            run.end()
         for client in self._clients.values():
             client.close()
         if not failure:
@@ -52,9 +58,9 @@ class HealthyAgents:
             eventually(lambda: names <= {record["run"] for record in self._cluster.topic("runs")}, within=120)
 
     def renew(self, label):
-        """Ends the runs and starts others, so that harm shows under the label of the fault that did it."""
+        """Replaces the runs, so that harm shows under the label of the fault that did it."""
         with self._turn:
-            self._end()
+            self._leaving.append((time.monotonic() + _LINGER, self._runs))
             prefix = f"{label}|{next(self._generations)}"
             names = {f"{prefix}|{number}|{way}": way for way in self._ways for number in range(self._count)}
             self._runs = {name: self._clients[way].start("healthy", name) for name, way in names.items()}
@@ -67,13 +73,14 @@ class HealthyAgents:
         runs = {action["run"] for action in actions if action.get("type") in HARMFUL}
         return Counter((run.split("|")[0], run.split("|")[-1]) for run in runs)
 
-    def _end(self):
-        for run in self._runs.values():
-            run.end()
-        return set(self._runs)
+    def _all_runs(self):
+        return [run for runs in (*(runs for _, runs in self._leaving), self._runs) for run in runs.values()]
 
     def _report(self):
         while not self._stop.wait(1):
             with self._turn:
-                for run in self._runs.values():
+                while self._leaving and self._leaving[0][0] < time.monotonic():
+                    for run in self._leaving.pop(0)[1].values():
+                        run.end()
+                for run in self._all_runs():
                     run.report("alive", True)

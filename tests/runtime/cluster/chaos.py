@@ -23,8 +23,19 @@ from tests.support.cluster_load import RULES, Load
 from tests.support.healthy_agents import HealthyAgents
 from tests.support.receiver import Receiver
 
-DEFAULTS = {"partitions": 4, "gap": "10s", "session": "6s"}
+DEFAULTS = {"partitions": 4, "gap": "10s", "session": "6s", "grace": "6s"}
+"""But for the grace, which only a gap of over 20 s gets in full."""
 TTL = "5s"
+WAIT = 8
+UNCLAIMED = f"""
+version: 1
+scope: unclaimed
+states:
+  work: {{criteria: {{healthy: value}}}}
+policies:
+  - {{id: person, when: work.failed, action: {{type: takeover}}, wait: {WAIT}s, then: give_up}}
+  - {{id: give_up, action: {{type: abort}}}}
+"""
 READINGS = "SELECT count(run) FROM reading WHERE scope = 'load'"
 
 
@@ -36,6 +47,7 @@ class Chaos:
         names = ("collector", "executor", "recorder", "api")
         *others, first, second = cluster.start(*names, "engine", "engine")
         self.services, self.engines = dict(zip(names, others, strict=True)), [first, second]
+        self._unclaimed = []
         # Each in turn, since losing the one that is also the controller takes longest.
         self._brokers = cycle(dice.sample(cluster.kafka.brokers, 3))
 
@@ -48,7 +60,8 @@ class Chaos:
             "SIGTERM one of two engines": partial(self.without_engine, "stop", "start"),
             "SIGSTOP one of two engines": partial(self.without_engine, "freeze", "thaw"),
             "kill -9 one of three brokers": lambda: self.without(next(self._brokers)),
-            "kill -9 the api for 15 s": partial(self.away, self.services["api"], "kill", "start", 15),
+            "kill -9 the api for 39 s": self.without_api,
+            "kill -9 the executor for longer than a takeover's wait": self.without_executor,
             "SIGSTOP the collector for 6 s": partial(self.away, self.services["collector"], "freeze", "thaw", 6),
             "SIGSTOP all brokers for 6 s": partial(self.away, self.cluster.kafka, "freeze", "thaw", 6),
             "kill -9 etcd": partial(self.without, self.cluster.etcd),
@@ -74,6 +87,37 @@ class Chaos:
         getattr(server, give_back)()
         yield
 
+    def without_api(self):
+        gaps = self.blind_gaps()
+        yield from self.away(self.services["api"], "kill", "start", 39)
+        assert self.blind_gaps() > gaps, "the cluster was without an API, and nobody was told"
+
+    def without_executor(self):
+        executor = self.services["executor"]
+        executor.kill()
+        self._unclaimed.append(run := f"u{len(self._unclaimed)}")
+        self.cluster.report({"scope": "unclaimed", "run": run, "state": "work", "value": False})
+        time.sleep(WAIT + 1)
+        executor.start()
+        yield
+
+    def assert_people_had_their_time(self, hook):
+        def told(run, kind):
+            pages = ((request.at, request.json) for request in hook.taken)
+            return [
+                at for at, page in pages if page.get("run") == run and kind in (page.get("type"), page.get("command"))
+            ]
+
+        for run in self._unclaimed:
+            aborted = eventually(partial(told, run, "aborted"), within=120)[0]
+            # The executor's mark and its first page leave together, so either may be a little ahead.
+            assert aborted - told(run, "takeover")[0] > WAIT - 1, f"{run} was aborted before its wait was over"
+
+    def blind_gaps(self):
+        return sum(
+            message.key == b"0" and b'"kind":"blind"' in message.value for message in self.cluster.messages("blind")
+        )
+
     def without(self, server):
         server.kill()
         yield
@@ -81,13 +125,15 @@ class Chaos:
 
 
 def run(folder, rounds, seed, only):
-    dice, pauses = random.Random(seed), defaultdict(list)
+    dice, pauses, started = random.Random(seed), defaultdict(list), time.monotonic()
     with (
         KafkaCluster(folder / "kafka", brokers=3) as kafka,
         EtcdServer(folder / "etcd") as etcd,
         InfluxServer(folder / "influx") as influx,
         Receiver() as hook,
-        Cluster(folder, RULES, kafka=kafka, etcd=etcd, webhook=hook.url, influx_url=influx.url, **DEFAULTS) as cluster,
+        Cluster(
+            folder, RULES, UNCLAIMED, kafka=kafka, etcd=etcd, webhook=hook.url, influx_url=influx.url, **DEFAULTS
+        ) as cluster,
     ):
         chaos = Chaos(cluster, influx, dice)
         faults = [(name, fault) for name, fault in chaos.faults().items() if re.search(only, name)]
@@ -98,16 +144,18 @@ def run(folder, rounds, seed, only):
                 for name, fault in dice.sample(faults, len(faults)):
                     load.await_progress(hook)
                     agents.renew(name)
-                    time.sleep(1 + dice.random())
+                    time.sleep(dice.random())
                     began = time.monotonic()
                     for _broken in fault():
                         load.await_progress(hook)
                         pauses[name].append(time.monotonic() - began)
-                    print(f"{name}: {pauses[name][-1]:.1f} s", flush=True)
+                    print(f"{time.monotonic() - started:4.0f} s  {name}: {pauses[name][-1]:.1f} s", flush=True)
+            chaos.assert_people_had_their_time(hook)
+            time.sleep(5)  # For the timers that the last fault held.
         harmed = agents.harmed()
         actions, repeats = load.assert_whole(hook)
         eventually(lambda: influx.query(READINGS)[0]["count"] == load.sent, within=150)
-        blind = [record["kind"] for record in cluster.topic("records")].count("blind")
+        blind = chaos.blind_gaps()
     print("\n| fault | times | median | longest | healthy runs harmed: HTTP | Kafka |\n|---|---|---|---|---|---|")
     for name, lengths in sorted(pauses.items()):
         times = f"{len(lengths)} | {median(lengths):.1f} s | {max(lengths):.1f} s"

@@ -13,8 +13,7 @@ from tests.support.servers import influx_server
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(600)]
 
-TTL = "60s"
-"""As long as these clusters' gap. A shorter outage is no blind gap, and a timer that falls due in it fires."""
+TTL = "5s"
 
 
 def test_killing_each_service_and_influxdb_loses_nothing(tmp_path):

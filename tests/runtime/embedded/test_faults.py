@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
+from keystate import Client
 from keystate.messages.events import BaseEvent
 from keystate.messages.times import format_time, parse_time
 from keystate.runtime.embedded.export import stored_entries
@@ -88,6 +89,32 @@ def test_down_for_longer_than_a_ttl_is_one_blind_record_and_no_false_staleness(t
     assert status["blind_until"] in [each["until"] for each in of_kind(records, "blind")]
     assert parse_time(blind["time"]) - parse_time(blind["since"]) >= 3200
     assert [action["command"] for action in of_kind(records, "action")] == ["blind"]
+
+
+def test_a_short_outage_harms_no_agent_that_keeps_reporting_and_pages_nobody(tmp_path):
+    def report_until_stopped():
+        while not stop.wait(1):
+            for run in runs:
+                run.report("pulse", True)
+
+    stop = threading.Event()
+    with Server(tmp_path, RULES.replace("ttl: 1s", "ttl: 5s"), "--gap", "2m") as server, Client(server.url) as client:
+        runs = [client.start("shop", f"healthy-{number}") for number in range(10)]
+        with ThreadPoolExecutor(1) as pool:
+            reporting = pool.submit(report_until_stopped)
+            try:
+                for go_down, come_back in (("stop", "start"), ("freeze", "thaw")):
+                    server.send(report(go_down, True, state="pulse"))
+                    getattr(server, go_down)()
+                    time.sleep(6)
+                    getattr(server, come_back)()
+                    assert [action["policy"] for action in server.actions("shop", go_down, wait="50s")] == ["silent"]
+            finally:
+                stop.set()
+        reporting.result()
+        server.stop()
+        actions = of_kind(assert_replays(server.data), "action")
+    assert {action["run"] for action in actions} == {"stop", "freeze"}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="sets another process's limits")

@@ -17,7 +17,6 @@ from tests.support.receiver import Receiver
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(900)]
 
-# A stall just short of the gap is no outage, so the TTL must outlast it, and the pause between two reports.
 GAP, TTL, GRACE = 6, 9, 8
 FLEET = f"""
 version: 1
@@ -60,7 +59,7 @@ def outages(hook):
 def take_down(server, hook):
     """Gives a moment in the middle of the outage, once its alert is resolved."""
     server.kill()
-    time.sleep(TTL + 1)
+    time.sleep(2 * GAP + 0.5)  # A shorter gap would get only a part of the grace.
     moment = time.time() * 1000
     server.start()
     eventually(lambda: [end for _, end in outages(hook) if end and parse_time(end["time"]) > moment], within=180)

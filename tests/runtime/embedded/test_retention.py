@@ -1,6 +1,6 @@
 from keystate.history.lists import RunFilter
 from keystate.messages.events import BaseEvent
-from keystate.messages.log import Rejection
+from keystate.messages.log import Rejection, Stall
 from keystate.messages.times import DAY
 from keystate.runtime.embedded.export import stored_entries
 from keystate.runtime.embedded.retention import sweep
@@ -35,6 +35,21 @@ def test_only_what_is_old_and_over_goes(shop):
     assert [row.run for row in shop.view.effects(None, None, None, shop.now, 10, 0).effects] == ["owed"]
     assert b'"old"' not in b"".join(entries for (entries,) in shop.store.db.execute("SELECT entries FROM log"))
     assert of_kind(shop.send(refund("owed", "confirmed", 5, receipt="late")), "gate")[0]["allowed"]
+    assert_replays(shop.data)
+
+
+def test_stalls_go_once_no_older_event_is_left(shop):
+    for run in ("old", "live"):
+        shop.committer.pulse()
+        shop.send(report(run, 0.9))
+        shop.beat(2000)
+        shop.send(end("old"))
+        shop.skip(2 * DAY)
+    stalls = [entry for entry in stored_entries(shop.data) if isinstance(entry, Stall)]
+    expire(shop)
+    kept = [entry for entry in stored_entries(shop.data) if isinstance(entry, Stall)]
+    assert stalls[0] not in kept
+    assert kept[-5:] == stalls[-5:]
     assert_replays(shop.data)
 
 

@@ -8,7 +8,7 @@ A restore needs none of it, since it reads the engine's state and never the log.
 """
 
 import sqlite3
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 
 from keystate.history.expiry import (
@@ -21,11 +21,13 @@ from keystate.history.expiry import (
     trim_run,
     unended_since,
 )
+from keystate.messages.times import MINUTE
 from keystate.runtime.embedded.log_calls import Head, decode_head, move_calls
 from keystate.runtime.embedded.store import POSITIONS_A_MILLISECOND, Store
 
 SPANS_AT_ONCE = 50_000
 BYTES_A_STEP = 256 * 1024
+_STALL_REACH = 10 * MINUTE
 
 
 class Expired:
@@ -81,6 +83,24 @@ def sweep(store: Store, before: int) -> Iterator[None]:
         yield
     yield from _thin(store)
     yield from _trim_unended(store, before)
+    yield from _drop_stalls(store, before)
+
+
+def _drop_stalls(store: Store, before: int) -> Iterator[None]:
+    """Those from well before the log's first event change no replay."""
+    query = "SELECT position, entries, received FROM log WHERE position > ? ORDER BY position LIMIT 1"
+    position, stalls = 0, deque[tuple[int, int]]()
+    while (row := store.db.execute(query, (position,)).fetchone()) and row[2] < before:
+        position, entries, received = row
+        while stalls and stalls[0][1] + _STALL_REACH < received:
+            with store.transaction(durable=False) as db:
+                db.execute("DELETE FROM log WHERE position = ?", (stalls.popleft()[0],))
+        heads = list(map(decode_head, entries.splitlines()))
+        if any(head.run for head in heads):
+            return
+        if {head.type for head in heads} == {"tick", "stall"}:
+            stalls.append((position, received))
+        yield
 
 
 def _trim_unended(store: Store, before: int) -> Iterator[None]:

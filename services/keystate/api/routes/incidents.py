@@ -29,7 +29,7 @@ MOST_RUNS = 100_000
 LONGEST_SPREAD = 3600
 """In seconds."""
 
-_AT_ONCE = 40
+_AT_ONCE = 20
 """Runs to a commit. A gate waits for the commit that is under way, so they are few."""
 _REST = 0.004
 """Seconds between two commits, in which other requests get their turn."""

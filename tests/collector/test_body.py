@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from keystate.collector.errors import Unreadable
-from keystate.collector.events import split as scan
+from keystate.collector.events import split
 from keystate.collector.events.body import split_body
 from keystate.collector.events.split import split_values
 
@@ -54,7 +54,7 @@ def test_a_body_that_cannot_be_taken_at_all(body, said):
 def test_a_value_that_never_ends_is_given_up_on(monkeypatch):
     with pytest.raises(Unreadable, match="longer than 1 KiB"):
         list(split_values(chain([b'[{"a": "'], repeat(b"x" * 100)), 1024))
-    monkeypatch.setattr(scan, "_MOST_BRACKETS", 100)
+    monkeypatch.setattr(split, "_MOST_BRACKETS", 100)
     with pytest.raises(Unreadable, match="over 100 brackets"):
         list(split_values(chain([b'[{"a": ['], repeat(b"[],")), 1024))
 

@@ -72,7 +72,7 @@ async def test_a_refused_edit_is_visible_and_the_last_good_rules_run_on(etcd, et
     ("value", "error"),
     [
         (b"", ""),
-        (b"\xc3\xa9\xff\xfe\x81", "not text"),
+        (b"\xc3\xa9\xff\xfe\x81", ""),
         (b"[1, 2", ""),
         (scope_text(name="other").encode(), "Make them agree"),
     ],

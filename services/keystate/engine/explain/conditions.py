@@ -111,10 +111,10 @@ def _of_comparison(turn: Turn, facts: RunFacts, measured: Expression, sign: str,
     text = _precisely(value, bound) if is_number(value) and is_number(bound) else shown(value)
     opening = phrase.format(text.strip('"')) if phrase else f"{measured.text} is {text}"
     limit_text = f"{limit.text} ({shown(bound)})" if limit.reads else shown(bound)
-    if (share := _SHARE_OF.fullmatch(limit.text)) and value != bound:
-        limit_text = f"{float(share[1]) * 100:.10g}% of {share[2]}"
-    elif share and sign in _RELATIONS:
-        return f"{opening}, which is {float(share[1]) * 100:.10g}% of {share[2]}."
+    if part := _SHARE_OF.fullmatch(limit.text):
+        limit_text = f"{float(part[1]) * 100:.10g}% of {part[2]}"
+        if value == bound and sign in _RELATIONS:
+            return f"{opening}, which is {limit_text}."
     return f"{opening}{_against(sign, limit_text, equal=value == bound)}."
 
 

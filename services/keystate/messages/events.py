@@ -193,6 +193,8 @@ class EffectEvent(BaseEvent, tag="effect", kw_only=True, frozen=True):
     send: int | None = None
     """With `not_committed` or `unknown`: which sending of the effect it speaks of, from 1."""
     validations: Validations = ()
+    notify: bool = False
+    """With `planned`: send the decision on its approval to the agent, as an action."""
 
 
 class ApprovalEvent(BaseEvent, tag="approval", kw_only=True, frozen=True):

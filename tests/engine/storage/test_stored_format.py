@@ -33,7 +33,7 @@ def outline(records):
 
 
 def without_corrected(lines):
-    """The samples' edits shorten a ttl and loosen a criterion. They blamed these runs, or said that they recovered."""
+    """The edits in version 1's sample shorten a ttl and loosen a criterion. They blamed these runs, or said that they recovered."""
     first_edit = 13
     return lines[:first_edit] + [line for line in lines[first_edit:] if line.split(" ")[-3] not in set("ahikl")]
 
@@ -45,7 +45,8 @@ def test_a_stored_sample_opens_and_goes_on(version):
     assert kinds >= {"clock", "rules", "run", "ended", "ids", "steps", "effect", "answer"}
     partition = Partition(stored=sample["state"])
     records = [record for entry in sample["log"] for record in apply(partition, decode_entry(entry))]
-    assert without_corrected(outline(records)) == without_corrected(sample["then"])
+    compared = without_corrected if version == 1 else list
+    assert compared(outline(records)) == compared(sample["then"])
 
 
 @pytest.mark.parametrize("version", range(1, VERSION + 1))

@@ -12,13 +12,14 @@ import msgspec
 from keystate.collector.avro.encoding import writing_form
 from keystate.collector.avro.events import decode_avro_event
 from keystate.collector.avro.schema import _at_each_any
-from keystate.messages.events import BaseEvent
-from keystate.messages.log import Rejection, encode_entry
+from keystate.messages.events import BaseEvent, RunRef
+from keystate.messages.log import ChildStarted, Rejection, encode_entry
 from keystate.messages.records import encode_record
 from keystate.runtime.cluster.topics import output
 from scripts.avro_schemas import SENDABLE, schemas
 from tests.runtime.cluster.made_up import MadeUp
 from tests.support.histories import random_history
+from tests.support.transcripts import SCOPE, event
 
 PATH = Path(__file__).with_name("stored-1.json")
 
@@ -36,6 +37,12 @@ def _wrapped(value):
 def long_history():
     """Long enough to give every kind of record."""
     history = random_history(random.Random(3), 1500)
+    history.append(event(history[-1].received, {"run": "mother", "type": "start"}))
+    history.append(
+        ChildStarted(
+            id="1", received=history[-1].received, scope=SCOPE, run="mother", child=RunRef(scope=SCOPE, run="kid")
+        )
+    )
     return [*history, Rejection(reason="no JSON", raw="{", where="here", received=history[-1].received)]
 
 

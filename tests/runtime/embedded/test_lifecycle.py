@@ -99,7 +99,9 @@ def test_a_parent_in_no_scope_is_reported_and_the_child_is_still_judged(server):
 
 
 def test_a_decision_reaches_the_planner_alone(server, hook):
-    gate = server.send(event("pay", "effect", agent="payer", effect="e", name="refund", status="planned", intent=5))[1]
+    gate = server.send(
+        event("pay", "effect", agent="payer", effect="e", name="refund", status="planned", intent=5, notify=True)
+    )[1]
     decision = {"effect": "e", "decision": "approve", "intent_hash": gate["intent_hash"], "note": "fine"}
     server.send(event("pay", "approval", agent="ann", **decision))
     (action,) = server.actions("desk", "pay", target="payer")

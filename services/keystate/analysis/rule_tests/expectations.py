@@ -3,13 +3,12 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple, get_args
 
+from keystate.engine.facts import COUNTERS
 from keystate.messages import records
 from keystate.messages.log import BreakerStatus
 from keystate.rules import Scope
 from keystate.rules.problems import Problems, quoted, suggestion
 from keystate.rules.syntax.nodes import Node
-
-COUNTERS = ("steps", "cost", "errors", "repeats", "empties", "overdue", "partial", "denials", "unsettled")
 
 
 class Form(NamedTuple):

@@ -247,7 +247,7 @@ class Handoff(_message.Message):
     def __init__(self, edge: _Optional[str] = ..., payload: _Optional[_Union[Value, _Mapping]] = ..., context: _Optional[_Union[Value, _Mapping]] = ..., invariants: _Optional[_Union[Value, _Mapping]] = ..., contract_version: _Optional[int] = ...) -> None: ...
 
 class Effect(_message.Message):
-    __slots__ = ("effect", "status", "name", "intent", "receipt", "evidence", "recommendation", "note", "send")
+    __slots__ = ("effect", "status", "name", "intent", "receipt", "evidence", "recommendation", "note", "send", "notify")
     EFFECT_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
@@ -257,6 +257,7 @@ class Effect(_message.Message):
     RECOMMENDATION_FIELD_NUMBER: _ClassVar[int]
     NOTE_FIELD_NUMBER: _ClassVar[int]
     SEND_FIELD_NUMBER: _ClassVar[int]
+    NOTIFY_FIELD_NUMBER: _ClassVar[int]
     effect: str
     status: str
     name: str
@@ -266,7 +267,8 @@ class Effect(_message.Message):
     recommendation: Value
     note: str
     send: int
-    def __init__(self, effect: _Optional[str] = ..., status: _Optional[str] = ..., name: _Optional[str] = ..., intent: _Optional[_Union[Value, _Mapping]] = ..., receipt: _Optional[_Union[Value, _Mapping]] = ..., evidence: _Optional[_Union[Value, _Mapping]] = ..., recommendation: _Optional[_Union[Value, _Mapping]] = ..., note: _Optional[str] = ..., send: _Optional[int] = ...) -> None: ...
+    notify: bool
+    def __init__(self, effect: _Optional[str] = ..., status: _Optional[str] = ..., name: _Optional[str] = ..., intent: _Optional[_Union[Value, _Mapping]] = ..., receipt: _Optional[_Union[Value, _Mapping]] = ..., evidence: _Optional[_Union[Value, _Mapping]] = ..., recommendation: _Optional[_Union[Value, _Mapping]] = ..., note: _Optional[str] = ..., send: _Optional[int] = ..., notify: _Optional[bool] = ...) -> None: ...
 
 class Approval(_message.Message):
     __slots__ = ("effect", "decision", "intent_hash", "evidence_hash", "note")

@@ -98,7 +98,7 @@ def _plan(turn: Turn, event: EffectEvent) -> None:
     spec = turn.plan.scope.effects[event.name or ""]
     facts = checks.facts_by_the_clock(turn, event.effect) if spec.approval else None
     data = effects.enter(turn, event.effect, spec.id)
-    data.planned_at, data.planned_by = turn.now, event.agent
+    data.planned_at, data.planned_by, data.notify = turn.now, event.agent, event.notify
     data.intent, data.intent_hash = event.intent, _hash_of(turn, event, spec.id)
     if spec.approval and facts and approvals.is_needed(spec.approval, facts, event.intent):
         record = approvals.ask(turn, event, data, spec.approval, facts)

@@ -65,6 +65,8 @@ def tell(turn: Turn, type_: ActionType, command: str, effect: str, data: EffectD
 
 def tell_planner(turn: Turn, command: str, effect: str, data: EffectData, reason: str, note: str | None = None) -> None:
     """Sends what became of an approval to the agent that planned the effect, so that any process can go on with it."""
+    if not (data.notify or any(wait.effect is None for wait in turn.run.waits)):
+        return  # It is asking the gate itself, and may not know this type of action.
     record = tell(turn, "decision", command, effect, data, reason)
     record.target = data.planned_by
     record.parameters |= {"status": data.status, "note": note}

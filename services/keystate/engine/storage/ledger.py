@@ -106,6 +106,7 @@ class EffectData(Stored):
     reviews: list[Review] = field(default_factory=list)
     leaves: int = 0
     """How often this id has had leave to be sent, over all its plans."""
+    notify: bool = False
 
 
 class Answer(Stored):

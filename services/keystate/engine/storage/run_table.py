@@ -206,7 +206,7 @@ class RunTable:
                 pages[part] = value
             else:
                 ledgers.setdefault((scope, name), {})[part] = value
-        if lost := {key[0] for key in (*of_scopes, *runs)} - self.by_scope.keys():
+        if lost := {scope for scope, _, _ in of_scopes}.union(scope for scope, _ in runs) - self.by_scope.keys():
             raise SnapshotError(f"the stored state lacks the rules of {min(lost)}. Restore it from a backup")
         for (scope, name), run in runs.items():
             group, ledger = self.by_scope[scope], snapshot.load_ledger(ledgers.get((scope, name), {}))

@@ -87,7 +87,7 @@ class Ledger:
         """Gives its status, having planned it if it is new, expired or not committed."""
         known = self._known(self._channel.standing(stop, deadline))
         if known.get("intent_hash") != self._intent_hash() or known["status"] in ("expired", "not_committed"):
-            known = self._ask({"status": "planned", "intent": self._intent, **review}, stop)
+            known = self._ask({"status": "planned", "intent": self._intent, "notify": True, **review}, stop)
             if not known["allowed"]:
                 raise self._refusal(known, stop)
         status: EffectStatus = known["status"]
@@ -177,7 +177,7 @@ class Ledger:
                 return 0
             if known["status"] == "confirmed" and known.get("receipt") is not None:
                 raise self._confirmed(known["receipt"])
-        gate = self._ask({"status": "planned", "intent": self._intent, **review}, stop)
+        gate = self._ask({"status": "planned", "intent": self._intent, "notify": True, **review}, stop)
         if not gate["allowed"]:
             raise self._refusal(gate, stop)
         return gate.get("seq") or 0

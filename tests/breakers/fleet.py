@@ -16,7 +16,7 @@ from keystate.rules import compile_scope
 from keystate.runtime.cluster.services.engine.partition import Judge
 from keystate.runtime.cluster.settings import KafkaSettings
 from keystate.runtime.cluster.topics import output
-from keystate.runtime.cluster.topics.batches import Origin, Parcel, pack, partition_of, unpack
+from keystate.runtime.cluster.topics.batches import EntryBatch, Origin, pack, partition_of, unpack
 from keystate.runtime.embedded.committer import Committer, Rules
 from keystate.runtime.embedded.store import Store
 from tests.runtime.embedded.shop import assert_replays
@@ -137,12 +137,12 @@ class Clustered(Fleet):
         entries = [Tick(), Mark(source=0, sources=1)] if isinstance(entry, Tick | Gap) else [entry]
         origins = [Origin(0, 0, self.now, encode_entry(entry))] if isinstance(entry, BaseEvent) else []
         numbers = [partition_of(SCOPE, entry.run, self.PARTITIONS)] if hasattr(entry, "run") else range(self.PARTITIONS)
-        queue = [(n, pack(Parcel(partitions=self.PARTITIONS, entries=entries, origins=origins))) for n in numbers]
+        queue = [(n, pack(EntryBatch(partitions=self.PARTITIONS, entries=entries, origins=origins))) for n in numbers]
         for number, value in queue:
             judge, log = Judge(self.settings, number, self.PARTITIONS, dict(self.stored[number])), self.logs[number]
-            parcel = judge.log.open(SimpleNamespace(offset=len(log), timestamp=self.now, value=value))
-            judge.apply(parcel, range(len(parcel.entries)), len(log))
-            judge.finish(parcel, len(log))
+            batch = judge.log.open(SimpleNamespace(offset=len(log), timestamp=self.now, value=value))
+            judge.apply(batch, range(len(batch.entries)), len(log))
+            judge.finish(batch, len(log))
             log.append([replace(each, received=self.now) for each in unpack(value).entries])
             for place, messages in judge.take_mail()[0].items():
                 for key, written, _ in messages:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from keystate.executor.queues import Answer, Lanes, Waiting
+from keystate.executor.queues import Answer, Queues, Waiting
 from keystate.executor.results import ResultStatus
 from keystate.executor.settings.model import Channel
 from keystate.executor.stored import Journal, Message
@@ -17,7 +17,7 @@ class Outbox:
     def __init__(self, channels: Mapping[str, Channel], journal: Journal) -> None:
         self._channels = channels
         self._journal = journal
-        self._lanes = Lanes(channels)
+        self._queues = Queues(channels)
         self._by_action: dict[str, dict[str, Waiting]] = {}
         self._fallbacks = Timers()
         self._give_ups = Timers()
@@ -27,21 +27,21 @@ class Outbox:
         self.finished: list[Message] = []
 
     def __len__(self) -> int:
-        return len(self._lanes.waiting)
+        return len(self._queues.waiting)
 
     @property
     def oldest(self) -> int | None:
-        return next((waiting.message.queued_at for waiting in self._lanes.waiting.values()), None)
+        return next((waiting.message.queued_at for waiting in self._queues.waiting.values()), None)
 
     @property
     def next_wake(self) -> int | None:
-        return earliest(self._lanes.next_wake, self._fallbacks.next, self._give_ups.next)
+        return earliest(self._queues.next_wake, self._fallbacks.next, self._give_ups.next)
 
     def about(self, action: str) -> list[Waiting]:
         return list(self._by_action.get(action, {}).values())
 
     def add(self, message: Message) -> None:
-        if message.key not in self._lanes.waiting:
+        if message.key not in self._queues.waiting:
             message.order = self._order + 1
             self._journal.put(message)
             self.restore(message, message.queued_at)
@@ -49,8 +49,8 @@ class Outbox:
     def restore(self, message: Message, now: int) -> None:
         key, channel = message.key, self._channels[message.channel]
         self._order = max(self._order, message.order)
-        self._lanes.add(message)
-        self._by_action.setdefault(message.action.id, {})[key] = self._lanes.waiting[key]
+        self._queues.add(message)
+        self._by_action.setdefault(message.action.id, {})[key] = self._queues.waiting[key]
         self._give_ups.set(key, _deadline(message, channel.give_up_after, now))
         if self._can_fall_back(message):
             self._fallbacks.set(key, _deadline(message, channel.fallback_after, now))
@@ -63,21 +63,21 @@ class Outbox:
 
     def expire(self, now: int) -> None:
         for key in self._fallbacks.expired(now):
-            waiting = self._lanes.waiting[key]
+            waiting = self._queues.waiting[key]
             self.stuck.append((waiting.message, _overdue(waiting, now)))
         for key in self._give_ups.expired(now):
-            waiting = self._lanes.waiting[key]
+            waiting = self._queues.waiting[key]
             if waiting.flying:
                 waiting.end = "failed", _overdue(waiting, now)
             else:
                 self._conclude(waiting, "failed", _overdue(waiting, now), now)
 
     def take_due(self, now: int) -> list[Message]:
-        return self._lanes.take_due(now)
+        return self._queues.take_due(now)
 
     def finish(self, message: Message, answer: Answer, now: int) -> None:
-        waiting = self._lanes.waiting[message.key]
-        self._lanes.land(waiting, answer, now)
+        waiting = self._queues.waiting[message.key]
+        self._queues.land(waiting, answer, now)
         if answer.status == "taken":
             self._conclude(waiting, "delivered", None, now)
         elif waiting.end is not None:
@@ -85,7 +85,7 @@ class Outbox:
         elif answer.status == "rejected":
             self._conclude(waiting, "failed", answer.detail, now)
         else:
-            self._lanes.retry(waiting, answer, now)
+            self._queues.retry(waiting, answer, now)
             if answer.status == "denied" and self._can_fall_back(message):
                 self.stuck.append((message, answer.detail or "denied"))
 
@@ -99,7 +99,7 @@ class Outbox:
         if message.kind != "refresh" or status == "failed":
             self._journal.conclude(message, status, now, waiting.attempts, detail)
         self._journal.delete(message)
-        self._lanes.remove(waiting)
+        self._queues.remove(waiting)
         self._fallbacks.cancel(key)
         self._give_ups.cancel(key)
         siblings = self._by_action[message.action.id]

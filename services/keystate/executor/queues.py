@@ -48,7 +48,7 @@ class _Line:
     """The traffic of one channel."""
 
     concurrency: int
-    lanes: dict[tuple[str | None, str | None], deque[Waiting]] = field(default_factory=dict)
+    queues: dict[tuple[str | None, str | None], deque[Waiting]] = field(default_factory=dict)
     ready: list[tuple[int, int, str]] = field(default_factory=list)
     flying: int = 0
     paused_until: int = 0
@@ -60,7 +60,7 @@ class _Line:
         return self.flying < (1 if self.strikes else self.concurrency)
 
 
-class Lanes:
+class Queues:
     def __init__(self, channels: Mapping[str, Channel]) -> None:
         self.waiting: OrderedDict[str, Waiting] = OrderedDict()
         self._lines = {name: _Line(channel.concurrency) for name, channel in channels.items()}
@@ -68,9 +68,9 @@ class Lanes:
 
     def add(self, message: Message) -> None:
         waiting = self.waiting[message.key] = Waiting(message)
-        lane = self._lines[message.channel].lanes.setdefault(_lane(message), deque())
-        lane.append(waiting)
-        if len(lane) == 1:
+        queue = self._lines[message.channel].queues.setdefault(_queue(message), deque())
+        queue.append(waiting)
+        if len(queue) == 1:
             self._make_ready(waiting)
 
     def remove(self, waiting: Waiting) -> None:
@@ -78,14 +78,14 @@ class Lanes:
         message = waiting.message
         del self.waiting[message.key]
         self._retries.cancel(message.key)
-        lanes = self._lines[message.channel].lanes
-        lane = lanes[_lane(message)]
-        was_first = lane[0] is waiting
-        lane.remove(waiting)
-        if not lane:
-            del lanes[_lane(message)]
+        queues = self._lines[message.channel].queues
+        queue = queues[_queue(message)]
+        was_first = queue[0] is waiting
+        queue.remove(waiting)
+        if not queue:
+            del queues[_queue(message)]
         elif was_first:
-            self._make_ready(lane[0])
+            self._make_ready(queue[0])
 
     def take_due(self, now: int) -> list[Message]:
         for key in self._retries.expired(now):
@@ -141,7 +141,7 @@ def backoff(failures: int, longest: int, key: str) -> int:
     return full - full * (crc32(f"{key}/{failures}".encode()) % 256) // 1024
 
 
-def _lane(message: Message) -> tuple[str | None, str | None]:
-    # A takeover has no target, and must still follow the retry before it. So the lane is the whole run's.
+def _queue(message: Message) -> tuple[str | None, str | None]:
+    # A takeover has no target, and must still follow the retry before it. So the queue is the whole run's.
     action = message.action
     return action.scope, action.id if action.run is None else action.run

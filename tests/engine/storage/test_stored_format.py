@@ -33,7 +33,7 @@ def outline(records):
 
 
 def without_corrected(lines):
-    """The edits in version 1's sample shorten a ttl and loosen a criterion. They blamed these runs, or said that they recovered."""
+    """Version 1 blamed these runs for a shortened ttl, or said that they recovered when a criterion was loosened."""
     first_edit = 13
     return lines[:first_edit] + [line for line in lines[first_edit:] if line.split(" ")[-3] not in set("ahikl")]
 

@@ -1,4 +1,4 @@
-"""The engine's commit step on made-up time: parcels in, a transaction's messages out, and a restore after each."""
+"""The engine's commit step on made-up time: batches in, a transaction's messages out, and a restore after each."""
 
 from types import SimpleNamespace
 
@@ -7,11 +7,11 @@ import msgspec
 from keystate.messages.events import BaseEvent
 from keystate.messages.log import Gap, Mark, Rejection, Tick, encode_entry
 from keystate.runtime.cluster.client.connection import Place
-from keystate.runtime.cluster.services.engine.outages import Notice, Outage
-from keystate.runtime.cluster.services.engine.partition import Judge
+from keystate.runtime.cluster.services.engine.partition import PartitionProcessor
 from keystate.runtime.cluster.settings import KafkaSettings
 from keystate.runtime.cluster.topics import output
-from keystate.runtime.cluster.topics.batches import Origin, Parcel, pack
+from keystate.runtime.cluster.topics.batches import EntryBatch, Origin, pack
+from keystate.runtime.cluster.topics.outages import Notice, Outage
 
 
 class MadeUp:
@@ -34,14 +34,14 @@ class MadeUp:
             self._beat_at = entry.received
             if isinstance(entry, BaseEvent | Rejection):
                 origin = Origin(len(self.log), 0, entry.received, encode_entry(entry))
-                self.take(entry.received, Parcel(partitions=1, entries=[entry], origins=[origin], source=0))
+                self.take(entry.received, EntryBatch(partitions=1, entries=[entry], origins=[origin], source=0))
             elif not isinstance(entry, Gap):
-                self.take(entry.received, Parcel(partitions=1, entries=[entry]))
+                self.take(entry.received, EntryBatch(partitions=1, entries=[entry]))
             self.commit()
         return self
 
-    def take(self, time, parcel):
-        value = parcel if isinstance(parcel, bytes) else pack(parcel)
+    def take(self, time, batch):
+        value = batch if isinstance(batch, bytes) else pack(batch)
         message = SimpleNamespace(offset=len(self.log), timestamp=time, value=value)
         self.log.append(message)
         opened = self._judge.log.open(message)
@@ -63,13 +63,13 @@ class MadeUp:
                     self.records += self._outage.merge(msgspec.json.decode(value, type=Notice))
         self.stored = {key: value for key, value in self.stored.items() if value is not None}
         self._judge = self._restored()
-        for _, parcel, _ in derived:
-            self.take(self.log[-1].timestamp, parcel)
+        for _, batch, _ in derived:
+            self.take(self.log[-1].timestamp, batch)
         return self.commit() if derived else self
 
     def _restored(self):
-        return Judge(self.settings, 0, 1, dict(self.stored))
+        return PartitionProcessor(self.settings, 0, 1, dict(self.stored))
 
     def _beat_until(self, end):
         for time in [*range(self._beat_at + self.settings.gap, end, self.settings.gap), end]:
-            self.take(time, Parcel(partitions=1, entries=[Tick(), Mark(source=0, sources=1)]))
+            self.take(time, EntryBatch(partitions=1, entries=[Tick(), Mark(source=0, sources=1)]))

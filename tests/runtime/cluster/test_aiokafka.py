@@ -12,7 +12,7 @@ from keystate.runtime.cluster.client.connection import Place
 from keystate.runtime.cluster.client.reader import reading, restore
 from keystate.runtime.cluster.client.writer import Writer, writing
 from keystate.runtime.cluster.errors import Fenced
-from keystate.runtime.cluster.topics.batches import Parcel, pack
+from keystate.runtime.cluster.topics.batches import EntryBatch, pack
 from keystate.runtime.cluster.topics.bootstrap import is_open
 from keystate.runtime.cluster.topics.catch_up import CatchUp
 from tests.runtime.cluster.faults import EAGER_COMPACTION, configure
@@ -86,7 +86,7 @@ def test_a_connection_that_is_slow_to_close_does_not_cancel_its_owner(cluster, m
 
 def test_aborted_rules_do_not_open_a_partition(cluster):
     async def abort(kafka):
-        rules = pack(Parcel(partitions=kafka.partitions, entries=[RulesEntry(scope="s")]))
+        rules = pack(EntryBatch(partitions=kafka.partitions, entries=[RulesEntry(scope="s")]))
         await leave_open(kafka, "opener", put(Place("events", 0), None, rules))
         async with writing(kafka, transactional_id="opener") as writer:
             before = await is_open(kafka, 0)

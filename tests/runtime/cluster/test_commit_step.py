@@ -11,9 +11,9 @@ from keystate.messages.log import Gap
 from keystate.messages.records import ActionRecord, BlindRecord, ClearedRecord, kind_of
 from keystate.runtime.cluster.errors import Halt
 from keystate.runtime.cluster.services.collector.reports import Sorting
-from keystate.runtime.cluster.services.engine.outages import Notice, Outage
-from keystate.runtime.cluster.services.engine.partition import Judge
-from keystate.runtime.cluster.topics.batches import Parcel, pack
+from keystate.runtime.cluster.services.engine.partition import PartitionProcessor
+from keystate.runtime.cluster.topics.batches import EntryBatch, pack
+from keystate.runtime.cluster.topics.outages import Notice, Outage
 from tests.runtime.cluster.made_up import MadeUp
 from tests.support.transcripts import SCOPE, ZERO, load_transcripts, rules
 
@@ -46,11 +46,11 @@ def forward(owner, *messages):
             for offset, after, sent in messages
         ]
     )
-    parcels = sorting.parcels(0)
-    for parcel in parcels:
-        owner.take(ZERO + 1000, parcel)
+    entry_batches = sorting.batches(0)
+    for entry_batch in entry_batches:
+        owner.take(ZERO + 1000, entry_batch)
     owner.commit()
-    return parcels
+    return entry_batches
 
 
 def heard(owner):
@@ -99,8 +99,8 @@ def test_the_rest_of_a_message_that_was_half_forwarded_is_taken(owner):
 
 def test_received_never_falls(owner):
     for after, run in ((900, "a"), (100, "b")):
-        (parcel,) = forward(MadeUp(), (after, after, end(run)))
-        owner.take(ZERO + after, msgspec.structs.replace(parcel, source=None))
+        (entry_batch,) = forward(MadeUp(), (after, after, end(run)))
+        owner.take(ZERO + after, msgspec.structs.replace(entry_batch, source=None))
     assert {record.time for record in owner.commit().records} == {"2026-05-04T08:00:00.900Z"}
 
 
@@ -133,12 +133,12 @@ def test_rejects_keep_their_bytes_whoever_refuses_them(owner):
 
 def test_an_oversized_reject_keeps_its_beginning_hash_and_offset(owner):
     raw = b"\x01" * 3_000_000
-    (parcel,) = forward(owner, (41, 10, raw))
+    (entry_batch,) = forward(owner, (41, 10, raw))
     ((value, headers),) = [(value, headers) for topic, _, value, headers in owner.mail if topic == "rejected"]
     assert value == raw[: 512 * 1024]
     assert (headers["size"], headers["sha256"]) == (b"3000000", sha256(raw).hexdigest().encode())
     assert headers["where"].endswith(b"offset 41")
-    assert len(pack(parcel)) < owner.settings.message_bytes
+    assert len(pack(entry_batch)) < owner.settings.message_bytes
 
 
 @pytest.mark.parametrize("stray", [b"", json.dumps(end("a")).encode(), b"KS\x01\xc1"])
@@ -150,7 +150,7 @@ def test_a_stray_message_in_the_log_is_rejected(owner, stray):
 
 def test_a_log_that_was_spread_otherwise_or_is_newer_stops_the_service(owner):
     with pytest.raises(Halt, match="laid out for 4"):
-        owner.take(ZERO, Parcel(partitions=4, entries=[]))
+        owner.take(ZERO, EntryBatch(partitions=4, entries=[]))
     with pytest.raises(Halt, match="newer version"):
         owner.take(ZERO, b"KS\x02anything")
 
@@ -169,7 +169,7 @@ def test_a_log_that_was_spread_otherwise_or_is_newer_stops_the_service(owner):
 def test_state_that_cannot_be_used_stops_the_service(owner, key, value, told):
     stored = {key: value for key, value in (owner.stored | {key: value}).items() if value}
     with pytest.raises(Halt, match=told):
-        Judge(owner.settings, 0, 1, stored)
+        PartitionProcessor(owner.settings, 0, 1, stored)
 
 
 def test_a_run_that_outgrows_its_limit_does_not_stop_the_partition():

@@ -49,7 +49,7 @@ async def entries(registry, *values, **settings):
     ]
     sorting = Sorting(settings, 0, 1)
     sorting.add(messages, await SchemaRegistry(settings).unframe(messages))
-    return sorting.parcels(0)[0].entries
+    return sorting.batches(0)[0].entries
 
 
 def holding(schema, status=200):

@@ -11,11 +11,11 @@ import msgspec
 from keystate.engine import rules_entry
 from keystate.messages.log import Mark, Tick
 from keystate.messages.records import BlindRecord
-from keystate.runtime.cluster.services.engine.outages import Notice
-from keystate.runtime.cluster.services.engine.partition import Judge
+from keystate.runtime.cluster.services.engine.partition import PartitionProcessor
 from keystate.runtime.cluster.settings import KafkaSettings
 from keystate.runtime.cluster.topics import output
-from keystate.runtime.cluster.topics.batches import Origin, Parcel, pack, pack_mark
+from keystate.runtime.cluster.topics.batches import EntryBatch, Origin, pack, pack_mark
+from keystate.runtime.cluster.topics.outages import Notice
 from keystate.sdk.transport.link import LinkError
 from tests.runtime.simulation.fleet import GAP, GRACE, Fleet
 from tests.runtime.simulation.outages import Outages
@@ -29,7 +29,7 @@ UNSEEN = 2 * BEAT + 100
 
 
 def packed(entry):
-    return pack(Parcel(partitions=1, entries=[entry]))
+    return pack(EntryBatch(partitions=1, entries=[entry]))
 
 
 BEATS = {
@@ -84,7 +84,7 @@ class ClusterOutages:
             return stored + 2, (door, stored)
 
         for (door, stored), batch in self.fleet.send(reports, request):
-            yield stored, pack(Parcel(partitions=1, entries=batch, origins=[Origin(0, 0, door, b"")] * len(batch)))
+            yield stored, pack(EntryBatch(partitions=1, entries=batch, origins=[Origin(0, 0, door, b"")] * len(batch)))
 
     def _over_kafka(self, reports):
         def request(time):
@@ -94,8 +94,8 @@ class ClusterOutages:
         offsets = count()
         for stored, batch in self.fleet.send(reports, request):
             origins = [Origin(next(offsets), 0, stored, b"") for _ in batch]
-            parcel = Parcel(partitions=1, entries=batch, origins=origins, source=0)
-            yield self.outages.up_at(stored + 5, "collector", "broker"), pack(parcel)
+            entry_batch = EntryBatch(partitions=1, entries=batch, origins=origins, source=0)
+            yield self.outages.up_at(stored + 5, "collector", "broker"), pack(entry_batch)
 
     def _beats(self, name):
         time = ZERO + self.random.randrange(BEAT)
@@ -108,14 +108,16 @@ class ClusterOutages:
 
     def _judge(self, log):
         kills = [outage.start for outage in self.outages if outage[:2] == ("engine", "kill")]
-        judge = Judge(_settings(), 0, 1, {})
+        judge = PartitionProcessor(_settings(), 0, 1, {})
         for offset, (time, value) in enumerate(log):
             if kills and time >= kills[0]:
                 self._commit(judge, kills.pop(0))
-                judge = Judge(_settings(), 0, 1, {key: value for key, value in self.stored.items() if value})
-            parcel = judge.log.open(SimpleNamespace(offset=offset, timestamp=time, value=value))
-            judge.apply(parcel, range(len(parcel.entries)), offset)
-            judge.finish(parcel, offset)
+                judge = PartitionProcessor(
+                    _settings(), 0, 1, {key: value for key, value in self.stored.items() if value}
+                )
+            entry_batch = judge.log.open(SimpleNamespace(offset=offset, timestamp=time, value=value))
+            judge.apply(entry_batch, range(len(entry_batch.entries)), offset)
+            judge.finish(entry_batch, offset)
             if judge._mail:
                 self._commit(judge, self._judged_at(time))
 

@@ -37,7 +37,7 @@ class _InEtcd:
         self._address = address
 
     def read(self) -> list[Token]:
-        from keystate.cli.commands.rules.session import with_etcd
+        from keystate.cli.options.etcd import with_etcd
         from keystate.registry.tokens.etcd import EtcdTokens
 
         tokens, problems = with_etcd(self._address, lambda etcd: EtcdTokens(etcd).read())
@@ -46,7 +46,7 @@ class _InEtcd:
         return tokens
 
     def save(self, tokens: Sequence[Token]) -> None:
-        from keystate.cli.commands.rules.session import with_etcd
+        from keystate.cli.options.etcd import with_etcd
         from keystate.registry.tokens.etcd import EtcdTokens
 
         with_etcd(self._address, lambda etcd: EtcdTokens(etcd).save(tokens))

@@ -18,10 +18,10 @@ from keystate.runtime.cluster.client.connection import PASSING, PATIENCE, Kafka,
 from keystate.runtime.cluster.client.reader import Message, read_to_end
 from keystate.runtime.cluster.errors import Halt
 from keystate.runtime.cluster.process import now
-from keystate.runtime.cluster.services.engine.outages import BLIND, Outage, notices_in
 from keystate.runtime.cluster.settings import KafkaSettings
 from keystate.runtime.cluster.topics import output
 from keystate.runtime.cluster.topics.log import Log, stall_before
+from keystate.runtime.cluster.topics.outages import BLIND, Outage, notices_in
 
 
 def stored_entries(settings: KafkaSettings) -> Iterator[Entry]:
@@ -78,8 +78,8 @@ class _History:
         for message in self.messages(Place("events", number)):
             if end is not None and message.offset >= end:
                 return
-            parcel = log.open(message)
-            for entry in (stall, *parcel.entries) if (stall := stall_before(parcel)) else parcel.entries:
+            entry_batch = log.open(message)
+            for entry in (stall, *entry_batch.entries) if (stall := stall_before(entry_batch)) else entry_batch.entries:
                 clock = max(clock, entry.received)
                 yield replace(entry, received=clock)
 

@@ -29,7 +29,7 @@ class Pulse:
 
 
 @dataclass(slots=True)
-class Vitals:
+class ServiceHealth:
     service: str
     kafka: Kafka | None = None
     joined: bool = False
@@ -62,8 +62,8 @@ class Vitals:
         return None
 
 
-class VitalsMetrics:
-    def __init__(self, services: list[Vitals], registry: CollectorRegistry) -> None:
+class HealthMetrics:
+    def __init__(self, services: list[ServiceHealth], registry: CollectorRegistry) -> None:
         self._services = services
         registry.register(self)
 
@@ -76,11 +76,11 @@ class VitalsMetrics:
         clock = GaugeMetricFamily("keystate_partition_clock_seconds", "All is judged up to here.", labels=by_stream)
         runs = GaugeMetricFamily("keystate_partition_live_runs", "Runs that have not ended.", labels=by_stream)
         blind = GaugeMetricFamily("keystate_partition_blind", "Whether timers and policies wait.", labels=by_stream)
-        for vitals in self._services:
-            ready.add_metric([vitals.service], vitals.problem() is None)
-            handled.add_metric([vitals.service], vitals.handled)
-            failures.add_metric([vitals.service], vitals.failures)
-            for stream, pulse in list(vitals.pulses.items()):
+        for health in self._services:
+            ready.add_metric([health.service], health.problem() is None)
+            handled.add_metric([health.service], health.handled)
+            failures.add_metric([health.service], health.failures)
+            for stream, pulse in list(health.pulses.items()):
                 seconds = pulse.clock / 1000 if pulse.clock else None
                 for family, value in (
                     (lag, pulse.lag),
@@ -89,5 +89,5 @@ class VitalsMetrics:
                     (blind, pulse.blind),
                 ):
                     if value is not None:
-                        family.add_metric([vitals.service, stream], value)
+                        family.add_metric([health.service, stream], value)
         yield from (ready, handled, failures, lag, clock, runs, blind)

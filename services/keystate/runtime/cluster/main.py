@@ -12,7 +12,7 @@ from typing import Any
 from prometheus_client import CollectorRegistry, ProcessCollector
 
 from keystate.runtime.cluster.client.connection import FORBIDDEN, connect, forbidden
-from keystate.runtime.cluster.health import Vitals, VitalsMetrics
+from keystate.runtime.cluster.health import HealthMetrics, ServiceHealth
 from keystate.runtime.cluster.probes import serve_probes
 from keystate.runtime.cluster.process import Process
 from keystate.runtime.cluster.settings import KafkaSettings
@@ -27,8 +27,8 @@ _NEED_RULES = {"collector", "engine", "recorder", "api"}
 
 async def serve(names: Sequence[str], settings: KafkaSettings, etcd_flags: Mapping[str, Any]) -> None:
     """Raises `SettingsError` or `Halt`."""
-    process = Process(settings=settings, services=[Vitals(name) for name in names], metrics=CollectorRegistry())
-    VitalsMetrics(process.services, process.metrics)
+    process = Process(settings=settings, services=[ServiceHealth(name) for name in names], metrics=CollectorRegistry())
+    HealthMetrics(process.services, process.metrics)
     ProcessCollector(registry=process.metrics)
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, process.stop.set)
@@ -72,29 +72,30 @@ def _equip(process: Process, names: Sequence[str], etcd_flags: Mapping[str, Any]
 def _beside(process: Process, names: Sequence[str]) -> list[Awaitable[None]]:
     jobs: list[Awaitable[None]] = [process.rules.follow()] if _NEED_RULES.intersection(names) else []
     if process.influx:
-        from keystate.runtime.cluster.services.recorder.health_feed import report_vitals
+        from keystate.runtime.cluster.services.recorder.health_feed import send_health
 
-        jobs.append(report_vitals(process, process.influx))
+        jobs.append(send_health(process, process.influx))
     return jobs
 
 
 async def _work(process: Process) -> None:
     runs = [
-        import_module(f"keystate.runtime.cluster.services.{vitals.service}.service").run for vitals in process.services
+        import_module(f"keystate.runtime.cluster.services.{service_health.service}.service").run
+        for service_health in process.services
     ]
     # Events make no cycles, and with the default threshold the collector would walk every live run again and again.
     gc.freeze()
     gc.set_threshold(100_000, 20, 100)
     async with connect(process.settings, as_service=True) as kafka:
         process.kafka = kafka
-        for vitals in process.services:
-            vitals.kafka = kafka
-        jobs = [run(process, vitals) for run, vitals in zip(runs, process.services, strict=True)]
+        for service_health in process.services:
+            service_health.kafka = kafka
+        jobs = [run(process, service_health) for run, service_health in zip(runs, process.services, strict=True)]
         await together(kafka.keep_watch(), *jobs)
 
 
 async def _serve_port(process: Process, listener: socket.socket, stop: asyncio.Event) -> None:
-    if any(vitals.service == "api" for vitals in process.services):
+    if any(service_health.service == "api" for service_health in process.services):
         # Imported now, since a second of it later would hold up the heartbeats.
         from keystate.runtime.serving.http import serve_http
 

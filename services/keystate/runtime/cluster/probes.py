@@ -52,7 +52,7 @@ async def _respond(process: Process, request: Any, _receive: Any, send: Any) -> 
 
 
 def _answer(process: Process, path: str) -> tuple[int, str, bytes]:
-    has_api = any(vitals.service == "api" for vitals in process.services)
+    has_api = any(health.service == "api" for health in process.services)
     # The API's metrics may need a token, which cannot be checked yet.
     if path == "/metrics" and not has_api:
         return 200, CONTENT_TYPE_LATEST, generate_latest(process.metrics)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from prometheus_client import CollectorRegistry
 
 from keystate.runtime.cluster.client.connection import Kafka
-from keystate.runtime.cluster.health import Vitals
+from keystate.runtime.cluster.health import ServiceHealth
 from keystate.runtime.cluster.settings import KafkaSettings
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ class Process:
     """A part that none of its services needs is never set, so that its libraries are not even imported."""
 
     settings: KafkaSettings
-    services: list[Vitals]
+    services: list[ServiceHealth]
     metrics: CollectorRegistry
     influx: "InfluxWriter | None" = None
     kafka: Kafka = field(init=False)
@@ -35,8 +35,10 @@ class Process:
 
     def problem(self) -> str | None:
         """Why the process is not ready. An outage of InfluxDB must not take the API that shares it out of service."""
-        deciding = [vitals for vitals in self.services if vitals.service != "recorder"] or self.services
-        return next((problem for vitals in deciding if (problem := vitals.problem())), None)
+        deciding = [
+            service_health for service_health in self.services if service_health.service != "recorder"
+        ] or self.services
+        return next((problem for service_health in deciding if (problem := service_health.problem())), None)
 
 
 def now() -> int:

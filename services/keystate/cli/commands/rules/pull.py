@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from keystate.cli.commands.rules.session import EtcdOption, check_known, pick_version, refuse, say, with_store
 from keystate.cli.errors import CannotRun
+from keystate.cli.options.etcd import EtcdOption, check_known, pick_version, refuse, say, with_store
 from keystate.cli.output.terminal import printable
 from keystate.registry.etcd import Listing, RulesStore, Status
 from keystate.registry.etcd.checkout import Bases, fingerprint, homes

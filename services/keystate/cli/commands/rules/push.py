@@ -10,7 +10,8 @@ import typer
 
 from keystate.analysis.rule_tests import run_tests, test_file_of
 from keystate.cli.commands.rules import preview
-from keystate.cli.commands.rules.session import (
+from keystate.cli.errors import CannotRun
+from keystate.cli.options.etcd import (
     AuthorOption,
     EtcdOption,
     author_name,
@@ -20,7 +21,6 @@ from keystate.cli.commands.rules.session import (
     say,
     with_store,
 )
-from keystate.cli.errors import CannotRun
 from keystate.cli.output.terminal import printable
 from keystate.cli.output.wording import counted
 from keystate.cli.remote import Remote, TokenOption

@@ -9,7 +9,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from keystate.cli.commands.rules.session import EtcdOption, check_known, pick_version, say, with_store
+from keystate.cli.options.etcd import EtcdOption, check_known, pick_version, say, with_store
 from keystate.cli.output.terminal import columns, paint, printable, wants_color, write
 from keystate.registry.etcd import RulesStore, Status, Version
 from keystate.registry.etcd.checkout import read_drafts

@@ -13,7 +13,7 @@ from aiokafka.errors import InvalidSessionTimeoutError
 
 from keystate.runtime.cluster.client.connection import FORBIDDEN, PASSING, Kafka, Place, consumer, forbidden
 from keystate.runtime.cluster.errors import Fenced, Halt
-from keystate.runtime.cluster.health import Pulse, Vitals
+from keystate.runtime.cluster.health import Pulse, ServiceHealth
 from keystate.runtime.cluster.tasks import all_of, end, together
 from keystate.runtime.cluster.topics.definitions import Name
 
@@ -44,25 +44,25 @@ class Share:
 Work = Callable[[Share], Awaitable[None]]
 
 
-async def take_part(kafka: Kafka, vitals: Vitals, names: Collection[Name], work: Work) -> None:
+async def take_part(kafka: Kafka, service_health: ServiceHealth, names: Collection[Name], work: Work) -> None:
     """Runs `work` on each assignment, for ever. A rebalance revokes everything, so it cancels the work."""
     while True:
         try:
-            await _be_member(kafka, vitals, names, work)
+            await _be_member(kafka, service_health, names, work)
         except FORBIDDEN as error:
             raise forbidden(kafka.settings, error) from None
         except InvalidSessionTimeoutError:
             raise Halt("The brokers refuse this --session. Set it to their group.min.session.timeout.ms.") from None
         except (Fenced, *PASSING) as error:
-            _note_failure(vitals, "joining the group again", error)
+            _note_failure(service_health, "joining the group again", error)
         finally:
-            vitals.joined = False
+            service_health.joined = False
         await asyncio.sleep(0.1)
 
 
-async def persist(vitals: Vitals, stream: str, work: Callable[[Pulse], Awaitable[None]]) -> None:
+async def persist(service_health: ServiceHealth, stream: str, work: Callable[[Pulse], Awaitable[None]]) -> None:
     """Begins the work afresh after each failure that may pass. All that it held in memory is dropped."""
-    with vitals.pulse(stream) as pulse:
+    with service_health.pulse(stream) as pulse:
         while True:
             try:
                 return await work(pulse)
@@ -70,16 +70,16 @@ async def persist(vitals: Vitals, stream: str, work: Callable[[Pulse], Awaitable
                 raise
             except PASSING as error:
                 pulse.problem = "failed, and begins again"
-                _note_failure(vitals, "beginning again", error, stream=stream)
+                _note_failure(service_health, "beginning again", error, stream=stream)
             # Long enough for a heartbeat to tell a member that was dropped, before it fences its successor.
             await asyncio.sleep(2 * _HEARTBEAT)
 
 
-def each_place(vitals: Vitals, work: Callable[[Share, Place, Pulse], Awaitable[None]]) -> Work:
+def each_place(service_health: ServiceHealth, work: Callable[[Share, Place, Pulse], Awaitable[None]]) -> Work:
     """Work in which every partition goes its own way."""
 
     async def on_share(share: Share) -> None:
-        await all_of(persist(vitals, stream_of(place), partial(work, share, place)) for place in share.places)
+        await all_of(persist(service_health, stream_of(place), partial(work, share, place)) for place in share.places)
 
     return on_share
 
@@ -88,10 +88,10 @@ def stream_of(place: Place) -> str:
     return f"{place.name}/{place.number}"
 
 
-async def _be_member(kafka: Kafka, vitals: Vitals, names: Collection[Name], work: Work) -> None:
+async def _be_member(kafka: Kafka, service_health: ServiceHealth, names: Collection[Name], work: Work) -> None:
     settings = kafka.settings
     options = {
-        "group_id": settings.named(vitals.service),
+        "group_id": settings.named(service_health.service),
         "session_timeout_ms": settings.session,
         "rebalance_timeout_ms": settings.session + 5000,
         "heartbeat_interval_ms": min(_HEARTBEAT * 1000, settings.session / 4),
@@ -99,7 +99,7 @@ async def _be_member(kafka: Kafka, vitals: Vitals, names: Collection[Name], work
         "auto_offset_reset": "latest",  # This consumer never fetches, so where it stands does not matter.
     }
     async with consumer(settings, **options) as client:
-        member = _Member(kafka, vitals, client, {settings.named(name): name for name in names}, work)
+        member = _Member(kafka, service_health, client, {settings.named(name): name for name in names}, work)
         client.subscribe([settings.named(name) for name in names], listener=member)
         try:
             await together(member.failed, _stay(client))
@@ -115,9 +115,17 @@ async def _stay(client: Any) -> None:
 
 
 class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(self, kafka: Kafka, vitals: Vitals, client: Any, names: Mapping[str, Name], work: Work) -> None:
+    def __init__(
+        self, kafka: Kafka, service_health: ServiceHealth, client: Any, names: Mapping[str, Name], work: Work
+    ) -> None:
         self.failed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._kafka, self._vitals, self._client, self._names, self._work = kafka, vitals, client, names, work
+        self._kafka, self._service_health, self._client, self._names, self._work = (
+            kafka,
+            service_health,
+            client,
+            names,
+            work,
+        )
         self._tasks: list[asyncio.Task[None]] = []
 
     async def on_partitions_revoked(self, _revoked: object) -> None:
@@ -128,16 +136,18 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
         if self.failed.done():
             return
         places = sorted(Place(self._names[address.topic], address.partition) for address in assigned)
-        log.info("assigned", extra={"service": self._vitals.service, "partitions": [stream_of(p) for p in places]})
+        log.info(
+            "assigned", extra={"service": self._service_health.service, "partitions": [stream_of(p) for p in places]}
+        )
         # The work, and its restore, run outside this callback, which would hold up the heartbeats.
         self._tasks = [asyncio.create_task(self._work_on(Share(self._kafka, places, self._client)))]
 
     async def leave(self) -> None:
-        self._vitals.joined = False
+        self._service_health.joined = False
         await end(self._tasks)
 
     async def _work_on(self, share: Share) -> None:
-        self._vitals.joined = True
+        self._service_health.joined = True
         try:
             await self._work(share)
         except Exception as error:  # noqa: BLE001 - It is raised again in the service's own task.
@@ -145,6 +155,6 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
                 self.failed.set_exception(error)
 
 
-def _note_failure(vitals: Vitals, what: str, error: BaseException, **fields: str) -> None:
-    vitals.failures += 1
-    log.warning(what, extra={"service": vitals.service, "reason": str(error) or type(error).__name__, **fields})
+def _note_failure(service_health: ServiceHealth, what: str, error: BaseException, **fields: str) -> None:
+    service_health.failures += 1
+    log.warning(what, extra={"service": service_health.service, "reason": str(error) or type(error).__name__, **fields})

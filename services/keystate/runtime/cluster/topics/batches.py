@@ -1,4 +1,4 @@
-"""The messages of the private events topic. Each is a parcel of many entries, which share its append time."""
+"""The messages of the private events topic. Each is a batch of many entries, which share its append time."""
 
 from collections.abc import Sequence
 from hashlib import sha256
@@ -13,7 +13,7 @@ from keystate.messages.log import Entry, Mark, encode_entry
 from keystate.runtime.cluster.errors import Halt
 
 COMPRESSION = "snappy"
-"""A parcel holds each event twice, which compresses well. aiokafka's lz4 takes ten times as long for little more."""
+"""A batch holds each event twice, which compresses well. aiokafka's lz4 takes ten times as long for little more."""
 
 _MAGIC = b"KS"
 _VERSION = 1
@@ -22,7 +22,7 @@ _FULL_BYTES = 256 * 1024
 _BYTES_AN_ENTRY = 64
 
 
-class NotAParcel(Exception):
+class NotABatch(Exception):
     """Something other than keystate wrote this message."""
 
 
@@ -39,7 +39,7 @@ class Origin(Struct, array_like=True, omit_defaults=True, gc=False):
     """The size and SHA-256 of the whole, if `raw` is only its beginning."""
 
 
-class Parcel(Struct, kw_only=True, gc=False):
+class EntryBatch(Struct, kw_only=True, gc=False):
     partitions: int
     """The count that its writer spread the runs over."""
     entries: list[Entry]
@@ -67,28 +67,26 @@ _unpack = msgspec.msgpack.Decoder(_Packed).decode
 _decode_entries = msgspec.json.Decoder(list[Entry]).decode
 
 
-def pack(parcel: Parcel) -> bytes:
-    entries = encode_entry(parcel.entries)
-    return _HEADER + _pack(
-        _Packed(parcel.partitions, entries, parcel.origins, parcel.source, parcel.where, parcel.receipt)
-    )
+def pack(batch: EntryBatch) -> bytes:
+    entries = encode_entry(batch.entries)
+    return _HEADER + _pack(_Packed(batch.partitions, entries, batch.origins, batch.source, batch.where, batch.receipt))
 
 
 def pack_mark(by: Literal["api", "executor"], partitions: int) -> bytes:
-    return pack(Parcel(partitions=partitions, entries=[Mark(source=0, sources=0, by=by)]))
+    return pack(EntryBatch(partitions=partitions, entries=[Mark(source=0, sources=0, by=by)]))
 
 
-def unpack(value: bytes) -> Parcel:
+def unpack(value: bytes) -> EntryBatch:
     if value.startswith(_MAGIC) and len(value) > len(_HEADER) and _VERSION < value[2] < 32:
         raise Halt("The events topic holds a message from a newer version of keystate. Upgrade this service.")
     if not value.startswith(_HEADER):
-        raise NotAParcel
+        raise NotABatch
     try:
         packed = _unpack(memoryview(value)[len(_HEADER) :])
         entries = _decode_entries(packed.entries)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        raise NotAParcel from None
-    return Parcel(
+        raise NotABatch from None
+    return EntryBatch(
         partitions=packed.partitions,
         entries=entries,
         origins=packed.origins,

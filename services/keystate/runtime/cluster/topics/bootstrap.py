@@ -7,7 +7,7 @@ from keystate.messages.log import Tick
 from keystate.runtime.cluster.client.connection import Kafka, Place
 from keystate.runtime.cluster.client.reader import read_to_end
 from keystate.runtime.cluster.errors import Halt
-from keystate.runtime.cluster.topics.batches import NotAParcel, unpack
+from keystate.runtime.cluster.topics.batches import NotABatch, unpack
 from keystate.runtime.cluster.topics.definitions import changed_count
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ async def is_open(kafka: Kafka, number: int) -> bool:
     async with aclosing(read_to_end(kafka, place)) as batches:
         async for messages in batches:
             for message in messages:
-                with suppress(NotAParcel):
+                with suppress(NotABatch):
                     partitions = unpack(message.value or b"").partitions
                     if partitions != kafka.partitions:
                         raise changed_count(kafka.settings.named("events"), kafka.partitions, partitions)
@@ -54,7 +54,7 @@ async def _was_judged(kafka: Kafka, place: Place) -> bool:
     async with aclosing(read_to_end(kafka, place)) as batches:
         async for messages in batches:
             for message in messages:
-                with suppress(NotAParcel):
+                with suppress(NotABatch):
                     if any(type(entry) is Tick for entry in unpack(message.value or b"").entries):
                         return True
     return False

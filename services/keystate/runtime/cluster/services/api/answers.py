@@ -18,7 +18,7 @@ from keystate.runtime.cluster.topics.receipts import CAUSED_BY, decode_receipt, 
 class Answer:
     id: str = field(default_factory=lambda: token_hex(12))
     records: list[tuple[int, Record]] = field(default_factory=list)
-    """Each with the index in the parcel of the entry that caused it."""
+    """Each with the index in the batch of the entry that caused it."""
     complete: asyncio.Event = field(default_factory=asyncio.Event)
 
 

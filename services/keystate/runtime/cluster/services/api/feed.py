@@ -20,13 +20,13 @@ from keystate.messages.records import ActionRecord, Record
 from keystate.messages.times import parse_time
 from keystate.runtime.cluster.client.connection import Place
 from keystate.runtime.cluster.client.reader import Message, reading
-from keystate.runtime.cluster.health import Pulse, Vitals
+from keystate.runtime.cluster.health import Pulse, ServiceHealth
 from keystate.runtime.cluster.process import Process, now
 from keystate.runtime.cluster.services.api.answers import Answers
 from keystate.runtime.cluster.services.api.cache import Cache, PartitionState
 from keystate.runtime.cluster.services.api.rules_view import RulesView
-from keystate.runtime.cluster.services.recorder.objectives import OBJECTIVES, tracker_of
 from keystate.runtime.cluster.topics import output
+from keystate.runtime.cluster.topics.objectives import OBJECTIVES, tracker_of
 from keystate.runtime.cluster.topics.position import POSITION, Position, damaged, decode_key, read_own
 from keystate.runtime.cluster.topics.receipts import NOT_TAKEN
 from keystate.slo import ObjectiveReport, Tracker
@@ -48,7 +48,7 @@ class _News:
 
 
 class Feed:
-    def __init__(self, process: Process, cache: Cache, vitals: Vitals) -> None:
+    def __init__(self, process: Process, cache: Cache, service_health: ServiceHealth) -> None:
         self.rules = RulesView(process.rules, cache, process.kafka.partitions)
         self.waiters = Waiters()
         self.answers = Answers()
@@ -61,7 +61,7 @@ class Feed:
         """Set once the view has the state, and so the rules in force, as they were at the start."""
         self.whole = asyncio.Event()
         """Set once it has the records too."""
-        self._kafka, self._cache, self._vitals = process.kafka, cache, vitals
+        self._kafka, self._cache, self._service_health = process.kafka, cache, service_health
         self._positions: dict[Place, int | None] = {}
         self._counts: dict[bytes, bytes] = {}
         self._tracker: tuple[dict[bytes, bytes], Tracker] | None = None
@@ -135,7 +135,7 @@ class Feed:
             await self._cache.write(partial(self._store, news, stored, positions))
             self.judged |= news.judged
             self.waiters.wake([*woken, *news.records])
-            self._vitals.handled += len(news.records)
+            self._service_health.handled += len(news.records)
 
     def _store(
         self, news: _News, fetched: Mapping[Place, list[Message]], positions: Mapping[Place, int], writer: ViewWriter

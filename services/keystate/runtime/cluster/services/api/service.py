@@ -7,7 +7,7 @@ from keystate.api.ports import Backend
 from keystate.registry.tokens.etcd import EtcdTokens
 from keystate.registry.tokens.model import Token
 from keystate.runtime.cluster.client.group import persist, stream_of
-from keystate.runtime.cluster.health import Pulse, Vitals
+from keystate.runtime.cluster.health import Pulse, ServiceHealth
 from keystate.runtime.cluster.process import Process
 from keystate.runtime.cluster.services.api.cache import Cache, open_cache
 from keystate.runtime.cluster.services.api.call_feed import CallFeed
@@ -23,7 +23,7 @@ from keystate.runtime.serving.http import checks_for
 log = logging.getLogger(__name__)
 
 
-async def run(process: Process, vitals: Vitals) -> None:
+async def run(process: Process, service_health: ServiceHealth) -> None:
     door = Door(process.settings, "keystate token create NAME --role admin --etcd ADDRESS")
     process.metrics.register(door.sign_in)
     changes = EtcdTokens(process.rules.etcd).follow()
@@ -41,7 +41,7 @@ async def run(process: Process, vitals: Vitals) -> None:
 
     async def remember_tokens() -> None:
         await first_token.wait()
-        await persist(vitals, "the tokens", lambda pulse: _note_tokens(process, pulse))
+        await persist(service_health, "the tokens", lambda pulse: _note_tokens(process, pulse))
         await asyncio.Future()
 
     async def stay_closed(_: Pulse) -> None:
@@ -50,14 +50,14 @@ async def run(process: Process, vitals: Vitals) -> None:
             door.load((), required=True)
 
     # No route is served until etcd has said whether there are tokens. While it is away later, they stay as they were.
-    with vitals.pulse("the tokens") as pulse:
-        vitals.joined = True  # Every API reads everything, so there is no group.
+    with service_health.pulse("the tokens") as pulse:
+        service_health.joined = True  # Every API reads everything, so there is no group.
         pulse.problem = "waits for etcd"
         load(*await anext(changes))
     if not (first_token.is_set() or process.settings.no_sign_in):
-        await persist(vitals, "the tokens", stay_closed)
+        await persist(service_health, "the tokens", stay_closed)
     door.check_address()
-    await together(follow_tokens(), remember_tokens(), _serve(process, vitals, door))
+    await together(follow_tokens(), remember_tokens(), _serve(process, service_health, door))
 
 
 async def _note_tokens(process: Process, pulse: Pulse) -> None:
@@ -65,28 +65,32 @@ async def _note_tokens(process: Process, pulse: Pulse) -> None:
     await note_tokens(process.kafka)
 
 
-async def _serve(process: Process, vitals: Vitals, door: Door) -> None:
+async def _serve(process: Process, service_health: ServiceHealth, door: Door) -> None:
     async def check_count(_: Pulse) -> None:
         await is_open(process.kafka, 0)
 
-    await persist(vitals, "the log", check_count)
+    await persist(service_health, "the log", check_count)
     with open_cache(process.settings.data, process.settings.prefix) as cache:
-        await persist(vitals, "view", lambda _: cache.fit(process.kafka))
-        feed, calls = Feed(process, cache, vitals), CallFeed(process.kafka, cache)
+        await persist(service_health, "view", lambda _: cache.fit(process.kafka))
+        feed, calls = Feed(process, cache, service_health), CallFeed(process.kafka, cache)
         sink = KafkaSink(process, feed, cache.view)
 
         async def once_whole() -> None:
             await feed.whole.wait()
             # Calls are for reading back. A hitch in following them must not take the API out of service.
-            await together(persist(Vitals("api"), "calls", calls.follow), cache.prune(process.settings.retention))
+            await together(
+                persist(ServiceHealth("api"), "calls", calls.follow), cache.prune(process.settings.retention)
+            )
 
         await together(
-            persist(vitals, "view", feed.follow),
+            persist(service_health, "view", feed.follow),
             once_whole(),
-            *(persist(vitals, stream_of(place), appender.run) for place, appender in sink.appenders.items()),
+            *(persist(service_health, stream_of(place), appender.run) for place, appender in sink.appenders.items()),
             sink.keep_marking(),
             feed.rules.follow_refusals(),
-            persist(vitals, "the rules", lambda pulse: feed.rules.watch_for_doubt(pulse, process.settings.beat)),
+            persist(
+                service_health, "the rules", lambda pulse: feed.rules.watch_for_doubt(pulse, process.settings.beat)
+            ),
             door.recheck_polls(feed.waiters),
             _open_routes(process, feed, _backend(process, feed, calls, sink, cache, door)),
         )

@@ -3,7 +3,7 @@
 from keystate.runtime.cluster.client.connection import Kafka
 from keystate.runtime.cluster.client.reader import reading
 from keystate.runtime.cluster.client.writer import writing
-from keystate.runtime.cluster.services.engine.outages import BLIND, notice
+from keystate.runtime.cluster.topics.outages import BLIND, notice
 
 _KEY = b"had tokens"
 

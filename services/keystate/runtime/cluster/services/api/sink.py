@@ -18,7 +18,15 @@ from keystate.runtime.cluster.process import Process, now
 from keystate.runtime.cluster.services.api.answers import Answer
 from keystate.runtime.cluster.services.api.appender import Append, Appender
 from keystate.runtime.cluster.services.api.feed import Feed
-from keystate.runtime.cluster.topics.batches import Origin, Parcel, kept_origin, pack, pack_mark, partition_of, portions
+from keystate.runtime.cluster.topics.batches import (
+    EntryBatch,
+    Origin,
+    kept_origin,
+    pack,
+    pack_mark,
+    partition_of,
+    portions,
+)
 
 _RULES_WITHIN = 3.0
 _MOST_SCOPES_ASKED = 3
@@ -74,20 +82,22 @@ class KafkaSink:
         batch.prepare(
             ChainMap(dict(self._process.rules.scopes or {}), dict(self.scopes), *self._feed.rules.deleted), now()
         )
-        parcels = self._parcels(batch, indexes, arrived)
+        entry_batches = self._entry_batches(batch, indexes, arrived)
         with ExitStack() as expected:
             answers = []
-            for parcel in (parcel for some in parcels.values() for parcel in some) if wait else ():
+            for entry_batch in (entry_batch for some in entry_batches.values() for entry_batch in some) if wait else ():
                 answer = expected.enter_context(self._feed.answers.expect())
-                parcel.receipt = answer.id
-                answers.append((parcel, answer))
+                entry_batch.receipt = answer.id
+                answers.append((entry_batch, answer))
             for counts in batch.span_counts:
                 if self._feed.rules.opened[number := partition_of(counts.scope, "", self._partitions)]:
-                    parcels.setdefault(number, []).append(Parcel(partitions=self._partitions, entries=[counts]))
+                    entry_batches.setdefault(number, []).append(
+                        EntryBatch(partitions=self._partitions, entries=[counts])
+                    )
             if command := batch.breaker_command:
                 home = partition_of(command.scope, "", self._partitions)
-                parcels.setdefault(home, []).append(Parcel(partitions=self._partitions, entries=[command]))
-            await self._append(parcels)
+                entry_batches.setdefault(home, []).append(EntryBatch(partitions=self._partitions, entries=[command]))
+            await self._append(entry_batches)
             return await self._records(answers) if wait else ()
 
     async def _admit(self, batch: Batch) -> dict[int, list[int]]:
@@ -137,20 +147,22 @@ class KafkaSink:
         await _await_engine(event.scope, deadline)
         return True
 
-    def _parcels(self, batch: Batch, indexes: Mapping[int, list[int]], sent: int) -> dict[int, list[Parcel]]:
+    def _entry_batches(self, batch: Batch, indexes: Mapping[int, list[int]], sent: int) -> dict[int, list[EntryBatch]]:
         limits = self._process.settings.limits
-        parcels = {}
+        entry_batches = {}
         for number, some in indexes.items():
             entries = [batch.entries[index] for index in some]
             origins: list[Origin] = [kept_origin(0, i, sent, batch.originals[i], limits) for i in some]
-            parcels[number] = [
-                Parcel(partitions=self._partitions, entries=[*entries[part]], origins=origins[part], where=batch.where)
+            entry_batches[number] = [
+                EntryBatch(
+                    partitions=self._partitions, entries=[*entries[part]], origins=origins[part], where=batch.where
+                )
                 for part in portions(origins)
             ]
-        return parcels
+        return entry_batches
 
-    async def _append(self, parcels: Mapping[int, list[Parcel]]) -> None:
-        appends = [self._by_number[number].append([*map(pack, some)]) for number, some in parcels.items()]
+    async def _append(self, entry_batches: Mapping[int, list[EntryBatch]]) -> None:
+        appends = [self._by_number[number].append([*map(pack, some)]) for number, some in entry_batches.items()]
         if not appends:
             return
         try:
@@ -164,14 +176,16 @@ class KafkaSink:
             raise Unanswered("Kafka has not confirmed the events, though it may have them")
         raise Unavailable("Kafka does not take events")
 
-    async def _records(self, answers: list[tuple[Parcel, Answer]]) -> list[Record]:
+    async def _records(self, answers: list[tuple[EntryBatch, Answer]]) -> list[Record]:
         try:
             async with asyncio.timeout(self._process.settings.gap / 1000):
                 for _, answer in answers:
                     await answer.complete.wait()
         except TimeoutError:
             raise Unanswered("the events are stored, but no engine has judged them yet") from None
-        caused = [(parcel.origins[at].index, record) for parcel, answer in answers for at, record in answer.records]
+        caused = [
+            (entry_batch.origins[at].index, record) for entry_batch, answer in answers for at, record in answer.records
+        ]
         return [record for _, record in sorted(caused, key=lambda pair: pair[0])]
 
 

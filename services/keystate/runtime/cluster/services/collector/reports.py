@@ -1,4 +1,4 @@
-"""Messages of the public reports topic → parcels for the events partitions."""
+"""Messages of the public reports topic → batches for the events partitions."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -20,7 +20,7 @@ from keystate.rules.model import Scope
 from keystate.runtime.cluster.client.reader import APPEND_TIME, Message
 from keystate.runtime.cluster.process import now
 from keystate.runtime.cluster.settings import KafkaSettings
-from keystate.runtime.cluster.topics.batches import Origin, Parcel, kept_origin, partition_of, portions
+from keystate.runtime.cluster.topics.batches import EntryBatch, Origin, kept_origin, partition_of, portions
 from keystate.runtime.cluster.topics.log import place_in
 
 FIRST_SENT = "keystate-first-sent"
@@ -70,10 +70,10 @@ class Sorting:
             else:
                 self._add_message(raw, message.offset, appended, sent)
 
-    def parcels(self, number: int) -> list[Parcel]:
+    def batches(self, number: int) -> list[EntryBatch]:
         entries, origins = self._entries[number], self._origins[number]
         return [
-            Parcel(partitions=self._partitions, entries=entries[part], origins=origins[part], source=self._source)
+            EntryBatch(partitions=self._partitions, entries=entries[part], origins=origins[part], source=self._source)
             for part in (portions(origins) if entries else ())
         ]
 

@@ -12,12 +12,12 @@ from keystate.runtime.cluster.client.group import Share, each_place, persist, ta
 from keystate.runtime.cluster.client.offsets import Offsets
 from keystate.runtime.cluster.client.reader import reading
 from keystate.runtime.cluster.client.writer import Mail, empty_mail, writing
-from keystate.runtime.cluster.health import Pulse, Vitals
+from keystate.runtime.cluster.health import Pulse, ServiceHealth
 from keystate.runtime.cluster.process import Process
 from keystate.runtime.cluster.services.collector.reports import Sorting
 from keystate.runtime.cluster.services.collector.schema_registry import SchemaRegistry
 from keystate.runtime.cluster.tasks import together
-from keystate.runtime.cluster.topics.batches import COMPRESSION, Parcel, pack
+from keystate.runtime.cluster.topics.batches import COMPRESSION, EntryBatch, pack
 from keystate.runtime.cluster.topics.bootstrap import is_open
 from keystate.runtime.cluster.topics.catch_up import CatchUp
 
@@ -27,15 +27,15 @@ _MOST_MESSAGES = 4000
 _DEFAULT_ETCD_WITHIN = 3.0
 
 
-async def run(process: Process, vitals: Vitals) -> None:
+async def run(process: Process, service_health: ServiceHealth) -> None:
     kafka = process.kafka
     opened = asyncio.Event()
     scopes: dict[str, Scope] = {}
-    forward = each_place(vitals, partial(_forward, kafka, vitals, opened, scopes))
+    forward = each_place(service_health, partial(_forward, kafka, service_health, opened, scopes))
 
     async def await_rules() -> None:
-        await persist(vitals, "the first rules", partial(_await_rules, kafka))
-        await _await_etcd(process, vitals)
+        await persist(service_health, "the first rules", partial(_await_rules, kafka))
+        await _await_etcd(process, service_health)
         while True:
             changed = process.rules.changed
             # A deleted scope stays, since its runs go on and their secrets must still be redacted.
@@ -43,14 +43,14 @@ async def run(process: Process, vitals: Vitals) -> None:
             opened.set()
             await asyncio.wait([changed])
 
-    await together(await_rules(), take_part(kafka, vitals, ["reports"], forward))
+    await together(await_rules(), take_part(kafka, service_health, ["reports"], forward))
 
 
-async def _await_etcd(process: Process, vitals: Vitals) -> None:
+async def _await_etcd(process: Process, service_health: ServiceHealth) -> None:
     """Nothing is forwarded before the rules have said what to redact, unless this process was given no etcd."""
     rules = process.rules
     if rules.scopes is None:
-        with vitals.pulse("the rules") as pulse:
+        with service_health.pulse("the rules") as pulse:
             pulse.problem = "waits for etcd"
             await asyncio.wait([rules.changed], timeout=None if rules.configured else _DEFAULT_ETCD_WITHIN)
     if rules.scopes is None:
@@ -70,7 +70,7 @@ async def _await_rules(kafka: Kafka, pulse: Pulse) -> None:
 
 async def _forward(
     kafka: Kafka,
-    vitals: Vitals,
+    service_health: ServiceHealth,
     opened: asyncio.Event,
     scopes: Mapping[str, Scope],
     share: Share,
@@ -99,8 +99,8 @@ async def _forward(
                         kafka.settings, place.number, kafka.partitions, scopes, offsets.recreated_at[place]
                     )
                     sorting.add(messages, await registry.unframe(messages))
-                    await writer.send(_parcels(kafka, sorting))
-                    vitals.handled += sorting.count
+                    await writer.send(_entry_batches(kafka, sorting))
+                    service_health.handled += sorting.count
                     pulse.progress()
                 keeper.forwarded, keeper.time, pulse.lag = reader.positions[place], reader.times[place], reader.lag()
                 if messages and is_first:
@@ -130,16 +130,15 @@ class _OffsetKeeper:
         await self._offsets.save({self._place: self.forwarded}, {self._place: self.time})
 
 
-def _parcels(kafka: Kafka, sorting: Sorting) -> Mail:
+def _entry_batches(kafka: Kafka, sorting: Sorting) -> Mail:
     return {
-        place: [(None, pack(parcel), ()) for parcel in sorting.parcels(place.number)]
-        for place in kafka.places("events")
+        place: [(None, pack(batch), ()) for batch in sorting.batches(place.number)] for place in kafka.places("events")
     }
 
 
 def _marks(kafka: Kafka, source: int) -> Mail:
     mark = Mark(source=source, sources=max(kafka.sources, source + 1))
-    value = pack(Parcel(partitions=kafka.partitions, entries=[mark]))
+    value = pack(EntryBatch(partitions=kafka.partitions, entries=[mark]))
     mail = empty_mail()
     for place in kafka.places("events"):
         mail[place].append((None, value, ()))

@@ -12,12 +12,12 @@ from keystate.runtime.cluster.client.connection import Place
 from keystate.runtime.cluster.client.hanging import end_hanging
 from keystate.runtime.cluster.client.reader import Message, Reader, reading, restore
 from keystate.runtime.cluster.client.writer import Ends, Mail, Outgoing, Writer, writing
-from keystate.runtime.cluster.health import Pulse, Vitals
+from keystate.runtime.cluster.health import Pulse, ServiceHealth
 from keystate.runtime.cluster.process import Process, now
-from keystate.runtime.cluster.services.engine.partition import Judge
+from keystate.runtime.cluster.services.engine.partition import PartitionProcessor
 from keystate.runtime.cluster.services.engine.rule_changes import RuleChanges, rule_changes
 from keystate.runtime.cluster.tasks import together
-from keystate.runtime.cluster.topics.batches import Parcel, pack
+from keystate.runtime.cluster.topics.batches import EntryBatch, pack
 from keystate.runtime.cluster.topics.bootstrap import start_without_state
 from keystate.runtime.cluster.topics.catch_up import CatchUp
 from keystate.runtime.cluster.topics.definitions import SINGLE, Name
@@ -36,7 +36,7 @@ _ENTRIES_A_TURN = 200
 _SHOW_LAG_EVERY = 2.0
 
 
-async def own(process: Process, vitals: Vitals, place: Place, pulse: Pulse) -> None:
+async def own(process: Process, service_health: ServiceHealth, place: Place, pulse: Pulse) -> None:
     kafka = process.kafka
     # The producer comes first: starting it fences the last owner, so that the state cannot change while it is read.
     async with writing(kafka, *_WRITES, transactional_id=f"engine.{place.number}") as writer:
@@ -45,7 +45,7 @@ async def own(process: Process, vitals: Vitals, place: Place, pulse: Pulse) -> N
         await end_hanging(kafka, writer, state, others)
         stored = await restore(kafka, state)
         is_new = not stored
-        judge = await asyncio.to_thread(Judge, kafka.settings, place.number, kafka.partitions, stored)
+        judge = await asyncio.to_thread(PartitionProcessor, kafka.settings, place.number, kafka.partitions, stored)
         if is_new:
             judge.position.offset = await start_without_state(kafka, place)
         stored.clear()
@@ -53,17 +53,17 @@ async def own(process: Process, vitals: Vitals, place: Place, pulse: Pulse) -> N
         end = await kafka.end_of(place)
         async with reading(kafka, {place: judge.position.offset}, {place: judge.partition.clock}) as reader:
             owner = _Owner(process, place, judge, writer, pulse)
-            await together(owner.follow_log(reader, vitals), owner.announce_rules(end))
+            await together(owner.follow_log(reader, service_health), owner.announce_rules(end))
 
 
 class _Owner:
-    def __init__(self, process: Process, place: Place, judge: Judge, writer: Writer, pulse: Pulse) -> None:
+    def __init__(self, process: Process, place: Place, judge: PartitionProcessor, writer: Writer, pulse: Pulse) -> None:
         self._process, self._place, self._judge, self._writer, self._pulse = process, place, judge, writer, pulse
         self._commit_by: float | None = None
         self._lag_shown_at = 0.0
         self._differs = False
 
-    async def follow_log(self, reader: Reader, vitals: Vitals) -> None:
+    async def follow_log(self, reader: Reader, service_health: ServiceHealth) -> None:
         judge, place = self._judge, self._place
         catch_up = CatchUp(self._process.kafka, place)
         while True:
@@ -71,7 +71,7 @@ class _Owner:
             wait = min(catch_up.wait, _SHORTEST) if judge.has_news else catch_up.wait
             for message in (await reader.read(wait)).get(place, ()):
                 judged = await self._take(message)
-                vitals.handled += judged
+                service_health.handled += judged
                 if self._overdue():
                     await self._commit()
             judge.position.offset, self._pulse.lag = reader.positions[place], reader.lag()
@@ -90,7 +90,7 @@ class _Owner:
             if not entries and self._judge.position.offset >= end_at_start:
                 entries = self._copies()
             if entries:
-                ends = await self._writer.commit({self._place: [self._parcel(entry) for entry in entries]})
+                ends = await self._writer.commit({self._place: [self._batch(entry) for entry in entries]})
                 log.info(
                     "rules appended", extra={"partition": self._place.number, "scopes": [e.scope for e in entries]}
                 )
@@ -130,7 +130,7 @@ class _Owner:
     def _doubt(self) -> str | None:
         process, etcd = self._process, self._process.rules.etcd
         # An outage of etcd must not take every API out of service. An API checks the rules for itself.
-        if etcd.connected or any(vitals.service == "api" for vitals in process.services):
+        if etcd.connected or any(service_health.service == "api" for service_health in process.services):
             return None
         if self._differs or time.time() - etcd.lost_at > process.settings.gap / 1000:
             return "cannot reach etcd, so it would miss a change of rules"
@@ -138,17 +138,17 @@ class _Owner:
 
     async def _take(self, message: Message) -> int:
         judge = self._judge
-        parcel = judge.log.open(message)
-        count = len(parcel.entries)
+        batch = judge.log.open(message)
+        count = len(batch.entries)
         for start in range(0, count, _ENTRIES_A_TURN):
             if start or count > _ENTRIES_A_TURN // 10:
                 await asyncio.sleep(0)
-            judge.apply(parcel, range(start, min(count, start + _ENTRIES_A_TURN)), message.offset)
-        judge.finish(parcel, message.offset)
+            judge.apply(batch, range(start, min(count, start + _ENTRIES_A_TURN)), message.offset)
+        judge.finish(batch, message.offset)
         if judge.has_news and self._commit_by is None:
             behind = (now() - message.timestamp) / 1000
             self._commit_by = time.monotonic() + min(_LONGEST, max(_SHORTEST, behind))
-        return len(parcel.origins)
+        return len(batch.origins)
 
     def _overdue(self) -> bool:
         return self._commit_by is not None and time.monotonic() >= self._commit_by
@@ -167,7 +167,7 @@ class _Owner:
         if tick:
             settings = self._process.settings
             beat = Tick(beat=max(1, int(settings.beat * 1000)), retired_after=settings.retired_after)
-            mail[self._place].append(self._parcel(beat))
+            mail[self._place].append(self._batch(beat))
         # The group's offset takes two more round trips, so it goes with a transaction that nobody waits for.
         show_lag = (tick or pulse.lag > 0) and time.monotonic() - self._lag_shown_at >= _SHOW_LAG_EVERY
         await self._writer.commit(
@@ -191,5 +191,5 @@ class _Owner:
         state, records = ends[Place("state", number)], ends.get(Place("records", number), 0)
         return {Place("receipts", number): [(None, encode_receipt(Receipt(each, state, records)), ()) for each in ids]}
 
-    def _parcel(self, entry: Entry) -> Outgoing:
-        return None, pack(Parcel(partitions=self._process.kafka.partitions, entries=[entry])), ()
+    def _batch(self, entry: Entry) -> Outgoing:
+        return None, pack(EntryBatch(partitions=self._process.kafka.partitions, entries=[entry])), ()

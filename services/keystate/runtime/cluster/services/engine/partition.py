@@ -14,18 +14,18 @@ from keystate.messages.records import IgnoredRecord, Record, RejectedRecord, Run
 from keystate.messages.times import format_time
 from keystate.runtime.cluster.client.connection import Place
 from keystate.runtime.cluster.client.writer import Headers, Mail, empty_mail
-from keystate.runtime.cluster.services.engine.outages import LostRules, is_about_blindness, notice
 from keystate.runtime.cluster.settings import KafkaSettings
 from keystate.runtime.cluster.topics import output, rejects
-from keystate.runtime.cluster.topics.batches import Origin, Parcel, pack, partition_of
+from keystate.runtime.cluster.topics.batches import EntryBatch, Origin, pack, partition_of
 from keystate.runtime.cluster.topics.definitions import changed_count
 from keystate.runtime.cluster.topics.log import Log, stall_before
+from keystate.runtime.cluster.topics.outages import LostRules, is_about_blindness, notice
 from keystate.runtime.cluster.topics.position import POSITION, Position, damaged, decode_key, encode_key, read_own
 from keystate.runtime.cluster.topics.receipts import NOT_TAKEN, caused_by, entry_position
 from keystate.runtime.logs import log_quarantine
 
 
-class Judge:
+class PartitionProcessor:
     def __init__(self, settings: KafkaSettings, number: int, partitions: int, stored: dict[bytes, bytes]) -> None:
         """Raises `Halt` if the stored state cannot be used."""
         where = f"{settings.named('state')} partition {number}"
@@ -57,36 +57,36 @@ class Judge:
         self._mail = empty_mail()
         self._receipts: list[str] = []
 
-    def apply(self, parcel: Parcel, indexes: range, offset: int) -> None:
-        """Judges these entries of the parcel, which the log has at `offset`."""
-        entries, apply, waited = parcel.entries, self.partition.apply, parcel.receipt is not None
+    def apply(self, batch: EntryBatch, indexes: range, offset: int) -> None:
+        """Judges these entries of the batch, which the log has at `offset`."""
+        entries, apply, waited = batch.entries, self.partition.apply, batch.receipt is not None
         index = 0
 
         def origin() -> tuple[bytes, str | None]:
-            sent = parcel.origins[index] if parcel.origins else Origin(0, 0, 0, msgspec.json.encode(entries[index]))
-            return sent.raw, self.log.where(parcel, sent)
+            sent = batch.origins[index] if batch.origins else Origin(0, 0, 0, msgspec.json.encode(entries[index]))
+            return sent.raw, self.log.where(batch, sent)
 
-        if 0 in indexes and (stall := stall_before(parcel)) and (records := apply(stall)):
+        if 0 in indexes and (stall := stall_before(batch)) and (records := apply(stall)):
             self._post(records, (), ())
         for index in indexes:
             if records := apply(entries[index], origin):
-                if type(last := records[-1]) is RejectedRecord and parcel.origins:
+                if type(last := records[-1]) is RejectedRecord and batch.origins:
                     rejection = Rejection.of(last, self.partition.clock)
-                    message = rejects.as_message(f"{offset}.{index}", rejection, parcel.origins[index])
+                    message = rejects.as_message(f"{offset}.{index}", rejection, batch.origins[index])
                     self._mail[Place("rejected", self._number)].append(message)
                 is_call = isinstance(entries[index], StepEvent | ModelEvent)
                 call = [(NOT_TAKEN, b"%d" % entry_position(offset, index - len(entries)))] if is_call else ()
-                self._post(records, caused_by(parcel.receipt or "", index) if waited else (), call)
+                self._post(records, caused_by(batch.receipt or "", index) if waited else (), call)
 
-    def finish(self, parcel: Parcel, offset: int) -> None:
-        """Only now may a transaction follow: the position cannot point into a parcel."""
+    def finish(self, batch: EntryBatch, offset: int) -> None:
+        """Only now may a transaction follow: the position cannot point into a batch."""
         self.position.offset = offset + 1
-        if parcel.receipt is not None:
-            self._receipts.append(parcel.receipt)
-        for entry in () if parcel.origins else parcel.entries:
+        if batch.receipt is not None:
+            self._receipts.append(batch.receipt)
+        for entry in () if batch.origins else batch.entries:
             if type(entry) is RulesEntry:
                 self._note_rules(entry)
-        self.has_news = self.has_news or any(type(entry) not in (Tick, Mark) for entry in parcel.entries)
+        self.has_news = self.has_news or any(type(entry) not in (Tick, Mark) for entry in batch.entries)
 
     def take_mail(self) -> tuple[Mail, list[str]]:
         """All that has happened since the last call, and the ids of the receipts that are due."""
@@ -112,7 +112,9 @@ class Judge:
             probes = math.ceil(entry.probes / partitions)
             copies = {number: replace(entry, probes=probes, home=number in copies) for number in range(partitions)}
         for number, copy in copies.items():
-            self._mail[Place("events", number)].append((None, pack(Parcel(partitions=partitions, entries=[copy])), ()))
+            self._mail[Place("events", number)].append(
+                (None, pack(EntryBatch(partitions=partitions, entries=[copy])), ())
+            )
         self.has_news = True
 
     def _post(self, records: Sequence[Record], receipt: Headers, call: Headers) -> None:

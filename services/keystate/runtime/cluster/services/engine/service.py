@@ -2,14 +2,14 @@
 
 from keystate.runtime.cluster.client.connection import Place
 from keystate.runtime.cluster.client.group import Share, each_place, take_part
-from keystate.runtime.cluster.health import Pulse, Vitals
+from keystate.runtime.cluster.health import Pulse, ServiceHealth
 from keystate.runtime.cluster.process import Process
 from keystate.runtime.cluster.services.engine.commit_loop import own
-from keystate.runtime.cluster.services.engine.outages import BLIND, speak_for_all
 from keystate.runtime.cluster.topics.bootstrap import is_open
+from keystate.runtime.cluster.topics.outages import BLIND, speak_for_all
 
 
-async def run(process: Process, vitals: Vitals) -> None:
+async def run(process: Process, service_health: ServiceHealth) -> None:
     async def work(_share: Share, place: Place, pulse: Pulse) -> None:
         if place == BLIND:
             await speak_for_all(process.kafka, pulse)
@@ -17,6 +17,6 @@ async def run(process: Process, vitals: Vitals) -> None:
         if place.number and not await process.kafka.end_of(place):
             # It may be a partition that was added. The first one has been there all along, and knows the count.
             await is_open(process.kafka, 0)
-        await own(process, vitals, place, pulse)
+        await own(process, service_health, place, pulse)
 
-    await take_part(process.kafka, vitals, ["events", "blind"], each_place(vitals, work))
+    await take_part(process.kafka, service_health, ["events", "blind"], each_place(service_health, work))

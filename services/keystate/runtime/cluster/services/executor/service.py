@@ -12,7 +12,7 @@ from keystate.runtime.cluster.client.offsets import Offsets
 from keystate.runtime.cluster.client.reader import Reader, reading
 from keystate.runtime.cluster.client.writer import Mail, Writer, empty_mail, writing
 from keystate.runtime.cluster.errors import Halt
-from keystate.runtime.cluster.health import Pulse, Vitals
+from keystate.runtime.cluster.health import Pulse, ServiceHealth
 from keystate.runtime.cluster.process import Process
 from keystate.runtime.cluster.tasks import all_of, end, together
 from keystate.runtime.cluster.topics import output
@@ -24,18 +24,20 @@ _DRAIN = 1.0
 _HANDOVER = 3.0
 
 
-async def run(process: Process, vitals: Vitals) -> None:
+async def run(process: Process, service_health: ServiceHealth) -> None:
     metrics = DeliveryMetrics(process.metrics)
 
     async def work(share: Share) -> None:
         # One executor has all the partitions of a process, so that pages are grouped across them.
         if share.places:
-            await persist(vitals, "actions", partial(_deliver, process, vitals, metrics, share))
+            await persist(service_health, "actions", partial(_deliver, process, service_health, metrics, share))
 
-    await take_part(process.kafka, vitals, ["actions"], work)
+    await take_part(process.kafka, service_health, ["actions"], work)
 
 
-async def _deliver(process: Process, vitals: Vitals, metrics: DeliveryMetrics, share: Share, pulse: Pulse) -> None:
+async def _deliver(
+    process: Process, service_health: ServiceHealth, metrics: DeliveryMetrics, share: Share, pulse: Pulse
+) -> None:
     kafka = process.kafka
     offsets = Offsets(share, "executor")
     parked = [await offsets.load(place) for place in share.places]
@@ -47,14 +49,15 @@ async def _deliver(process: Process, vitals: Vitals, metrics: DeliveryMetrics, s
             executor = Executor(process.routes, save=store.save, stored=stored, metrics=metrics)
         except StoredError as error:
             raise damaged(kafka.settings.named("parked"), str(error)) from None
-        intake = _Intake(reader, executor, kafka.settings.named("actions"), vitals, pulse)
+        intake = _Intake(reader, executor, kafka.settings.named("actions"), service_health, pulse)
         # An instruction that was resolved while we were away must meet its `resolved` before anything is sent.
         while not reader.caught_up(ends):
             await intake.take(0.02)
         delivering = asyncio.create_task(executor.run())
         # A hitch in marking must not stop the deliveries, nor count against the service's health.
         marks = all_of(
-            persist(Vitals("executor"), "marks", partial(_keep_marking, kafka, reader, place)) for place in share.places
+            persist(ServiceHealth("executor"), "marks", partial(_keep_marking, kafka, reader, place))
+            for place in share.places
         )
         try:
             await together(asyncio.shield(delivering), intake.follow(kafka.settings.beat), marks, store.halted)
@@ -81,8 +84,16 @@ async def _keep_marking(kafka: Kafka, reader: Reader, actions: Place, _: Pulse) 
 
 
 class _Intake:
-    def __init__(self, reader: Reader, executor: Executor, topic: str, vitals: Vitals, pulse: Pulse) -> None:
-        self._reader, self._executor, self._topic, self._vitals, self._pulse = reader, executor, topic, vitals, pulse
+    def __init__(
+        self, reader: Reader, executor: Executor, topic: str, service_health: ServiceHealth, pulse: Pulse
+    ) -> None:
+        self._reader, self._executor, self._topic, self._service_health, self._pulse = (
+            reader,
+            executor,
+            topic,
+            service_health,
+            pulse,
+        )
         self._submitted = dict(reader.positions)
 
     async def follow(self, beat: float) -> None:
@@ -97,7 +108,7 @@ class _Intake:
                 records = [record for _, record in output.records_in(fetched.get(place, ()), self._topic)]
                 self._executor.submit(records, position - 1, place.number)
                 self._submitted[place] = position
-                self._vitals.handled += len(records)
+                self._service_health.handled += len(records)
         self._pulse.lag = self._reader.lag()
         self._pulse.progress()
 

@@ -1,27 +1,24 @@
 """The objectives of the whole cluster. One recorder counts all ended runs, so that each alert goes out once."""
 
 import asyncio
-from collections.abc import Mapping
 
 import msgspec
 from msgspec import Struct
 
 from keystate.history.influx import InfluxWriter, objective_lines
 from keystate.messages.records import RunRecord
-from keystate.runtime.cluster.client.connection import Kafka, Place
 from keystate.runtime.cluster.client.hanging import end_hanging
 from keystate.runtime.cluster.client.reader import Reader, reading, restore
 from keystate.runtime.cluster.client.writer import Writer, writing
 from keystate.runtime.cluster.health import Pulse
 from keystate.runtime.cluster.process import Process, now
-from keystate.runtime.cluster.services.engine.outages import FOR_ALL, post_for_all
 from keystate.runtime.cluster.tasks import together
 from keystate.runtime.cluster.topics import output
-from keystate.runtime.cluster.topics.position import VERSION, damaged, read_own
-from keystate.slo import StoredCountsError, Tracker
+from keystate.runtime.cluster.topics.objectives import COUNTED, OBJECTIVES, tracker_of
+from keystate.runtime.cluster.topics.outages import FOR_ALL, post_for_all
+from keystate.runtime.cluster.topics.position import VERSION, read_own
+from keystate.slo import Tracker
 
-OBJECTIVES = Place("objectives", 0)
-_COUNTED = b"counted"
 _POINTS_EVERY = 10.0
 
 
@@ -33,13 +30,6 @@ class _Counted(Struct, kw_only=True):
     times: dict[int, int] = {}
 
 
-def tracker_of(kafka: Kafka, stored: Mapping[bytes, bytes]) -> Tracker:
-    try:
-        return Tracker((key.decode(errors="replace"), value) for key, value in stored.items() if key != _COUNTED)
-    except StoredCountsError as error:
-        raise damaged(kafka.settings.named("objectives"), str(error)) from None
-
-
 async def keep_objectives(process: Process, pulse: Pulse) -> None:
     kafka = process.kafka
     while process.rules.scopes is None:
@@ -49,7 +39,7 @@ async def keep_objectives(process: Process, pulse: Pulse) -> None:
         await end_hanging(kafka, writer, OBJECTIVES, FOR_ALL)
         stored = await restore(kafka, OBJECTIVES)
         where = kafka.settings.named("objectives")
-        counted = read_own(stored[_COUNTED], _Counted, where) if _COUNTED in stored else _Counted()
+        counted = read_own(stored[COUNTED], _Counted, where) if COUNTED in stored else _Counted()
         tracker = tracker_of(kafka, stored)
         offsets = {place: counted.offsets.get(place.number) for place in kafka.places("runs")}
         async with reading(kafka, offsets, {place: counted.times.get(place.number, 0) for place in offsets}) as reader:
@@ -83,7 +73,7 @@ async def _count(process: Process, tracker: Tracker, reader: Reader, writer: Wri
                 times={place.number: time for place, time in reader.times.items()},
             )
             mail[OBJECTIVES] += [(key.encode(), value, ()) for key, value in changes]
-            mail[OBJECTIVES].append((_COUNTED, msgspec.json.encode(counted), ()))
+            mail[OBJECTIVES].append((COUNTED, msgspec.json.encode(counted), ()))
             await writer.commit(mail)
         pulse.progress()
         if caught_up:

@@ -19,7 +19,7 @@ from keystate.runtime.cluster.client.connection import Place
 from keystate.runtime.cluster.client.group import Share, each_place, take_part
 from keystate.runtime.cluster.client.offsets import Offsets
 from keystate.runtime.cluster.client.reader import Message, reading
-from keystate.runtime.cluster.health import Pulse, Vitals
+from keystate.runtime.cluster.health import Pulse, ServiceHealth
 from keystate.runtime.cluster.process import Process
 from keystate.runtime.cluster.services.recorder.objectives import OBJECTIVES, keep_objectives
 from keystate.runtime.cluster.topics import output
@@ -30,30 +30,32 @@ _GATHER = 0.2
 """The seconds between writes when there is no backlog. A request costs as much as hundreds of points."""
 _COMMIT_EVERY = 2.0
 _MOST_RECORDS = 2000
-_MOST_PARCELS = 200
+_MOST_BATCHES = 200
 _LINES_A_WRITE = 20_000
 """Of a backlog. InfluxDB 3 takes a second to answer a write, whatever its size."""
 
 Lines = Callable[[Message], Sequence[str]]
 
 
-async def run(process: Process, vitals: Vitals) -> None:
+async def run(process: Process, service_health: ServiceHealth) -> None:
     async def work(share: Share, place: Place, pulse: Pulse) -> None:
         if place == OBJECTIVES:
             await keep_objectives(process, pulse)
         elif process.influx:
             lines = _Readings(process, place).lines if place.name == "events" else partial(_record_lines, process)
-            await _record(process.influx, lines, share, place, vitals, pulse)
+            await _record(process.influx, lines, share, place, service_health, pulse)
 
     names: list[Name] = ["objectives", "events", "records"] if process.influx else ["objectives"]
-    await take_part(process.kafka, vitals, names, each_place(vitals, work))
+    await take_part(process.kafka, service_health, names, each_place(service_health, work))
 
 
-async def _record(influx: InfluxWriter, lines: Lines, share: Share, place: Place, vitals: Vitals, pulse: Pulse) -> None:
+async def _record(
+    influx: InfluxWriter, lines: Lines, share: Share, place: Place, service_health: ServiceHealth, pulse: Pulse
+) -> None:
     offsets = Offsets(share, "recorder")
     await offsets.load(place)
     committed_at = 0.0
-    most = _MOST_PARCELS if place.name == "events" else _MOST_RECORDS
+    most = _MOST_BATCHES if place.name == "events" else _MOST_RECORDS
     async with reading(share.kafka, offsets.starts, offsets.times) as reader:
         while True:
             pulse.progress()
@@ -67,7 +69,7 @@ async def _record(influx: InfluxWriter, lines: Lines, share: Share, place: Place
             pulse.lag = reader.lag() + count
             await influx.write(made)
             pulse.lag = reader.lag()
-            vitals.handled += count
+            service_health.handled += count
             if time.monotonic() - committed_at >= _COMMIT_EVERY:
                 committed_at = time.monotonic()
                 await offsets.save(reader.positions, reader.times)
@@ -101,16 +103,16 @@ class _Readings:
         self._logged: dict[str, Scope] = {}
 
     def lines(self, message: Message) -> list[str]:
-        parcel = self._log.open(message)
+        batch = self._log.open(message)
         lines = []
-        for index, entry in enumerate(parcel.entries):
+        for index, entry in enumerate(batch.entries):
             if isinstance(entry, RulesEntry) and entry.text is not None:
                 with suppress(RulesError):
                     self._logged[entry.scope] = compile_scope(entry.text, patterns=entry.patterns)
             elif isinstance(entry, BaseEvent) and self._is_known(entry):
                 # A report keeps its place among the reports when a collector repeats it, so its point is overwritten.
-                origin = parcel.origins[index]
-                lines += entry_lines(entry, (message.offset if parcel.source is None else origin.offset) + origin.index)
+                origin = batch.origins[index]
+                lines += entry_lines(entry, (message.offset if batch.source is None else origin.offset) + origin.index)
         return lines
 
     def _is_known(self, event: Event) -> bool:

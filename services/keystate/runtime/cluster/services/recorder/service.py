@@ -21,10 +21,11 @@ from keystate.runtime.cluster.client.offsets import Offsets
 from keystate.runtime.cluster.client.reader import Message, reading
 from keystate.runtime.cluster.health import Pulse, ServiceHealth
 from keystate.runtime.cluster.process import Process
-from keystate.runtime.cluster.services.recorder.objectives import OBJECTIVES, keep_objectives
+from keystate.runtime.cluster.services.recorder.objectives import keep_objectives
 from keystate.runtime.cluster.topics import output
 from keystate.runtime.cluster.topics.definitions import Name
 from keystate.runtime.cluster.topics.log import Log
+from keystate.runtime.cluster.topics.objectives import OBJECTIVES
 
 _GATHER = 0.2
 """The seconds between writes when there is no backlog. A request costs as much as hundreds of points."""

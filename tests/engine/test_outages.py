@@ -108,6 +108,12 @@ def test_a_bad_report_is_acted_on_at_once_while_senders_catch_up():
     assert times(actions(log)) == ["0:09"]
 
 
+def test_a_stall_does_not_lengthen_the_time_between_alerts():
+    policy = "  - {id: tell, when: a.failed or a.degraded, wait: 1s, action: {type: alert}}\n"
+    log = [rules(RULES[: RULES.index("  - ")] + policy), Stall(since=at(1), received=at(8), grace=4000)]
+    assert times(actions([*log, report(8, False), report(9), report(10, False)])) == ["0:08", "0:10"]
+
+
 def test_a_run_of_stalls_puts_a_timer_off_only_so_often():
     stalls = [Stall(since=at(second), received=at(second + 0.9), grace=900) for second in range(6, 60)]
     store, log, fired = Store(), log_of(report(1), *stalls), []

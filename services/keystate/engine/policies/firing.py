@@ -19,7 +19,7 @@ def fire_first(turn: Turn) -> bool:
     """Fires the first policy that can fire, and records the holds met on the way. Tells whether one fired."""
     for policy in turn.plan.by_precedence:
         data = turn.run.policies.get(policy.id)
-        if data is None or not is_ready(turn.run, policy, data):
+        if data is None or not (is_ready(turn.run, policy, data) or _may_alert_again(turn, policy, data)):
             continue
         if (held := why_held(turn, policy, data)) is None:
             _fire(turn, policy, data)
@@ -38,6 +38,11 @@ def is_ready(run: Run, policy: Policy, data: PolicyData) -> bool:
     if policy.type in INSTRUCTIONS:
         return data.used < len(policy.attempts) and not triggers.is_waiting(run, policy, data)
     return not data.open and not (policy.type == "alert" and triggers.is_waiting(run, policy, data))
+
+
+def _may_alert_again(turn: Turn, policy: Policy, data: PolicyData) -> bool:
+    """An alert's `wait` only spaces pages and blames nobody, so it runs out even while timers are held."""
+    return policy.type == "alert" and data.wanted and not data.open and (data.wait_ends or 0) < turn.now
 
 
 def acknowledge(turn: Turn, event: AckEvent) -> None:

@@ -1,7 +1,9 @@
 """A run's calls, read back from the log."""
 
+import gzip
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 from keystate.history.calls import PAGE_BYTES
 from keystate.history.expiry import MOST_OLD
@@ -35,10 +37,14 @@ def test_ignored_and_rejected_events_are_no_calls(shop):
 def test_the_calls_in_a_log_of_version_1_become_readable(shop):
     send_some_that_are_ignored(shop)
     shop.close()
-    with closing(sqlite3.connect(shop.store.path)) as db:
-        db.executescript("DROP TABLE calls; DROP TABLE trimmed; DROP INDEX runs_by_parent; PRAGMA user_version = 1")
-        for column in ("waiting", "attempt", "parent_scope", "parent_run"):
-            db.execute(f"ALTER TABLE runs DROP COLUMN {column}")
+    written = shop.store.path.rename(shop.data / "written.db")
+    shop.store.path.write_bytes(gzip.decompress((Path(__file__).with_name("samples") / "v1.db.gz").read_bytes()))
+    with closing(sqlite3.connect(shop.store.path)) as db, db:
+        db.execute("ATTACH ? AS written", (str(written),))
+        for (table,) in db.execute("SELECT name FROM main.sqlite_master WHERE type = 'table'").fetchall():
+            columns = ", ".join(f'"{column[1]}"' for column in db.execute(f"PRAGMA main.table_info({table})"))
+            db.execute(f"DELETE FROM main.{table}")
+            db.execute(f"INSERT INTO main.{table} ({columns}) SELECT {columns} FROM written.{table}")
     assert trimmed_runs(shop.data) == []
     shop.open()
     shop.send(step("b", "new"))

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from keystate.engine.plan import Plan
-from keystate.engine.run import UNKNOWN, Run
+from keystate.engine.run import NEVER, UNKNOWN, Run
 from keystate.engine.storage.ledger import Ledger
 from keystate.engine.storage.snapshot import copy_of
 from keystate.engine.values import shortened
@@ -40,6 +40,8 @@ class Cache(Struct, gc=False):
     """No timer is due before this, but for those of slack. A fresh report moves a TTL without touching it."""
     slack_at: int = UNKNOWN
     """The next twentieth of a budget whose slack is read."""
+    review_age: int = NEVER
+    """A policy has its attempts again from this age. That needs no timer, since it gives no record."""
 
 
 class Turn(Struct, gc=False):

@@ -5,7 +5,7 @@ from keystate.engine.explain.reasons import explain_exhaustion
 from keystate.engine.facts import RunFacts
 from keystate.engine.plan import POLICIES
 from keystate.engine.policies import actions, breakers
-from keystate.engine.run import PolicyData, Run
+from keystate.engine.run import NEVER, PolicyData, Run
 from keystate.engine.states.aggregator import if_fresh
 from keystate.engine.turn import Turn
 from keystate.messages.records import Resolution, ResolvedRecord
@@ -24,13 +24,13 @@ def review(turn: Turn) -> bool:
         if true != cache.true:
             cache.true = true
             cache.marked |= POLICIES
-    if not (cache.marked & POLICIES or turn.worse):
+    if not (cache.marked & POLICIES or turn.worse or cache.review_age <= run.passed_age):
         return False
     cache.marked &= ~POLICIES
     _end_excuses(turn)
     if turn.blind or not (run.policies or cache.true):
         return False
-    wanted = False
+    wanted, cache.review_age = False, NEVER
     # Parents go first, since a policy is wanted while one of them is exhausted.
     for policy in plan.parents_first:
         data = run.policies.get(policy.id)
@@ -41,6 +41,10 @@ def review(turn: Turn) -> bool:
         _review(turn, policy, data)
         turn.wake_by(timers.of_policy(plan, run, policy, data))
         wanted |= data.wanted
+        if data.well_age is not None:
+            cache.review_age = min(cache.review_age, data.well_age + policy.reset_after)
+        elif policy.type == "takeover" and data.wanted and not data.exhausted:
+            cache.marked |= POLICIES  # Without a `then`, no timer tells that its wait is over.
     return wanted
 
 

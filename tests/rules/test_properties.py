@@ -53,7 +53,7 @@ def test_an_expression_gives_json_and_leaves_its_data_alone(text, value, confide
     assert repr(json.loads(json.dumps(result, allow_nan=False))) == repr(result)
     assert len(repr(result)) < 8 * MOST_STEPS
     ours = {name for name in names_in(compiled.evaluate.__code__) if name[0] == "g" and name[1:].isdigit()}
-    assert names_in(compiled.evaluate.__code__) - ours <= {"type", "Exception"}
+    assert names_in(compiled.evaluate.__code__) - ours <= {"type", "Exception", "FunctionHung"}
     assert compiled.evaluate.__globals__["__builtins__"] == {}
 
 

@@ -14,7 +14,7 @@ demo: $(INSTALLED)
 
 test: lint
 	$(BIN)/python -m scripts.install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not chaos"
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -34,6 +34,7 @@ bench: $(INSTALLED)
 
 chaos: $(INSTALLED)
 	$(BIN)/python -m scripts.install cluster
+	$(BIN)/pytest -m chaos
 	$(BIN)/python -m tests.runtime.cluster.chaos
 
 simulate: $(INSTALLED)

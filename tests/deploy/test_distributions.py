@@ -60,7 +60,9 @@ def test_the_light_distribution_has_the_same_version_and_requirements():
     assert light["optional-dependencies"].items() < whole["optional-dependencies"].items()
 
 
-@pytest.mark.parametrize(("fragment", "has_server"), [("", True), ("#subdirectory=services", False)])
+@pytest.mark.parametrize(
+    ("fragment", "has_server"), [pytest.param("", True, marks=pytest.mark.chaos), ("#subdirectory=services", False)]
+)
 def test_an_agent_needs_only_the_wheel_and_two_libraries(repository, server, tmp_path, fragment, has_server):
     options = ("--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir", "--wheel-dir", tmp_path)
     run(sys.executable, "-m", "pip", "wheel", *options, f"git+{repository.as_uri()}{fragment}")

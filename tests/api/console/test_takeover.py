@@ -72,6 +72,7 @@ def test_an_abort_asks_first_and_all_of_it_works_by_keyboard(run, visit):
     run.report("stock", 0.3)
     page = visit(run.url)
     expect(button(page, "Abort")).to_be_visible()
+    expect(page.get_by_role("link", name="Runbook")).to_be_visible()
     keys = page.keyboard
 
     keys.press("Tab")

@@ -214,7 +214,8 @@ def test_edits_in_etcd_apply_and_a_bad_one_leaves_the_last_good_rules(cluster):
     cluster.etcd.ctl("put", cluster.rules_key("edited"), stdin=text.replace("value", "valeu"))
     (refused,) = eventually(lambda: cluster.get("/v1/scopes")["refused"])
     assert "valeu" in refused["errors"][0]
-    assert 'keystate_rules_refused{scope="edited"} 1.0' in cluster.http.get("/metrics").text
+    eventually(lambda: 'keystate_rules_refused{scope="edited"} 1.0' in cluster.http.get("/metrics").text)
+    eventually(lambda: cluster.get("/v1/scopes/edited")["revision"] == stricter.revision)
     detail = cluster.get("/v1/scopes/edited")
     assert (detail["revision"], len(detail["history"])) == (stricter.revision, 2)
 

@@ -15,7 +15,7 @@ from tests.support.cluster import Cluster, by_run, eventually
 from tests.support.cluster_load import RULES, Load
 from tests.support.receiver import Receiver
 
-pytestmark = [pytest.mark.cluster, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.chaos, pytest.mark.cluster, pytest.mark.timeout(900)]
 
 GAP, TTL, GRACE = 6, 9, 8
 FLEET = f"""

@@ -8,7 +8,7 @@ from keystate.runtime.cluster.topics.definitions import plans
 from tests.support.cluster import Cluster, eventually
 from tests.support.receiver import Receiver
 
-pytestmark = [pytest.mark.cluster, pytest.mark.timeout(400)]
+pytestmark = [pytest.mark.chaos, pytest.mark.cluster, pytest.mark.timeout(400)]
 
 RULES = """
 version: 1

@@ -17,7 +17,7 @@ from tests.support.cluster import Cluster, eventually
 from tests.support.receiver import Receiver
 from tests.support.servers import answers, etcd_server
 
-pytestmark = pytest.mark.timeout(400)
+pytestmark = [pytest.mark.chaos, pytest.mark.timeout(400)]
 
 
 def limit(amount):

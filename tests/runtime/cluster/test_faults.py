@@ -11,7 +11,7 @@ from tests.support.healthy_agents import HealthyAgents
 from tests.support.receiver import Receiver
 from tests.support.servers import influx_server
 
-pytestmark = [pytest.mark.cluster, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.chaos, pytest.mark.cluster, pytest.mark.timeout(600)]
 
 TTL = "5s"
 

@@ -7,7 +7,7 @@ from keystate.runtime.cluster.client.writer import Writer
 from tests.support.cluster import Cluster, eventually
 from tests.support.servers import kafka_cluster
 
-pytestmark = [pytest.mark.cluster]
+pytestmark = [pytest.mark.chaos, pytest.mark.cluster]
 
 RULES = """
 version: 1

@@ -10,7 +10,7 @@ from tests.support.cluster import Cluster, eventually
 from tests.support.receiver import Receiver
 from tests.support.servers import etcd_server
 
-pytestmark = [pytest.mark.cluster, pytest.mark.timeout(400)]
+pytestmark = [pytest.mark.chaos, pytest.mark.cluster, pytest.mark.timeout(400)]
 
 RULES = """
 version: 1

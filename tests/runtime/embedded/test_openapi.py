@@ -30,10 +30,12 @@ def test_real_answers_fit_their_schemas(server):
         if "get" in operations and path.startswith("/v1/")
     }
     assert len(described) >= 14
+    server.send(event("c", "control", command="pause"))
+    incident = server.get("/v1/incidents")["incidents"][0]["id"]
     for path, content in described.items():
         validator = jsonschema_rs.validator_for(content["schema"] | {"components": api["components"]})
         for run in "ab":
-            validator.validate(server.get(path.format(scope="shop", run=run), reviewer="ada"))
+            validator.validate(server.get(path.format(scope="shop", run=run, incident=incident), reviewer="ada"))
 
 
 def test_schemathesis_finds_nothing(server, tmp_path):

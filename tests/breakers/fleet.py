@@ -13,7 +13,7 @@ from keystate.messages.log import BreakerCommand, Gap, Mark, RulesEntry, Tick, e
 from keystate.messages.records import kind_of
 from keystate.messages.times import SECOND, parse_time
 from keystate.rules import compile_scope
-from keystate.runtime.cluster.services.engine.partition import Judge
+from keystate.runtime.cluster.services.engine.partition import PartitionProcessor
 from keystate.runtime.cluster.settings import KafkaSettings
 from keystate.runtime.cluster.topics import output
 from keystate.runtime.cluster.topics.batches import EntryBatch, Origin, pack, partition_of, unpack
@@ -139,7 +139,10 @@ class Clustered(Fleet):
         numbers = [partition_of(SCOPE, entry.run, self.PARTITIONS)] if hasattr(entry, "run") else range(self.PARTITIONS)
         queue = [(n, pack(EntryBatch(partitions=self.PARTITIONS, entries=entries, origins=origins))) for n in numbers]
         for number, value in queue:
-            judge, log = Judge(self.settings, number, self.PARTITIONS, dict(self.stored[number])), self.logs[number]
+            judge, log = (
+                PartitionProcessor(self.settings, number, self.PARTITIONS, dict(self.stored[number])),
+                self.logs[number],
+            )
             batch = judge.log.open(SimpleNamespace(offset=len(log), timestamp=self.now, value=value))
             judge.apply(batch, range(len(batch.entries)), len(log))
             judge.finish(batch, len(log))

@@ -22,6 +22,7 @@ from tests.support.servers import free_port, require
 TOOLS = """
 version: 1
 scope: tools
+owner: platform
 breakers: {search: {step: search, opens: {min_calls: 2}}}
 policies: [{id: again, when: step.failed, action: {type: retry}, attempts: 2, wait: 3s, then: nothing}]
 """

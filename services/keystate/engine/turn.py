@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from copy import copy
-from hashlib import sha256
 from typing import Any
 
 from msgspec import Struct
@@ -14,7 +13,7 @@ from keystate.engine.storage.ledger import Ledger
 from keystate.engine.storage.snapshot import copy_of
 from keystate.engine.values import shortened
 from keystate.messages import records as r
-from keystate.messages.chain import sorted_json
+from keystate.messages.chain import link
 from keystate.messages.log import Derived
 from keystate.messages.times import format_time
 
@@ -98,11 +97,13 @@ class Turn(Struct, gc=False):
 
     def savepoint(self) -> None:
         """If the turn raises after this, all that it did since is undone. It costs a copy of the run."""
+        if self.saved is not None:
+            return
         ledger = self.ledger
         if ledger is not None:
             effects = {name: replace(data, reviews=list(data.reviews)) for name, data in ledger.effects.items()}
             ledger = replace(ledger, effects=effects, answers=copy(ledger.answers))
-        self.saved = self.saved or (copy_of(self.run), ledger, len(self.records), self.sealed, self.derived)
+        self.saved = (copy_of(self.run), ledger, len(self.records), self.sealed, self.derived)
 
     def roll_back(self) -> None:
         if self.saved is not None:
@@ -110,7 +111,7 @@ class Turn(Struct, gc=False):
             del self.records[kept:]
 
     def seal(self) -> None:
-        """Gives the new records their place in the run: time, `seq` and hash (see `keystate.messages.chain`)."""
+        """Gives the new records their place in the run: time, `seq` and hash."""
         run, time, scope = self.run, format_time(self.now), self.plan.scope.name
         recent = run.recent if self.plan.takes_snapshots and run.phase == "live" else None
         for record in self.records[self.sealed :] if self.sealed else self.records:
@@ -119,13 +120,12 @@ class Turn(Struct, gc=False):
             record.run = self.name
             record.event = self.event_id
             record.seq = seq = run.seq + 1
-            run.chain = sha256(run.chain + sorted_json(record)).digest()
+            run.chain = link(run.chain, record)
             record.hash = run.chain.hex()
             run.seq = seq
             self.sealed += 1
             if recent is not None and (brief := _IN_BRIEF.get(type(record))):
-                if len(text := brief[1](record)) > _LONGEST_BRIEF:
-                    text = shortened(text, _LONGEST_BRIEF)
+                text = shortened(brief[1](record), _LONGEST_BRIEF)
                 recent.append(r.Recent(seq=seq, time=time, kind=brief[0], text=text))
                 del recent[:-RECENT_RECORDS]
 

@@ -48,8 +48,8 @@ class Seen(Struct, gc=False):
 
     def add_text(self, text: str) -> tuple[str, ...]:
         """Gives no parts if it has the text already."""
-        digest = blake2b(text.encode(), digest_size=HASH_BYTES).digest()
-        return () if digest in (self if len(self.hashes) > _INDEXED_FROM else self.hashes) else self.add(digest)
+        digest = id_hash(text)
+        return () if digest in self else self.add(digest)
 
     def add(self, digest: bytes) -> tuple[str, ...]:
         """Gives the parts that have to be stored again."""

@@ -68,6 +68,15 @@ def test_a_run_shows_its_causes_criteria_streaks_and_why_policies_fired(run, vis
     expect(card(page, "Timeline")).to_contain_text("restock fired: retry to buyer")
 
 
+def tab_to(control):
+    """The links on the way depend on the server's other runs, which can form an incident with this one."""
+    for _ in range(30):
+        control.page.keyboard.press("Tab")
+        if control.evaluate("control => control === document.activeElement"):
+            break
+    expect(control).to_be_focused()
+
+
 def test_an_abort_asks_first_and_all_of_it_works_by_keyboard(run, visit):
     run.report("stock", 0.3)
     page = visit(run.url)
@@ -78,11 +87,9 @@ def test_an_abort_asks_first_and_all_of_it_works_by_keyboard(run, visit):
     keys.press("Tab")
     keys.press("Enter")
     expect(page.get_by_role("main")).to_be_focused()
-    for _ in ("Runs", "shop", "Runbook", "Your name"):
-        keys.press("Tab")
+    tab_to(page.get_by_label("Your name"))
     keys.type("ada\n")
-    for _ in ("Note", "Claim", "Resume", "Pause", "Abort"):
-        keys.press("Tab")
+    tab_to(button(page, "Abort"))
     keys.press("Enter")
     expect(button(page, "Cancel")).to_be_focused()
     keys.press("Escape")

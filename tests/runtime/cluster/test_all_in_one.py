@@ -72,15 +72,15 @@ def cluster(tmp_path_factory, hook):
 
 def test_an_edit_reaches_every_live_run_as_its_preview_says(cluster):
     text = (
-        "version: 1\nscope: edited\nstates: {{quality: {{criteria: {{healthy: value > {}}}}}}}\n"
+        "version: 1\nscope: crowded\nstates: {{quality: {{criteria: {{healthy: value > {}}}}}}}\n"
         "policies: [{{id: less, when: quality.failed, wait: 1h, action: {{type: downgrade}}}}]"
     )
     cluster.push(text.format(0))
-    cluster.send(*(quality(f"r{number}", 1, "edited") for number in range(300)))
-    preview = cluster.http.post("/v1/scopes/edited/preview", json={"text": text.format(5)}).json()
+    cluster.send(*(quality(f"r{number}", 1, "crowded") for number in range(300)))
+    preview = cluster.http.post("/v1/scopes/crowded/preview", json={"text": text.format(5)}).json()
     assert {each["type"]: each["at_once"] for each in preview["consequences"]}["downgrade"] == 300
     cluster.push(text.format(5))
-    eventually(lambda: cluster.get("/v1/runs", scope="edited", search="quality")["total"] == 300)
+    eventually(lambda: cluster.get("/v1/runs", scope="crowded", search="quality")["total"] == 300)
 
 
 def test_nothing_enters_the_log_before_its_first_rules(cluster):

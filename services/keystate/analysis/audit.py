@@ -145,6 +145,10 @@ def _of_gate(record: Json) -> Told:
 def _of_effect(record: Json) -> Told:
     text = f"{record.get('name') or 'effect'} {record.get('effect')} is {record.get('status')}: {record.get('reason')}"
     details = _pick(record, "intent", "recommendation", "receipt", "note")
+    earlier = record.get("earlier_reviews")
+    for review in earlier if isinstance(earlier, list) else ():
+        if isinstance(review, dict):
+            details[f"note of {review.get('agent')}"] = review.get("note")
     if record.get("intent") is not None or record.get("status") == "sent":
         details["intent_hash"] = record.get("intent_hash")
     return text, details

@@ -32,7 +32,7 @@ from keystate.history.schema import OPEN, fill_in_columns
 from keystate.history.traffic import Traffic, traffic
 from keystate.messages.events import RunRef
 from keystate.messages.log import BreakerCommand
-from keystate.messages.records import ActionRecord, RunRecord
+from keystate.messages.records import ActionRecord, RejectedRecord, RunRecord
 from keystate.messages.spend import SPEND
 from keystate.messages.standing import RunStanding
 from keystate.messages.times import format_time
@@ -179,7 +179,7 @@ class View:
         with self._reading() as db:
             return int(db.execute(query, (reviewer, format_time(max(0, since)), scope, name)).fetchone()[0])
 
-    def rejected(self, wanted: RejectedFilter, limit: int = 50, offset: int = 0) -> tuple[list[Raw], int]:
+    def rejected(self, wanted: RejectedFilter, limit: int = 50, offset: int = 0) -> tuple[list[RejectedRecord], int]:
         """A page of `rejected` records, newest first, and how many there are."""
         with self._reading() as db:
             return rejections.records(db, wanted, limit, offset)

@@ -368,6 +368,7 @@ class Review(Part, kw_only=True):
     seconds: float
     """Since the effect was planned."""
     note: str | None = None
+    """Left out while a blind review is undecided."""
 
 
 class GateRecord(BaseRecord, tag="gate", kw_only=True):
@@ -410,6 +411,8 @@ class EffectRecord(BaseRecord, tag="effect", kw_only=True):
     """Given when it is planned; under a blind review, when it is decided."""
     receipt: Any = None
     note: str | None = None
+    earlier_reviews: tuple[Review, ...] = ()
+    """Given when a blind review is decided: the reviews whose notes were withheld until then."""
 
 
 class CommitmentRecord(BaseRecord, tag="commitment", kw_only=True):

@@ -1,6 +1,7 @@
 import json
 import shlex
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote
 
 from tests.support.embedded import eventually
 
@@ -42,19 +43,50 @@ def test_without_hashes_it_shows_the_effect_and_needs_a_yes(desk):
     assert said.index('{"amount": 500}') < said.index("Reject this?")
 
 
-def test_a_blind_review_shows_the_recommendation_only_after_the_last_decision(desk):
-    desk.claim("planned", "blind", recommendation="surely fine")
-    before = [
-        desk.command("approvals", "list", "--run", desk.run, "--format", "json"),
-        desk.on_effect("approvals", "approve", *AS_ANN, "--note", "looks right", typed="y\n"),
+def everything_shown(desk):
+    """The answer of every route and command that tells of the run."""
+    run = f"/v1/scopes/refunds/runs/{quote(desk.run, safe='')}"
+    routes = [f"{run}{part}" for part in ("", "/records", "/actions", "/calls", "/deliveries")]
+    routes += [f"/v1/{name}" for name in ("runs", "needs", "effects", "approvals", "rejected", "rejected/groups")]
+    answers = [desk.server.http.get(route) for route in routes]
+    answers.append(desk.server.http.post("/v1/records", json={"runs": [{"scope": "refunds", "run": desk.run}]}))
+    outputs = [
         desk.on_effect("approvals", "show", "--format", "json"),
-        desk.command("audit", "refunds", desk.run),
+        desk.command("audit", "refunds", desk.run, "--verify"),
+        desk.command("audit", "refunds", desk.run, "--data", desk.server.data, "--format", "json"),
+        desk.command("export", "--records", "--data", desk.server.data),
     ]
-    assert [code for code, said in before if "surely fine" not in said] == [0] * 4
-    assert "needs a second person" in before[1][1]
+    assert all(answer.is_success for answer in answers)
+    assert [code for code, _ in outputs] == [0] * len(outputs)
+    return [answer.text for answer in answers] + [said for _, said in outputs]
+
+
+def test_a_blind_review_shows_opinions_only_after_the_last_decision(desk):
+    desk.claim("planned", "blind", recommendation="surely fine")
+    _, first = desk.on_effect("approvals", "approve", *AS_ANN, "--note", "looks right", typed="y\n")
+    assert "needs a second person" in first
+    before = everything_shown(desk)
     asked, answered = desk.on_effect("approvals", "approve", "--as", "bob", typed="y\n")[1].split("Approve this?")
-    assert not [text for text in ("surely fine", "looks right") if text in asked]
-    assert "The agent had recommended:  surely fine" in answered
+    for opinion in ("surely fine", "looks right"):
+        assert not [text for text in (first, asked, *before) if opinion in text]
+        assert opinion in answered
+        assert opinion in desk.on_effect("approvals", "show")[1]
+        assert opinion in desk.command("audit", "refunds", desk.run, "--verify")[1]
+
+
+def test_a_blind_review_that_ends_undecided_shows_no_opinion_even_from_rejected_events(desk):
+    about = {"scope": "refunds", "run": desk.run, "effect": "p1"}
+    plan = json.dumps(about | {"type": "effect", "status": "planed", "recommendation": "SECRET"})
+    decision = json.dumps(about | {"type": "approval", "decision": "aprove", "note": "SECRET"})
+    for body in (plan, decision, plan[:-1]):
+        sent = desk.server.http.post("/v1/events?wait=true", content=body, headers={"Content-Type": "application/json"})
+        assert sent.status_code == 400
+    desk.claim("planned", "blind", recommendation="SECRET")
+    desk.on_effect("approvals", "approve", *AS_ANN, "--note", "SECRET", typed="y\n")
+    desk.send(type="end", outcome="failure")
+    assert desk.status() == "expired"
+    assert not [text for text in everything_shown(desk) if "SECRET" in text]
+    assert "planed" in desk.server.http.get("/v1/rejected", params={"run": desk.run}).json()["rejected"][-1]["raw"]
 
 
 def test_an_agents_text_cannot_hide_or_rewrite_what_the_reviewer_sees(desk):

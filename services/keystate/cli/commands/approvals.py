@@ -107,11 +107,8 @@ def _confirmed(decision: str, scope: str, run: str, effect: str, standing: Json)
 
 def _case(scope: str, run: str, effect: str, standing: Json) -> Iterator[str]:
     evidence = standing.get("evidence") or {}
-    withheld = standing.get("blind") and standing["status"] == "planned"
-    # In a blind review, the first reviewer's reasons would sway the second as much as the agent's.
-    reviews = [
-        f"{review['agent']} has decided" if withheld else _review(review) for review in standing.get("reviews", ())
-    ]
+    withheld = standing.get("withheld")
+    reviews = [_review(review) for review in standing.get("reviews", ())]
     needed = standing.get("reviews_needed", 0)
     states = {name: _state(state) for name, state in evidence.get("states", {}).items()}
     yield f"{standing['name'] or 'effect'} {effect}, of run {run} in {scope}, is {standing['status']}"
@@ -120,7 +117,9 @@ def _case(scope: str, run: str, effect: str, standing: Json) -> Iterator[str]:
         "facts": evidence.get("facts"),
         "invariants": evidence.get("invariants") or None,
         "states": states or None,
-        "recommendation": "withheld until it is decided" if withheld else standing.get("recommendation"),
+        "recommendation": "hidden until it is approved or rejected (blind review)"
+        if withheld
+        else standing.get("recommendation"),
         "planned by": standing["planned_by"],
         "expires": standing.get("expires_at"),
         "approvers": ", ".join(standing.get("approvers", ())) or None,
@@ -147,4 +146,5 @@ def _outcome(effect: str, gate: Json, *later: Json) -> Iterator[str]:
     yield f"{effect} is {gate['status']}."
     for record in later:
         if record["kind"] == "effect" and record["effect"] == effect:
-            yield from ledger.labelled({"The agent had recommended:": record.get("recommendation")}, indent=0)
+            notes = {f"{review['agent']} had noted:": review["note"] for review in record.get("earlier_reviews", ())}
+            yield from ledger.labelled({"The agent had recommended:": record.get("recommendation")} | notes, indent=0)

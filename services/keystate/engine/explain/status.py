@@ -258,7 +258,6 @@ def _why_idle(turn: Turn, policy: Policy) -> tuple[str, str]:
 
 
 def _of_effect(turn: Turn, data: EffectData) -> s.EffectStanding:
-    undecided = data.status == "planned" or not data.reviews
     return s.EffectStanding(
         name=data.name,
         status=data.status,
@@ -273,9 +272,10 @@ def _of_effect(turn: Turn, data: EffectData) -> s.EffectStanding:
         evidence=data.evidence,
         evidence_hash=data.evidence_hash,
         blind=data.blind,
-        recommendation=None if data.blind and undecided else data.recommendation,
-        reviews=data.reviews,
+        recommendation=None if approvals.withholds(data) else data.recommendation,
+        reviews=approvals.shown_reviews(data),
         reviews_needed=data.reviews_needed,
+        withheld=approvals.withholds(data),
     )
 
 

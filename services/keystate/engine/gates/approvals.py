@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from hashlib import sha256
 from typing import Any
 
+from msgspec.structs import replace
+
 from keystate.engine.facts import RunFacts
 from keystate.engine.gates import checks, effects
 from keystate.engine.lifecycle import waits
@@ -75,12 +77,13 @@ def conclude(turn: Turn, event: ApprovalEvent, answer: GateRecord) -> None:
     if answer.allowed and event.agent and (data := effects.find(turn, event.effect)):
         seconds = (turn.now - (data.planned_at or 0)) / SECOND
         answer.evidence = data.evidence
-        answer.review = Review(
+        review = Review(
             agent=event.agent, decision=event.decision, time=format_time(turn.now), seconds=seconds, note=event.note
         )
-        data.reviews.append(answer.review)
+        data.reviews.append(review)
+        answer.review = shown_reviews(data)[-1]
         turn.touched += (f"effect/{event.effect}",)
-        if event.decision == "reject" or len(data.reviews) >= data.reviews_needed:
+        if _is_decided(data):
             _decide(turn, event, data)
     answer.claim = event.decision
     tell_standing(turn, event.effect, None, answer)
@@ -95,6 +98,20 @@ def tell_standing(turn: Turn, effect: str, name: str | None, answer: GateRecord)
         answer.owner, answer.runbook = spec.owner, spec.runbook
 
 
+def withholds(data: EffectData) -> bool:
+    """A plan that expired undecided can be planned again, so only a decision ends the secrecy of a blind review."""
+    return data.blind and not _is_decided(data)
+
+
+def shown_reviews(data: EffectData) -> list[Review]:
+    """What records and standings may hold. A record reaches every stream and export, and its hash forbids edits."""
+    return [replace(review, note=None) for review in data.reviews] if withholds(data) else data.reviews
+
+
+def _is_decided(data: EffectData) -> bool:
+    return bool(data.reviews) and (data.reviews[-1].decision == "reject" or len(data.reviews) >= data.reviews_needed)
+
+
 def _decide(turn: Turn, event: ApprovalEvent, data: EffectData) -> None:
     past = {"approve": "approved", "reject": "rejected"}
     reason = " and ".join(f"{past[review.decision]} by {review.agent}" for review in data.reviews)
@@ -102,6 +119,7 @@ def _decide(turn: Turn, event: ApprovalEvent, data: EffectData) -> None:
     record.agent, record.note, record.evidence_hash = event.agent, event.note, data.evidence_hash
     if data.blind:
         record.recommendation = data.recommendation
+        record.earlier_reviews = tuple(review for review in data.reviews[:-1] if review.note)
     told = f"{effects.label(event.effect, data)} was {reason}{f': {event.note}' if event.note else ''}"
     effects.tell_planner(turn, past[event.decision], event.effect, data, told, event.note)
 

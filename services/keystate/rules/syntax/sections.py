@@ -210,7 +210,7 @@ class Approval(Section):
     expires: Period = HOUR
     """The time from plan to sending."""
     blind: bool = False
-    """Withhold the agent's recommendation until the reviewer has decided."""
+    """Hide the agent's recommendation and the first reviewer's note until the effect is approved or rejected."""
     second_review: fields.Share = 0
     """The share of effects that need a second person."""
     max_per_hour: Count | None = None

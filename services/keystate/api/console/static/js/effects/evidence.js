@@ -7,7 +7,6 @@ import { Card, Notice } from "../parts/layout.js";
 import { Status } from "../parts/status.js";
 import { Relative } from "../parts/time.js";
 import { Exact, Facts, Value } from "../parts/value.js";
-import { isBlind } from "./statuses.js";
 
 export function Intent({ effect, outdated }) {
   const replaced = html`<${Status} of="failed" label="replaced by a new plan" />`;
@@ -58,8 +57,7 @@ export function Evidence({ evidence, states }) {
   `;
 }
 
-export function Reviews({ effect: { status, blind, recommendation, reviews = [], reviews_needed } }) {
-  const withheld = isBlind({ status, blind });
+export function Reviews({ effect: { withheld, recommendation, reviews = [], reviews_needed } }) {
   if (!withheld && recommendation == null && !reviews.length && !(reviews_needed > 1)) return null;
   return html`
     <${Card} title="Recommendation and reviews"
@@ -68,7 +66,7 @@ export function Reviews({ effect: { status, blind, recommendation, reviews = [],
         ${
           withheld &&
           html`<${Notice} tone="info" title="This is a blind review"
-          lines=${["Decide on the evidence. The agent's advice and reviewers' notes are shown once it is decided."]} />`
+          lines=${["The agent's recommendation and the reviewers' notes stay hidden until it is approved or rejected."]} />`
         }
         ${recommendation != null && html`<h3>The agent recommends</h3><${Exact} of=${recommendation} />`}
         ${reviews.map(
@@ -78,7 +76,7 @@ export function Reviews({ effect: { status, blind, recommendation, reviews = [],
               <${Status} of=${decision === "approve" ? "approved" : "rejected"} />
               <span>by ${agent}, ${duration(seconds * 1000)} after it was planned</span>
             </div>
-            ${note && !withheld && html`<blockquote>${note}</blockquote>`}
+            ${note && html`<blockquote>${note}</blockquote>`}
           </div>
         `,
         )}

@@ -107,6 +107,6 @@ function Effect({ effect: latest, standing, records, refresh }) {
       }
       ${!Form && warning}
     </div>
-    <${Timeline} title="History" records=${history} effects=${standing.effects} deliveries=${[]} />
+    <${Timeline} title="History" records=${history} deliveries=${[]} />
   `;
 }

@@ -8,6 +8,3 @@ export const UNSETTLED = ["sent", "unknown", "reconciling", "human_review"];
 const LABELS = { planned: "awaits approval", sent: "awaits its receipt" };
 
 export const EffectStatus = ({ of }) => html`<${Status} of=${of} label=${LABELS[of]} />`;
-
-/** Until the last decision, no reviewer is shown what the agent or another reviewer thinks. */
-export const isBlind = ({ blind, status }) => blind && status === "planned";

@@ -54,7 +54,7 @@ export function RunPage({ scope, run }) {
       <${Policies} standing=${standing} />
       <${Effects} standing=${standing} />
       <${Commitments} standing=${standing} />
-      <${Timeline} records=${records} effects=${standing.effects} deliveries=${deliveries} deepen=${poll.deepen} />
+      <${Timeline} records=${records} deliveries=${deliveries} deepen=${poll.deepen} />
     `
     }
   `;

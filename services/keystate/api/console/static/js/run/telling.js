@@ -1,4 +1,4 @@
-// Each kind of record in words: `{status, title, reasons, note, value}`, where `status` picks its look.
+// Each kind of record in words: `{status, title, reasons, note, value, reviews}`, where `status` picks its look.
 
 import { score, words } from "../core/format.js";
 
@@ -64,12 +64,13 @@ const TELLINGS = {
     reasons: record.reasons,
     note: record.status === "planned" ? record.review?.note : null,
   }),
-  effect: ({ effect, name, status, reason, note, receipt }) => ({
+  effect: ({ effect, name, status, reason, note, receipt, earlier_reviews }) => ({
     status,
     title: `${name ?? "Effect"} ${effect}: ${words(status)}`,
     reasons: [reason],
     note,
     value: receipt,
+    reviews: earlier_reviews,
   }),
   commitment: ({ commitment, status, to }) => ({
     status,

@@ -2,8 +2,7 @@
 
 import { day, sentence } from "../core/format.js";
 import { html, useState } from "../core/html.js";
-import { lookUp, visible } from "../core/json.js";
-import { isBlind } from "../effects/statuses.js";
+import { visible } from "../core/json.js";
 import { Icon } from "../parts/icon.js";
 import { Card } from "../parts/layout.js";
 import { lookOf } from "../parts/status.js";
@@ -13,7 +12,7 @@ import { isNotable, tell } from "./telling.js";
 
 const PAGE = 100;
 
-export function Timeline({ title = "Timeline", records, effects, deliveries, deepen }) {
+export function Timeline({ title = "Timeline", records, deliveries, deepen }) {
   const [all, setAll] = useState(false);
   const [most, setMost] = useState(PAGE);
   const wanted = all ? records : records.filter(isNotable);
@@ -34,7 +33,6 @@ export function Timeline({ title = "Timeline", records, effects, deliveries, dee
         ${shown.map(
           (record, index) => html`
           <${Entry} key=${record.seq} record=${record}
-            blind=${record.review && isBlind(lookUp(effects, record.effect) ?? {})}
             opensDay=${!index || day(record.time) !== day(shown[index - 1].time)}
             deliveries=${record.kind === "action" ? deliveries.filter(({ action }) => action === record.id) : []} />
         `,
@@ -50,8 +48,8 @@ export function Timeline({ title = "Timeline", records, effects, deliveries, dee
   `;
 }
 
-function Entry({ record, blind, opensDay, deliveries }) {
-  const { status, title, reasons, note, value } = tell(record);
+function Entry({ record, opensDay, deliveries }) {
+  const { status, title, reasons, note, value, reviews = [] } = tell(record);
   const { tone, icon } = lookOf(status);
   return html`
     <li>
@@ -62,7 +60,8 @@ function Entry({ record, blind, opensDay, deliveries }) {
         <strong>${visible(title)}</strong>
         ${reasons.map((reason) => html`<p class="muted">${sentence(reason)}</p>`)}
         ${value != null && html`<div><${Value} of=${value} /></div>`}
-        ${note && !blind && html`<blockquote>${note}</blockquote>`}
+        ${note && html`<blockquote>${note}</blockquote>`}
+        ${reviews.map((review) => html`<blockquote>${visible(review.agent)}: ${review.note}</blockquote>`)}
         ${deliveries.slice(-5).map((delivery) => html`<small>${deliveryText(delivery)}</small>`)}
       </div>
     </li>

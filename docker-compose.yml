@@ -1,5 +1,5 @@
 # The whole cluster on one machine, to try it: docker compose up --build
-# Nothing here asks for a sign-in, so every port is published on loopback only. docs/deploy.md says what production needs.
+# Nothing here asks for a sign-in, so every port is published on loopback only. docs/guides/deploy.md says what production needs.
 name: keystate
 
 x-influx: &influx

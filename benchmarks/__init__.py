@@ -1,1 +1,1 @@
-"""keystate beside its alternatives: `python -m benchmarks [NAME]...`. docs/performance.md has the method."""
+"""keystate beside its alternatives: `python -m benchmarks [NAME]...`. docs/reference/performance.md has the method."""

@@ -21,7 +21,7 @@ WORDS = [
     *(" for x in value", "run.effects", "quality.score", "invariants", "null", "1e308", "'a'", "é", "≥", "\\u", "<="),
 ]
 VALUES = (None, True, -1, 0.5, 2**63, "text", [1, 2.5, None], [[1], {"x": "a"}], {"x": {"x": [True]}})
-EXAMPLES = re.findall(r"`([^`\n]+)`", (ROOT / "docs" / "expressions.md").read_text())
+EXAMPLES = re.findall(r"`([^`\n]+)`", (ROOT / "docs/reference/expressions.md").read_text())
 SEEDS = [
     *(re.sub(r"\b(a|b|c|w|x|items|list)\b", "value", example) for example in EXAMPLES),
     *(f"{name}({given})" for name in BUILT_IN for given in ("value", "value, confidence", "x for x in value if x")),

@@ -112,7 +112,7 @@ def test_every_mistake_is_told_at_once(load):
 
 
 def test_the_manual_has_a_file_that_loads(load, monkeypatch):
-    text = (ROOT / "docs/notifications.md").read_text().split("```yaml\n")[1].split("```")[0]
+    text = (ROOT / "docs/guides/notifications.md").read_text().split("```yaml\n")[1].split("```")[0]
     text = re.sub(r"\{file: .*?\}", "{env: SIGNING_SECRET}", text)
     values = {"SLACK_URL": "slack://T1/A1/B1", "MAIL_URL": "mailto://me:pw@x.test", "SIGNING_SECRET": "A" * 44}
     for name in re.findall(r"\{env: (\w+)\}", text):

@@ -93,13 +93,15 @@ def test_the_published_schema_admits_the_examples_and_refuses_a_typo():
 
 
 def test_the_manual_has_every_key():
-    words = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", (ROOT / "docs/scope-file.md").read_text()))))
+    words = set(
+        re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", (ROOT / "docs/reference/scope-file.md").read_text())))
+    )
     for section in vars(sections).values():
         if isinstance(section, type) and issubclass(section, Section) and section is not sections.Parameter:
             assert {field.alias or name for name, field in section.model_fields.items()} <= words
 
 
-@pytest.mark.parametrize("page", ["scope-file", "patterns"])
+@pytest.mark.parametrize("page", ["reference/scope-file", "guides/patterns"])
 def test_the_scopes_in_the_manual_load(page):
     blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
     patterns = {named[1]: block for block in blocks if (named := re.match(r"# patterns/(\w+)", block))}

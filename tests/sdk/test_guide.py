@@ -8,7 +8,7 @@ import pytest
 from tests.support import ROOT
 from tests.support.embedded import Server
 
-GUIDE = ROOT / "docs" / "agent-authors.md"
+GUIDE = ROOT / "docs/tutorial.md"
 
 
 @pytest.fixture

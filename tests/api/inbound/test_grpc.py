@@ -150,7 +150,9 @@ def test_a_request_over_the_limit(channel, compression):
 def test_the_client_in_the_manual(server, tmp_path):
     protoc = [sys.executable, "-m", "grpc_tools.protoc", "-I", ROOT / "schemas", "keystate.proto"]
     subprocess.run([*protoc, "--python_out=.", "--grpc_python_out=."], cwd=tmp_path, check=True)
-    (code,) = re.findall(r"```python\n(import grpc.*?)```", (ROOT / "docs/ways-in.md").read_text("utf-8"), re.DOTALL)
+    (code,) = re.findall(
+        r"```python\n(import grpc.*?)```", (ROOT / "docs/guides/protocols.md").read_text("utf-8"), re.DOTALL
+    )
     code = code.replace("127.0.0.1:4317", server.grpc).replace('"shop"', '"desk"')
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, timeout=120)
     assert done.stdout == "go ahead\n", done.stderr

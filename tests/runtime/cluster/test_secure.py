@@ -48,7 +48,7 @@ def files(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory, files):
-    """Its users have the rights that docs/kafka.md lists. The tests' own connection is not restricted."""
+    """Its users have the rights that docs/reference/kafka.md lists. The tests' own connection is not restricted."""
     folder = tmp_path_factory.mktemp("secure")
     properties = {
         "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",

@@ -56,7 +56,7 @@ def otlp(
         lost = {"call": len(imported.problems) - imported.lost_requests, "whole request": imported.lost_requests}
         _tell([f"Could not read {' and '.join(counted(count, what) for what, count in lost.items() if count)}."])
     elif not imported.events:
-        _tell(["No span is a tool call or a model call that keystate knows. docs/ways-in.md lists the conventions."])
+        _tell(["No span is a tool call or a model call that keystate knows. See docs/guides/protocols.md."])
     if imported.problems or not imported.events:
         raise typer.Exit(1)
 

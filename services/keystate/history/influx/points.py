@@ -1,4 +1,4 @@
-"""What each event and record becomes in InfluxDB. docs/grafana.md lists the schema.
+"""What each event and record becomes in InfluxDB. docs/guides/grafana.md lists the schema.
 
 The same input always gives the same lines, so writing them again changes nothing.
 """

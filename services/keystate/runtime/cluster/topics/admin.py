@@ -100,7 +100,7 @@ async def _create(admin: Any, settings: KafkaSettings, names: list[Name], partit
         elif error is not TopicAlreadyExistsError:
             raise Halt(
                 f"Kafka refused to create the topic {topic}: {message or error.__name__}\n"
-                "Check KEYSTATE_REPLICATION and this user's rights, or create the topics as docs/kafka.md lists them. "
+                "Check KEYSTATE_REPLICATION and this user's rights, or create the topics in docs/reference/kafka.md. "
                 "If it limits max.message.bytes, lower KEYSTATE_MAX_RUN_BYTES and KEYSTATE_MAX_EVENT_BYTES."
             )
     await _create(

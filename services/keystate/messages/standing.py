@@ -77,6 +77,8 @@ class EffectStanding(Struct, kw_only=True):
     """Null while a blind review is undecided."""
     reviews: list[Review] = []
     reviews_needed: int = 0
+    planned_at: str | None = None
+    """The time of its latest plan."""
     withheld: bool = False
     """A blind review is undecided, so the recommendation and the reviewers' notes are left out."""
 

@@ -54,7 +54,7 @@ def test_a_blind_review_withholds_the_recommendation_until_both_have_decided(run
     expect(page.get_by_text("This is a blind review")).to_be_visible()
     page.get_by_label("Note").fill("seems fine")
     press(page, "Approve", confirm="Approve")
-    expect(page.get_by_text("A second person must also approve it")).to_be_visible()
+    expect(card(page, "Decide")).to_contain_text("ada has approved it, which is 1 of 2 reviews. It waits for grace.")
     of_run = visit(run.url)
     expect(card(of_run, "Timeline")).to_contain_text("by ada")
     assert not [text for text in ("looks honest", "seems fine") if text in page.content() + of_run.content()]
@@ -87,6 +87,32 @@ def test_a_plan_that_changes_under_the_reviewer_is_not_approved(run, visit):
     expect(card(page, "Intent")).to_contain_text("9999")
     expect(button(page, "Approve")).to_be_enabled()
     assert run.standing()["effects"]["pay"]["status"] == "planned"
+
+
+def test_a_repeated_plan_gets_a_fresh_form_and_one_just_sent_is_not_freed_lightly(run, visit):
+    intent = {"amount": 240}
+    run.claim("pay", "planned", intent=intent)
+    duplicates = [{"scope": "shop", "run": run.name, "type": "step", "name": "look", "id": "same"}] * 2100
+    run.server.send(*duplicates)
+    assert run.standing()["seq"] > 2100
+    page = review(visit, run, "pay", "ada")
+    expect(card(page, "History")).to_contain_text("payment pay: planned")
+    press(page, "Approve", confirm="Approve")
+    expect_answer(page, "Your approval is recorded")
+
+    run.claim("pay", "sent", intent=intent)
+    settling = review(visit, run, "pay", "otto")
+    press(settling, "It did not")
+    dialog = settling.get_by_role("dialog")
+    expect(dialog).to_contain_text("may still arrive")
+    expect(button(dialog, "Record that it did not")).to_be_disabled()
+    dialog.get_by_label("I know that its agent has stopped").check()
+    button(dialog, "Record that it did not").click()
+    expect_answer(settling, "Settled: it did not happen")
+
+    run.claim("pay", "planned", intent=intent)
+    expect(page.get_by_role("status")).to_be_empty()
+    expect(button(page, "Approve")).to_be_enabled()
 
 
 def test_what_was_found_of_one_attempt_is_not_recorded_for_the_next(run, visit):

@@ -73,11 +73,12 @@ def test_a_role_is_shown_only_the_controls_that_work_for_it(guarded, visit, name
             press(page, control, confirm)
             expect_answer(page, answer)
         else:
-            expect(page.get_by_text(f"You are signed in as {name}")).to_be_visible()
+            role = "approver" if control == "Approve" else "operator"
+            expect(page.get_by_text(f"You are signed in as {name}")).to_contain_text(f"Only an {role} or an admin")
             expect(button(page, control)).to_have_count(0)
 
 
-def test_a_revoked_token_leads_back_to_the_sign_in_and_the_note_is_kept(guarded, visit):
+def test_a_revoked_token_leads_back_to_the_sign_in_and_only_its_author_gets_the_note(guarded, visit):
     server, tokens = guarded
     run = Run(server, "left")
     run.report("stock", 0.3)
@@ -88,7 +89,15 @@ def test_a_revoked_token_leads_back_to_the_sign_in_and_the_note_is_kept(guarded,
     assert keystate("token", "revoke", "leaver", "--data", server.data).returncode == 0
     expect(page.get_by_role("alert")).to_contain_text("Not signed in")
     sign_in(page, tokens["otto"])
-    expect(page.get_by_label("Note")).to_have_value("half a thought")
+    expect(page.get_by_label("Note")).to_have_value("")
+
+    page.get_by_label("Note").fill("another thought")
+    refusal = {"json": {"error": "too many failed sign-ins"}, "headers": {"WWW-Authenticate": "Bearer"}}
+    page.route("**/v1/status", lambda route: route.fulfill(status=429, **refusal), times=1)
+    expect(page.get_by_role("alert")).to_contain_text("Not signed in")
+    page.route("**/v1/me", lambda route: route.fulfill(status=429, json={"error": "over its limit"}), times=1)
+    sign_in(page, tokens["otto"])
+    expect(page.get_by_label("Note")).to_have_value("another thought")
 
 
 def test_another_sites_page_cannot_command_a_server_that_has_no_sign_in(guarded, server, run, visit):

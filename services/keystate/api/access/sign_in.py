@@ -127,7 +127,8 @@ class TokenSignIn(Collector):
         self._warn("a token was refused", address=peer, reason=reason)
         if wait := self._failures.count(peer, self._clock()):
             self._refused["failure_limit"] += 1
-            return ApiError(429, f"too many failed sign-ins from this address: {reason}", {"Retry-After": str(wait)})
+            text = f"too many failed sign-ins from this address: {reason}"
+            return ApiError(429, text, _CHALLENGE | {"Retry-After": str(wait)})
         self._refused["bad_token"] += 1
         return ApiError(401, reason, _CHALLENGE)
 

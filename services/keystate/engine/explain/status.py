@@ -275,6 +275,7 @@ def _of_effect(turn: Turn, data: EffectData) -> s.EffectStanding:
         recommendation=None if approvals.withholds(data) else data.recommendation,
         reviews=approvals.shown_reviews(data),
         reviews_needed=data.reviews_needed,
+        planned_at=_time(data.planned_at),
         withheld=approvals.withholds(data),
     )
 

@@ -10,12 +10,12 @@ import { personName } from "./storage.js";
 const drafts = new Map();
 
 /**
- * Text that outlives its field: through a look at another page, or a new sign-in.
+ * Text that is kept while its author looks at another page or signs in again. Nobody else is given it.
  *
  * The third item empties the field once its text has been sent, unless more was typed meanwhile.
  */
 export function useDraft(...keys) {
-  const key = JSON.stringify(keys);
+  const key = JSON.stringify([useSession().me.name, ...keys]);
   const [, setText] = useState();
   const text = drafts.get(key) ?? "";
   const write = (next) => {

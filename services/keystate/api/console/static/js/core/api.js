@@ -6,12 +6,19 @@ import { token } from "./storage.js";
 
 const READ_WITHIN = 10_000;
 const SEND_WITHIN = 40_000;
+const TRIES_WHEN_LIMITED = 4;
 
 export class ApiError extends Error {
-  /** `status` is 0 when no answer came. */
-  constructor(status, message) {
+  /** `status` is 0 when no answer came. `badToken` is set if the server refused the token itself. */
+  constructor(status, message, badToken = false) {
     super(message);
     this.status = status;
+    this.badToken = badToken;
+  }
+
+  /** The token is good, but has made too many requests. */
+  get rateLimited() {
+    return this.status === 429 && !this.badToken;
   }
 
   /** The request may or may not have been carried out. */
@@ -48,7 +55,7 @@ export async function send(event) {
   return (await post("v1/events?wait=true", event)).records;
 }
 
-async function request(url, within, options) {
+async function request(url, within, options, tries = TRIES_WHEN_LIMITED) {
   const secret = token.get();
   const headers = { ...options.headers, ...(secret && { Authorization: `Bearer ${secret}` }) };
   let response, text;
@@ -61,9 +68,16 @@ async function request(url, within, options) {
   setServerTime(Date.parse(response.headers.get("Date")));
   const body = readBody(text, response.status);
   if (response.ok) return body;
-  const error = new ApiError(response.status, body.rejected?.[0]?.reason ?? body.error ?? `error ${response.status}`);
+  const message = body.rejected?.[0]?.reason ?? body.error ?? `error ${response.status}`;
+  // After many failed sign-ins from one address, a bad token gets 429 instead of 401. Both carry this header.
+  const error = new ApiError(response.status, message, response.headers.has("WWW-Authenticate"));
+  if (error.rateLimited && tries > 1) {
+    // A page makes several requests at once, so under a low limit it would never load without waiting its turn.
+    await new Promise((resolve) => setTimeout(resolve, 1000 + Math.random() * 1000));
+    return request(url, within, options, tries - 1);
+  }
   // A late answer about an earlier token must not sign out the person who has just signed in.
-  if (error.status === 401 && secret === token.get())
+  if (error.badToken && secret === token.get())
     server.dispatchEvent(new CustomEvent("unauthorized", { detail: error }));
   throw error;
 }

@@ -18,6 +18,7 @@ export const number = (value, places = 2) => value.toLocaleString("en", { maximu
 export const score = (value) => (value == null ? NONE : value.toFixed(2));
 export const percent = (share, places = 0) => (share == null ? NONE : `${number(share * 100, places)}%`);
 export const count = (amount, noun) => `${number(amount)} ${noun}${amount === 1 ? "" : "s"}`;
+export const oneOf = (names) => new Intl.ListFormat("en", { type: "disjunction" }).format(names.map(visible));
 export const words = (name) => name.replaceAll("_", " ");
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 /** The engine's reasons are in lower case. One that starts with a name must keep it as it is. */

@@ -18,7 +18,8 @@ export function useSignIn() {
     try {
       setState({ me: await get("v1/me") });
     } catch (error) {
-      if (error.status !== 401) setState(({ me }) => ({ me, problem: error.message }));
+      // Someone whose token is over its rate limit must still be able to sign in with another.
+      if (!error.badToken) setState(({ me }) => ({ me: error.rateLimited ? null : me, problem: error.message }));
     }
   }
 

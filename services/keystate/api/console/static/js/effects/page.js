@@ -7,7 +7,7 @@ import { usePoll } from "../core/poll.js";
 import { runLink } from "../core/routes.js";
 import { Freshness, Notice, Pending, useTitle } from "../parts/layout.js";
 import { Id } from "../parts/value.js";
-import { useRun } from "../run/history.js";
+import { useRecordsOfEffect } from "../run/history.js";
 import { Timeline } from "../run/timeline.js";
 import { Evidence, Intent, Reviews } from "./evidence.js";
 import { Review } from "./review.js";
@@ -17,7 +17,7 @@ import { EffectStatus, UNSETTLED } from "./statuses.js";
 const MOST_EFFECTS = 1000;
 
 export function EffectPage({ scope, run, effect }) {
-  const ofRun = useRun(scope, run);
+  const ofRun = useRecordsOfEffect(scope, run, effect);
   const ofRow = usePoll(() => findRow(scope, run, effect), []);
   const poll = { ...(ofRun.data ? ofRow : ofRun), error: ofRun.error ?? ofRow.error };
   const refresh = () => Promise.all([ofRun.refresh(), ofRow.refresh()]);
@@ -68,7 +68,6 @@ function changeBetween(opened, latest) {
 
 /** The plan on the page is the one that the person began to read, until they ask for a newer one. */
 function Effect({ effect: latest, standing, records, refresh }) {
-  const history = records.filter((record) => record.effect === latest.effect);
   const [opened, setOpened] = useState(latest);
   const change = changeBetween(opened, latest);
   const changed = Boolean(change);
@@ -76,6 +75,8 @@ function Effect({ effect: latest, standing, records, refresh }) {
   // The form stays after the decision, to show its answer, and is never swapped for another under the pointer.
   const Form = formFor(opened) ?? formFor(latest);
   const overtaken = latest.status !== "sent" && formFor(latest) && formFor(latest) !== Form;
+  // The same plan can be made again, after an expiry for example. The answer to the last one must not stay.
+  const formKey = [opened.since, Form === Review && shown.planned_at].join();
   const reopen = () => setOpened(latest);
   const warning =
     changed &&
@@ -100,13 +101,13 @@ function Effect({ effect: latest, standing, records, refresh }) {
       ${
         Form &&
         html`
-        <${Form} key=${opened.since} effect=${shown} changed=${changed} refresh=${refresh}>
+        <${Form} key=${formKey} effect=${shown} changed=${changed} refresh=${refresh}>
           <div role="alert">${warning}</div>${onward}
         <//>
       `
       }
       ${!Form && warning}
     </div>
-    <${Timeline} title="History" records=${history} deliveries=${[]} />
+    <${Timeline} title="History" records=${records} deliveries=${[]} />
   `;
 }

@@ -1,6 +1,7 @@
 // Approves or rejects a planned effect. The decision carries the hashes of what is on the page.
 
 import { useAct, useDraft } from "../core/act.js";
+import { oneOf } from "../core/format.js";
 import { html, useState } from "../core/html.js";
 import { ActButton, Confirm, DecisionCard, Overtaken } from "../parts/decision.js";
 import { Exact } from "../parts/value.js";
@@ -38,9 +39,10 @@ export function Review({ effect: shown, changed, refresh, children }) {
     <${ActButton} icon="cross" off=${busy || closed} onPress=${() => setDecision("reject")}>Reject<//>
   `;
   return html`
-    <${DecisionCard} title="Decide" needs="approve" ...${{ note, setNote, outcome, buttons }}>
+    <${DecisionCard} title="Decide" needs="approve" next=${whoIsNext(shown)} outcome=${changed ? null : outcome}
+      ...${{ note, setNote, buttons }}>
       ${children}
-      ${!changed && html`<p class="advice">${advice(shown)}</p>`}
+      ${!changed && html`<p class="advice">${whoIsNext(shown)} ${status === "planned" && advice(shown)}</p>`}
       ${
         asked &&
         html`
@@ -56,10 +58,18 @@ export function Review({ effect: shown, changed, refresh, children }) {
   `;
 }
 
-function advice({ status, reviews, reviews_needed }) {
-  if (status !== "planned") return "It waits for no decision any more.";
-  if (reviews_needed < 2) return "Your decision holds only for the intent and evidence on this page.";
-  return reviews.length
-    ? "A second person must also approve it."
-    : "Two people must approve it. One rejection denies it.";
+function whoIsNext({ status, reviews = [], reviews_needed, approvers = [], planned_by }) {
+  if (status !== "planned") return "It no longer waits for a decision.";
+  const done = reviews.map(({ agent }) => agent);
+  const others = approvers.filter((name) => name !== planned_by && !done.includes(name));
+  const progress = done.length ? `${oneOf(done)} has approved it, which is ${done.length} of ${reviews_needed} reviews. ` : "";
+  if (approvers.length && !others.length) {
+    return `${progress}None of its approvers is left to decide, so it will expire. Add one to the rules.`;
+  }
+  return `${progress}It waits for ${oneOf(others) || (done.length ? "a second approver" : "an approver")}.`;
+}
+
+function advice({ reviews, reviews_needed }) {
+  if (reviews_needed > 1 && !reviews.length) return "Two people must approve it, and either can reject it.";
+  return "A decision applies only to the intent and evidence on this page.";
 }

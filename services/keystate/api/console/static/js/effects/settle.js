@@ -4,6 +4,7 @@ import { useAct, useDraft } from "../core/act.js";
 import { html, useRef, useState } from "../core/html.js";
 import { isObject, parseJson } from "../core/json.js";
 import { ActButton, Confirm, DecisionCard, Overtaken } from "../parts/decision.js";
+import { Notice } from "../parts/layout.js";
 import { Exact } from "../parts/value.js";
 import { UNSETTLED } from "./statuses.js";
 
@@ -27,11 +28,18 @@ export function Settle({ effect: shown, changed, refresh, children }) {
   const [note, setNote, noteSent] = useDraft("note", scope, run, effect);
   const [text, setText] = useDraft("receipt", scope, run, effect);
   const [status, setStatus] = useState(null);
+  const [stopped, setStopped] = useState(false);
   const { act, busy, outcome } = useAct(refresh);
   const field = useRef();
   const closed = changed || !UNSETTLED.includes(shown.status);
   const asked = CLAIMS[status];
   const receipt = status === "confirmed" ? receiptOf(text) : undefined;
+  const mayArrive = status === "not_committed" && shown.status === "sent";
+
+  function dismiss() {
+    setStatus(null);
+    setStopped(false);
+  }
 
   function askToConfirm() {
     field.current.setCustomValidity(text.trim() ? "" : "Give the receipt that shows it happened.");
@@ -58,24 +66,37 @@ export function Settle({ effect: shown, changed, refresh, children }) {
     <${ActButton} icon="cross" off=${busy || closed} onPress=${() => setStatus("not_committed")}>It did not<//>
   `;
   return html`
-    <${DecisionCard} title="Settle" needs="settle" ...${{ note, setNote, outcome, fields, buttons }}>
+    <${DecisionCard} title="Settle" needs="settle" next=${whoIsNext(shown)} outcome=${changed ? null : outcome}
+      ...${{ note, setNote, fields, buttons }}>
       ${children}
       ${!changed && html`<p class="advice">${advice(shown.status)}</p>`}
       ${
         asked &&
         html`
-        <${Confirm} ...${asked} off=${closed} onConfirm=${settle} onClose=${() => setStatus(null)}>
+        <${Confirm} ...${asked} off=${closed || (mayArrive && !stopped)} onConfirm=${settle} onClose=${dismiss}>
           <div class="intent"><${Exact} of=${shown.intent} /></div>
           ${
             receipt === undefined
               ? html`<p>The agent may then send it again. If it did happen after all, it will happen twice.</p>`
               : html`<h3>Receipt</h3><${Exact} of=${receipt} />`
           }
+          ${mayArrive && html`<${MayArrive} stopped=${stopped} setStopped=${setStopped} />`}
           ${closed && html`<${Overtaken} />`}
         <//>
       `
       }
     <//>
+  `;
+}
+
+function MayArrive({ stopped, setStopped }) {
+  const lines = ["Its agent is still waiting for a receipt. Wait until its outcome is marked as unknown, if you can."];
+  return html`
+    <${Notice} tone="bad" title="It has only just been sent, and may still arrive" lines=${lines} />
+    <label class="tick">
+      <input type="checkbox" checked=${stopped} onChange=${() => setStopped(!stopped)} />
+      I know that its agent has stopped
+    </label>
   `;
 }
 
@@ -87,6 +108,12 @@ function receiptOf(text) {
   } catch {
     return text.trim();
   }
+}
+
+function whoIsNext({ status, owner }) {
+  if (!UNSETTLED.includes(status)) return "It is settled.";
+  if (status === "sent") return "It waits for its agent to report a receipt.";
+  return `It waits for an operator to find out whether it happened.${owner ? ` Its owner is ${owner}.` : ""}`;
 }
 
 function advice(status) {

@@ -6,13 +6,25 @@ import { personName } from "../core/storage.js";
 import { Icon } from "./icon.js";
 import { Card, Notice } from "./layout.js";
 
-/** The buttons come before all that can change in size, so that nothing moves them. */
-export function DecisionCard({ title, needs, note, setNote, outcome, fields, buttons, children }) {
+const ROLE_THAT_MAY = { approve: "an approver", control: "an operator", settle: "an operator" };
+
+/**
+ * The buttons come before all that can change in size, so that nothing moves them.
+ *
+ * Someone who lacks the permission `needs` is told who has it, and `next`: what the page waits for.
+ */
+export function DecisionCard({ title, needs, next, note, setNote, outcome, fields, buttons, children }) {
   const { me } = useSession();
   if (!me.can.includes(needs)) {
     return html`
       <${Card} title=${title} kind="decision">
-        <p class="body muted">You are signed in as ${me.name}, whose role (${me.role}) may not ${needs} this.</p>
+        <div class="body">
+          ${next && html`<p>${next}</p>`}
+          <p class="muted">
+            You are signed in as ${me.name}, with the role ${me.role}. Only ${ROLE_THAT_MAY[needs]} or an admin can act here.
+            Send them this page's address.
+          </p>
+        </div>
       <//>
     `;
   }

@@ -39,7 +39,7 @@ export function TopBar({ section = "runs", overview }) {
 }
 
 function Connection({ overview: { data, error } }) {
-  if (error) return html`<${Status} of="failed" label="Offline" />`;
+  if (error) return html`<${Status} of="failed" label=${error.rateLimited ? "Rate limited" : "Offline"} />`;
   if (!data) return null;
   if (!data.status.ready) return html`<${Status} of="critical" label="Not ready" />`;
   if (data.status.blind) return html`<${Status} of="degraded" label="Blind" />`;
@@ -55,7 +55,7 @@ export function Alarms({ overview }) {
 function alarmOf({ data: { status, heardAt }, error }) {
   if (error) {
     const lines = [`${error.message}. This page is as it was at ${timeOfDay(heardAt)}, and keeps trying.`];
-    return { tone: "bad", title: "The connection is lost", lines };
+    return { tone: "bad", title: error.rateLimited ? "Too many requests" : "The connection is lost", lines };
   }
   if (!status.ready) return { tone: "bad", title: "keystate cannot take events", lines: [status.problem] };
   if (!status.blind) return null;

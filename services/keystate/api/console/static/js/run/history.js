@@ -15,14 +15,34 @@ export function useRun(scope, run) {
   return { ...poll, deepen: () => setDepth(depth * 2) };
 }
 
-async function load(scope, run, depth, before) {
-  if (run === "." || run === "..") {
-    throw new ApiError(400, `a browser cannot ask for a run named "${run}". Use keystate status`);
+/** `data` is `{standing, records, after}`, with all the records of one effect, however early in the run they are. */
+export function useRecordsOfEffect(scope, run, effect) {
+  async function load(before) {
+    const standing = await get(pathOf(scope, run));
+    let { records, after } = sameRun(before, standing) ? before : { records: [], after: 0 };
+    for (let more = after < standing.seq; more; ) {
+      const page = await get(`${pathOf(scope, run)}/records`, { after, kind: ["effect", "gate"] });
+      records = records.concat(page.records.filter((record) => record.effect === effect));
+      after = page.records.at(-1)?.seq ?? after;
+      more = page.next !== null;
+    }
+    return { standing, records, after };
   }
-  const path = runPath(scope, run);
+  return usePoll(load, [scope, run, effect], { steady: oneColumn.matches });
+}
+
+/** Once a run is forgotten, its id can start another, whose records count from 1 again. */
+const sameRun = (before, standing) => before?.standing.started === standing.started;
+
+function pathOf(scope, run) {
+  if (run !== "." && run !== "..") return runPath(scope, run);
+  throw new ApiError(400, `a browser cannot ask for a run named "${run}". Use keystate status`);
+}
+
+async function load(scope, run, depth, before) {
+  const path = pathOf(scope, run);
   const [standing, { deliveries }] = await Promise.all([get(path), get(`${path}/deliveries`)]);
-  // An id can begin another life, whose records count from 1 again.
-  let records = before?.standing.started === standing.started ? before.records : [];
+  let records = sameRun(before, standing) ? before.records : [];
   let after = Math.max(records.at(-1)?.seq ?? 0, standing.seq - depth);
   while (after !== null && after < standing.seq) {
     const page = await get(`${path}/records`, { after });

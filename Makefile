@@ -48,7 +48,7 @@ fuzz: $(INSTALLED)
 	done
 
 schemas: $(INSTALLED)
-	for script in message_schemas avro_schemas protobuf_code; do $(BIN)/python -m scripts.$$script || exit 1; done
+	for script in message_schemas avro_schemas protobuf_code reference; do $(BIN)/python -m scripts.$$script || exit 1; done
 	$(BIN)/python -m keystate.rules.json_schema > schemas/scope.schema.json
 
 format: $(INSTALLED)

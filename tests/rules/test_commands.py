@@ -94,7 +94,7 @@ def test_the_published_schema_admits_the_examples_and_refuses_a_typo():
 
 def test_the_manual_has_every_key():
     words = set(
-        re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", (ROOT / "docs/reference/scope-file.md").read_text())))
+        re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", (ROOT / "docs/reference/scope-keys.md").read_text())))
     )
     for section in vars(sections).values():
         if isinstance(section, type) and issubclass(section, Section) and section is not sections.Parameter:

@@ -13,7 +13,7 @@ x-settings: &settings
   KEYSTATE_ETCD: etcd:2379
   KEYSTATE_HOST: 0.0.0.0
   KEYSTATE_PORT: "8470"
-  KEYSTATE_PUBLIC_URL: http://127.0.0.1:8470
+  KEYSTATE_PUBLIC_URL: &public-url http://127.0.0.1:8470
 
 x-checked: &checked
   interval: 5s
@@ -157,6 +157,8 @@ services:
   demo:
     build: .
     command: [demo, --url, "http://api:8470"]
+    environment:
+      KEYSTATE_PUBLIC_URL: *public-url
     depends_on:
       demo-rules: {condition: service_completed_successfully}
       api: {condition: service_healthy}

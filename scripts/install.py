@@ -20,7 +20,7 @@ from scripts.programs import MAVEN_PROJECTS, PROGRAMS, Program, cache, find, hom
 CLUSTER = ("kafka", "etcd", "etcdctl", "influxd")
 GROUPS = {
     "cluster": CLUSTER,
-    "test": (*CLUSTER, "avro", "javac", "kcat", "alertmanager", "chromium", "opa", "docker-compose"),
+    "test": (*CLUSTER, "avro", "javac", "kcat", "alertmanager", "chromium", "opa", "docker-compose", "helm"),
     "bench": (*CLUSTER, "alertmanager", "prometheus"),
 }
 COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies"

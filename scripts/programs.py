@@ -39,6 +39,7 @@ PROGRAMS = {
     "avro": Program("maven", "avro"),
     "opa": Program("conda", "opa", ("opa",)),
     "docker-compose": Program("conda", "docker-compose", ("docker-compose",)),
+    "helm": Program("conda", "kubernetes-helm", ("helm",)),
 }
 
 

@@ -86,7 +86,8 @@ def test_the_demo_runs_on_it_and_every_query_of_the_dashboards_has_rows(tmp_path
         (tmp_path / "tools.yaml").write_text(TOOLS)
         files = (tmp_path / "newsroom.yaml", tmp_path / "tools.yaml")
         run("keystate", "rules", "push", *files, KEYSTATE_ETCD=etcd, XDG_STATE_HOME=str(tmp_path))
-        run("keystate", "demo", "--url", api, "--exit")
+        shown = run("keystate", "demo", "--url", api, "--exit", KEYSTATE_PUBLIC_URL="https://console.example/")
+        assert ("Console: https://console.example/\n" in shown, api in shown) == (True, False)
         # The demo sends nothing that is critical, refused, rejected or a model call, and some panels show only that.
         mistakes = [
             {"state": "facts_verified", "value": 0, "agent": "fact_checker"},

@@ -1,20 +1,15 @@
 """No container is started here. The Compose file is read by docker-compose, and held against the CLI."""
 
 import json
-import os
 import re
 import shlex
 import subprocess
 from pathlib import Path
 
 import pytest
-import typer
 from ruamel.yaml import YAML
 
-from keystate.cli.main import app
-from keystate.history.influx import InfluxSettings
-from keystate.registry.etcd import EtcdSettings
-from keystate.runtime.cluster.settings import KafkaSettings
+from tests.deploy.commands import unknown_variables
 from tests.support import ROOT
 from tests.support.servers import require
 
@@ -34,28 +29,18 @@ def invocations(service):
     return [service["command"]]
 
 
-def parsed(arguments):
-    """The command that these arguments reach, once they have been accepted."""
-    command = typer.main.get_command(app)
-    while hasattr(command, "resolve_command"):
-        _, command, arguments = command.resolve_command(typer.Context(command), arguments)
-    command.make_context("keystate", list(arguments))
-    return command
-
-
-def test_the_cli_accepts_every_command_and_variable(services, monkeypatch):
-    kinds = (KafkaSettings, EtcdSettings, InfluxSettings)
-    settings = {f"KEYSTATE_{field.upper()}" for kind in kinds for field in kind.model_fields}
+def test_the_cli_accepts_every_command_and_variable(services):
     ours = [service for service in services.values() if "build" in service]
     assert {"collector", "engine", "executor", "recorder", "api"} <= {service["command"][-1] for service in ours}
     for service in ours:
-        environment = service.get("environment", {})
-        monkeypatch.setattr(os, "environ", environment)
-        commands = [parsed(arguments) for arguments in invocations(service)]
-        assert commands
-        assert set(environment) <= settings | {option.envvar for command in commands for option in command.params}
-        for kind in kinds:
-            kind()
+        assert invocations(service)
+        assert unknown_variables(invocations(service), service.get("environment", {})) == set()
+
+
+def test_links_use_an_address_that_is_published(services):
+    (port,) = services["api"]["ports"]
+    for name in ("demo", "executor"):
+        assert services[name]["environment"]["KEYSTATE_PUBLIC_URL"] == f"http://{port['host_ip']}:{port['published']}"
 
 
 def test_servers_are_pinned_checked_and_keep_their_data(services):

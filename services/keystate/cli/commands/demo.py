@@ -27,6 +27,10 @@ def demo(
     url: Annotated[
         str | None, typer.Option(help="Run only the agents, against this server or cluster. It needs the demo's rules.")
     ] = None,
+    public_url: Annotated[
+        str | None,
+        typer.Option(envvar="KEYSTATE_PUBLIC_URL", help="With --url: the console's address as a browser reaches it."),
+    ] = None,
     print_rules: Annotated[bool, typer.Option("--print-rules", help="Print the demo's scope file and stop.")] = False,
 ) -> None:
     """Watch scripted agents be retried, downgraded and taken over by a real server."""
@@ -43,7 +47,7 @@ def demo(
         with ExitStack() as stack:
             address = (url or stack.enter_context(own_server(data, port))).rstrip("/")
             await_scope(address, os.environ.get("KEYSTATE_TOKEN"))
-            show = stack.enter_context(Show(address))
+            show = stack.enter_context(Show(address, public_url.rstrip("/") if url and public_url else address))
             show.play(stay=not leave)
     except KeyboardInterrupt:
         if leave:

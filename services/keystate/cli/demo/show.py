@@ -53,9 +53,9 @@ class Performance:
 
 
 class Show:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, console_url: str) -> None:
         logging.getLogger("keystate").setLevel(logging.ERROR)  # The timeline tells all that the SDK would warn of.
-        self._url = url
+        self._console_url = console_url
         self._client = Client(url, exit_timeout=1)
         self._link = HttpLink(url, os.environ.get("KEYSTATE_TOKEN"), None)
         self._console = Console(highlight=False, soft_wrap=True)
@@ -73,7 +73,7 @@ class Show:
     def play(self, stay: bool) -> None:
         self._say(("keystate demo", "bold"))
         self._say("The server and its judgements are real. The agents are scripted: no model is called.")
-        self._say("Console: ", (f"{self._url}/", "cyan underline"))
+        self._say("Console: ", (f"{self._console_url}/", "cyan underline"))
         scenes = STORY + ENCORE if stay else STORY
         for number, scene in enumerate(scenes, 1):
             self._say()
@@ -110,7 +110,7 @@ class Show:
         self._say()
         self._say(("Your turn.", "bold"), " These wait for a person:")
         for performance in self._waiting():
-            link = f"{self._url}/#/runs/{SCOPE}/{quote(performance.run)}"
+            link = f"{self._console_url}/#/runs/{SCOPE}/{quote(performance.run)}"
             self._say(f"  {performance.scene.waits_for:<44}", (link, "cyan underline"))
         self._say(("What you do is told below. Ctrl-C stops the demo.", "dim"), "\n")
 

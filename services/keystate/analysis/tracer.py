@@ -63,6 +63,8 @@ class Tracer:
                 self._step(step, _counters(partition, step, records))
                 step = None
             self._record(partition, record)
+            if traces := self.scopes.get(record.scope or ""):
+                traces.trials.follow(record)
             if isinstance(record, ChildRecord) and record.outcome:
                 self._child(partition, record)
         if step:

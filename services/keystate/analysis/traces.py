@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from keystate.holdouts import Trials
 from keystate.messages.records import Outcome
 from keystate.rules.model import Scope
 
@@ -132,6 +133,7 @@ class ScopeTraces:
     refusals: dict[str, dict[str, int]] = field(default_factory=dict)
     """The commonest reasons at each edge."""
     models: dict[str | None, Spend] = field(default_factory=dict)
+    trials: Trials = field(default_factory=Trials)
 
     @property
     def ended(self) -> list[Trace]:

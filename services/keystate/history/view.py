@@ -12,6 +12,7 @@ from keystate import engine
 from keystate.breakers import BreakerReport
 from keystate.history import breakers, incidents, lists, rejections, revisions, tree
 from keystate.history.calls import NO_END, CallOrder, call_page
+from keystate.history.holdouts import Holdouts, holdouts
 from keystate.history.lists import NeedKind, RunFilter, RunOrder, Scopes
 from keystate.history.rejections import RejectedFilter
 from keystate.history.rows import (
@@ -205,6 +206,10 @@ class View:
     def traffic(self, among: Scopes, window: int, now: int) -> Traffic:
         with self._reading() as db:
             return traffic(db, among, window, now)
+
+    def holdouts(self, scope: str) -> Holdouts | None:
+        with self._reading() as db:
+            return holdouts(db, scope)
 
     def scopes(self, among: Scopes = None) -> ScopePage:
         with self._reading() as db:

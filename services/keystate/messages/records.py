@@ -302,6 +302,8 @@ class ActionRecord(BaseRecord, tag="action", kw_only=True):
     snapshot: Snapshot | None = None
     final: bool = False
     """It tells of something that is over, so no `resolved` or `cleared` record will follow."""
+    holdout: float | None = None
+    """Its policy's `holdout`, if it has one. `dry_run` then says that this run is held out."""
 
     @property
     def for_agents(self) -> bool:

@@ -56,6 +56,8 @@ class PolicyStanding(Struct, kw_only=True):
     attempts_used: int
     cleared: bool = False
     """It is a takeover that waits for a resume, though what set it off is over."""
+    held_out: bool = False
+    """The policy's holdout makes it a dry run in this run."""
 
 
 class EffectStanding(Struct, kw_only=True):

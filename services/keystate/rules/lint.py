@@ -60,7 +60,7 @@ def _never_firing(scope: Scope) -> Iterator[tuple[str, str]]:
     aborts = {
         policy.when.text: policy
         for policy in scope.policies.values()
-        if policy.when and policy.type == "abort" and not policy.dry_run
+        if policy.when and policy.type == "abort" and not (policy.dry_run or policy.holdout)
     }
     for name in graph.sort({name: policy.parents for name, policy in scope.policies.items()})[0]:
         policy = scope.policies[name]

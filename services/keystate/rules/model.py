@@ -5,6 +5,7 @@ Durations and instants are milliseconds. Maps keep the order of the file.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from hashlib import sha256
 from typing import Any, Literal, Protocol
 
 PolicyType = Literal["alert", "retry", "downgrade", "takeover", "abort"]
@@ -157,6 +158,13 @@ class Policy:
     """As given, else its target."""
     dry_run: bool
     """Also true if the scope is a dry run."""
+    holdout: float = 0
+    """The share of runs in which it is a dry run. It is 0 if it is one in all of them."""
+
+    def is_dry_in(self, run: str) -> bool:
+        if not self.holdout:
+            return self.dry_run
+        return int.from_bytes(sha256(f"{self.id}\0{run}".encode()).digest()[:8]) < self.holdout * 2**64
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

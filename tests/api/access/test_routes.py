@@ -43,6 +43,7 @@ RULES = {
     "POST /v1/incidents/{incident}/control": {"operator", "admin"},
     "GET /v1/scopes": PEOPLE,
     "GET /v1/scopes/{scope}": PEOPLE,
+    "GET /v1/scopes/{scope}/holdouts": PEOPLE,
     "POST /v1/scopes/{scope}/preview": PEOPLE,
     "GET /v1/objectives": PEOPLE,
     "GET /v1/breakers": PEOPLE,

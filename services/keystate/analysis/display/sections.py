@@ -1,6 +1,6 @@
 """The order of a scope's report."""
 
-from keystate.analysis.display import outcome_sections, rule_sections, spend_section
+from keystate.analysis.display import holdout_section, outcome_sections, rule_sections, spend_section
 from keystate.analysis.display.parts import Section
 from keystate.analysis.report.scope import ScopeReport
 
@@ -16,6 +16,7 @@ _SECTIONS = (
     rule_sections.edges,
     rule_sections.states,
     rule_sections.policies,
+    lambda report: holdout_section.holdouts(report.holdouts),
     rule_sections.people,
     rule_sections.checks,
 )

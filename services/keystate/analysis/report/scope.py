@@ -16,6 +16,7 @@ from keystate.analysis.report.steps import Band, StepRow, bands, by_steps, per_s
 from keystate.analysis.report.within import Comparison, Grouping, choose_label, compare, grouping, groups_by
 from keystate.analysis.statistics import Rate, rate_of
 from keystate.analysis.traces import ScopeTraces, Trace
+from keystate.holdouts import PolicyEffect, effects
 from keystate.messages.times import format_time
 
 _PERIODS = 10
@@ -56,6 +57,7 @@ class ScopeReport(Struct, kw_only=True, frozen=True):
     silent: warnings.Silent
     states: list[warnings.StateReport]
     policies: list[warnings.PolicyReport]
+    holdouts: list[PolicyEffect]
     people: People
     checks: Checks
 
@@ -93,6 +95,7 @@ def scope_report(history: ScopeTraces, label: str | None, costs: Costs | None, c
         silent=warnings.silent(traces),
         states=warnings.states(history.scope, traces),
         policies=warnings.policies(history.scope, traces),
+        holdouts=effects(history.scope, history.trials.found),
         people=people(history.traces),
         checks=checks(history, traces, costs, catch),
     )

@@ -45,7 +45,9 @@ class Crew:
     def work(self, tasks: Sequence[Task]) -> None:
         # Drawn beforehand and by name, so that the same seed gives the same faults under any rules.
         conditions = {task: self._first_condition(task) for task in tasks}
-        self.had_fault = any(condition != "well" for condition in conditions.values())
+        faults = [task for task in tasks if conditions[task] != "well"]
+        harmful = {task for task in faults if self._draw(task.name, "harm").random() >= self._world.harmless}
+        self.had_fault = bool(harmful)
         self._send(StartEvent)
         stages = set()
         for task in tasks:
@@ -61,7 +63,7 @@ class Crew:
             if conditions[task] == "silent" and task.state and task.state.due is not None:
                 self._waits[f"state {task.name}"] = self.now + task.state.due
             self._settle()
-        self._send(EndEvent, outcome="failure" if self._unresolved() else "success")
+        self._send(EndEvent, outcome="failure" if harmful.intersection(self._unresolved()) else "success")
 
     def _unresolved(self) -> list[Task]:
         return [

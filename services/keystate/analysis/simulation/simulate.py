@@ -9,6 +9,7 @@ from keystate.analysis.simulation.crew import Crew
 from keystate.analysis.simulation.world import CannotSimulate, World, tasks_of
 from keystate.analysis.statistics import Rate, Spread, rate, spread
 from keystate.engine import Partition, rules_entry
+from keystate.holdouts import PolicyEffect, Trials, effects
 from keystate.messages.log import Entry, Tick
 from keystate.messages.records import ActionRecord, Record, RunRecord
 from keystate.messages.times import SECOND, format_duration, parse_time
@@ -31,7 +32,7 @@ class Simulation(Struct, kw_only=True, frozen=True):
     successes: int
     success: Rate
     without_reaction: Rate
-    """Runs without a fault: those that would succeed if no action were ever obeyed."""
+    """Runs without a harmful fault: those that would succeed if no action were ever obeyed."""
     verified: Rate
     downgraded: Rate
     paged: Rate
@@ -39,6 +40,7 @@ class Simulation(Struct, kw_only=True, frozen=True):
     outcomes: dict[str, int]
     duration: Spread
     policies: list[PolicyUse]
+    holdouts: list[PolicyEffect]
 
 
 def simulate(scope: Scope, world: World, keep: Callable[[Entry], object] = lambda entry: None) -> Simulation:
@@ -56,17 +58,19 @@ def simulate(scope: Scope, world: World, keep: Callable[[Entry], object] = lambd
 
     apply(rules_entry(scope, START))
     counts, outcomes, firings, fired_in = Counter[str](), Counter[str](), Counter[str | None](), Counter[str | None]()
-    durations, now = [], START
+    durations, now, trials = [], START, Trials()
     for number in range(1, world.runs + 1):
         records.clear()
         crew = Crew(scope, world, f"run-{number}", now, apply)
         crew.work(tasks)
         now = crew.now + SECOND
         actions = [record for record in records if isinstance(record, ActionRecord)]
-        firings.update(action.policy for action in actions)
-        fired_in.update({action.policy for action in actions})
+        fired = [action.policy for action in actions if not (action.holdout and action.dry_run)]
+        firings.update(fired)
+        fired_in.update(set(fired))
         counts.update(clean=not crew.had_fault, downgraded=crew.downgraded, paged=any(a.for_people for a in actions))
         for record in records:
+            trials.follow(record)
             if isinstance(record, RunRecord) and record.summary:
                 outcomes[str(record.outcome)] += 1
                 counts["verified"] += bool(record.verified)
@@ -87,6 +91,7 @@ def simulate(scope: Scope, world: World, keep: Callable[[Entry], object] = lambd
             PolicyUse(name, policy.type, firings[name], rate(fired_in[name], world.runs))
             for name, policy in scope.policies.items()
         ],
+        holdouts=effects(scope, trials.found),
     )
 
 

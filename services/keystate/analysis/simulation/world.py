@@ -30,6 +30,8 @@ class World:
     """The share of faults in which the agent says nothing."""
     unnoticed: float = 0.0
     """The share of faults that look healthy."""
+    harmless: float = 0.0
+    """The share of faults that the run survives even if nothing is done."""
     steps: int | None = None
     pace: int = 10 * SECOND
     claim_after: int = 30 * SECOND

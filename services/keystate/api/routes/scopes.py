@@ -7,6 +7,7 @@ from keystate.api.answers import Objectives, answer
 from keystate.api.errors import ApiError
 from keystate.api.openapi import answers
 from keystate.api.routes.paths import SCOPE_PATH
+from keystate.history.holdouts import Holdouts
 from keystate.history.rows import ScopeDetail, ScopePage
 
 router = APIRouter(tags=["Scopes"])
@@ -16,6 +17,15 @@ router = APIRouter(tags=["Scopes"])
 def list_scopes(access: MayRead) -> Response:
     """Each scope's live revision, and the edits that stand refused."""
     return answer(access.backend.view.scopes(access.scopes()))
+
+
+@router.get(SCOPE_PATH + "/holdouts", responses=answers(Holdouts, 404))
+def list_holdouts(access: MayRead, scope: str) -> Response:
+    """For each policy with a holdout: the runs in which it fired, against those in which it would have."""
+    found = access.backend.view.holdouts(scope)
+    if found is None:
+        raise ApiError(404, f"there is no scope {scope!r}. GET /v1/scopes lists them")
+    return answer(found)
 
 
 @router.get(SCOPE_PATH, responses=answers(ScopeDetail, 404))

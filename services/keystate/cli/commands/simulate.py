@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
+from keystate.analysis.display.holdout_section import holdouts
 from keystate.analysis.display.parts import Section, Table, listed, plural, share, typical
 from keystate.analysis.simulation.simulate import START, Simulation, simulate
 from keystate.analysis.simulation.world import STEPS, CannotSimulate, World
@@ -56,6 +57,7 @@ def main(
     ] = None,
     silent: Annotated[str, typer.Option(metavar="SHARE", help="Faults in which the agent says nothing.")] = "0",
     unnoticed: Annotated[str, typer.Option(metavar="SHARE", help="Faults that look healthy.")] = "0",
+    harmless: Annotated[str, typer.Option(metavar="SHARE", help="Faults that a run survives without help.")] = "0",
     steps: Annotated[
         int | None, typer.Option(min=0, max=1000, help="Steps a run; by default 5 if the rules read steps.")
     ] = None,
@@ -88,6 +90,7 @@ def main(
         recovery_of=recoveries,
         silent=read_share("--silent", silent),
         unnoticed=read_share("--unnoticed", unnoticed),
+        harmless=read_share("--harmless", harmless),
         steps=steps,
         pace=_duration("--pace", pace),
         claim_after=_duration("--claim-after", claim_after),
@@ -100,7 +103,8 @@ def main(
     if form is Format.JSON:
         show_json({"scope": new.name, "seed": seed, "result": result, "against": before, "caution": _CAUTION})
     else:
-        show(new.name, [_section(world, {"these rules": result} | ({"--against": before} if before else {}))])
+        overview = _section(world, {"these rules": result} | ({"--against": before} if before else {}))
+        show(new.name, [overview, *filter(None, [holdouts(result.holdouts)])])
 
 
 def _one(scopes: Mapping[str, Scope], name: str | None, flag: str) -> Scope:

@@ -141,9 +141,8 @@ def _reliability(record: records.ReliabilityRecord) -> Wording:
 def _action(record: records.ActionRecord) -> Wording:
     name = record.policy or (record.command if record.command != record.type else None)
     to = record.target or (record.owner if record.type in ("alert", "takeover") else None)
-    headline = " ".join(
-        filter(None, (record.type.upper(), name, to and f"→ {to}", "(dry run)" if record.dry_run else ""))
-    )
+    dry_run = "(held out)" if record.holdout else "(dry run)"
+    headline = " ".join(filter(None, (record.type.upper(), name, to and f"→ {to}", dry_run if record.dry_run else "")))
     order = _joined(
         record.attempt > 1 and f"attempt {record.attempt}",
         record.policy and record.command,

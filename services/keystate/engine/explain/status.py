@@ -122,7 +122,7 @@ def _add_judgement(turn: Turn, standing: s.RunStanding) -> None:
         standing.stages[stage.id] = _of_stage(stage, data.status, data.score, facts.stage(stage.id, "slack"))
     for policy in scope.policies.values():
         used = run.policies.get(policy.id) or PolicyData()
-        standing.policies[policy.id] = _of_policy(policy, *_why(turn, policy, used), used.firings, used.used)
+        standing.policies[policy.id] = _of_policy(policy, turn.name, *_why(turn, policy, used), used.firings, used.used)
         if _has_cleared(turn, policy):
             told = standing.policies[policy.id]
             told.cleared, told.reason = True, "what set it off is over; it stays active until the run is resumed"
@@ -164,7 +164,9 @@ def _add_summary(scope: Scope, standing: s.RunStanding, ended: RunRecord, summar
     for policy in scope.policies.values():
         firings = summary.firings.get(policy.id, 0)
         reason = f"it fired {firings} time(s) before the run ended" if firings else "it never fired"
-        standing.policies[policy.id] = _of_policy(policy, "fired" if firings else "idle", reason, firings, 0)
+        standing.policies[policy.id] = _of_policy(
+            policy, standing.run, "fired" if firings else "idle", reason, firings, 0
+        )
 
 
 def _of_state(turn: Turn, spec: State) -> s.StateStanding:
@@ -207,13 +209,14 @@ def _of_stage(stage: Stage | None, status: str, score: float | None, slack: floa
     return s.StageStanding(status=status, states=states, after=after, score=score, slack=slack)
 
 
-def _of_policy(policy: Policy, status: Any, reason: str, firings: int, used: int) -> s.PolicyStanding:
+def _of_policy(policy: Policy, run: str, status: Any, reason: str, firings: int, used: int) -> s.PolicyStanding:
     return s.PolicyStanding(
         type=policy.type,
         tier=policy.tier,
         when=policy.when.text if policy.when else None,
         then=policy.then,
-        dry_run=policy.dry_run,
+        dry_run=policy.is_dry_in(run),
+        held_out=bool(policy.holdout) and policy.is_dry_in(run),
         status=status,
         reason=reason,
         firings=firings,

@@ -137,7 +137,7 @@ def abandon(turn: Turn) -> None:
     reason = f"nothing was heard for {format_duration(turn.now - run.heard_at)}"
     wanted = [p for p in scope.policies.values() if p.id in run.policies and run.policies[p.id].wanted]
     # In a scope that is a dry run the alert is one too, and shows what would have been sent.
-    wanted = [policy for policy in wanted if scope.dry_run or not policy.dry_run]
+    wanted = [policy for policy in wanted if scope.dry_run or not policy.is_dry_in(turn.name)]
     if run.causes or wanted:
         trouble = explain_causes(turn) or explain_policy(turn, wanted[0])
         actions.built_in(turn, "alert", "abandoned", f"{reason}, and the run was in trouble: {trouble}", {})

@@ -48,7 +48,8 @@ def of_policy(turn: Turn, policy: Policy, data: PolicyData, action: Action, atte
         rules=scope.revision,
         owner=(refusal and refusal.owner) or scope.owner,
         runbook=(refusal and refusal.runbook) or policy.runbook or scope.runbook,
-        dry_run=policy.dry_run,
+        dry_run=policy.is_dry_in(turn.name),
+        holdout=policy.holdout or None,
         mode=action.mode,
         skip=action.skip,
         causes=tuple(run.causes),
@@ -57,7 +58,7 @@ def of_policy(turn: Turn, policy: Policy, data: PolicyData, action: Action, atte
         snapshot=snapshot(turn) if policy.tier == 3 else None,
     )
     _add(turn, record)
-    if policy.type != "alert" and not policy.dry_run:
+    if policy.type != "alert" and not record.dry_run:
         tried = Attempt(
             id=record.id,
             time=format_time(turn.now),

@@ -53,7 +53,7 @@ def fires_as_probe(turn: Turn, policy: Policy) -> bool:
     """For a policy that is about to fire. A probe uses no attempt."""
     if holding(turn, policy) is None:
         return False
-    if not policy.dry_run:
+    if not policy.is_dry_in(turn.name):
         turn.run.may_probe = None
     return True
 

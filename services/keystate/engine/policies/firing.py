@@ -27,7 +27,8 @@ def fire_first(turn: Turn) -> bool:
         hold, detail = held
         if hold not in data.held:
             data.held.append(hold)
-            turn.records.append(HeldRecord(policy=policy.id, reason=hold, detail=detail, dry_run=policy.dry_run))
+            dry_run = policy.is_dry_in(turn.name)
+            turn.records.append(HeldRecord(policy=policy.id, reason=hold, detail=detail, dry_run=dry_run))
     return False
 
 
@@ -84,7 +85,7 @@ def _fire(turn: Turn, policy: Policy, data: PolicyData) -> None:
     record = actions.of_policy(turn, policy, data, action, attempt=max(data.used + probe, 1))
     data.latest = record.id
     data.open.append(record.id)
-    if not policy.dry_run:
+    if not record.dry_run:
         _carry_out(turn, policy, action, record)
 
 

@@ -50,7 +50,7 @@ def _upstream(turn: Turn, policy: Policy, data: PolicyData) -> str | None:
 def _busy(turn: Turn, policy: Policy, data: PolicyData) -> str | None:
     for other in turn.plan.by_precedence:
         rival = other is not policy and other.type in INSTRUCTIONS and other.group == policy.group
-        if rival and other.tier >= policy.tier and sways(other, policy):
+        if rival and other.tier >= policy.tier and sways(turn, other, policy):
             theirs = turn.run.policies.get(other.id)
             if theirs and theirs.wanted and not theirs.exhausted and is_waiting(turn.run, other, theirs):
                 return f"{other.id} is still being given time to work"

@@ -53,7 +53,7 @@ def _review(turn: Turn, policy: Policy, data: PolicyData) -> None:
     _restore_attempts(turn, policy, data)
     if not called_for:
         data.excused_age = None
-    awaits_resume = policy.type == "takeover" and data.open and not policy.dry_run
+    awaits_resume = policy.type == "takeover" and data.open and not policy.is_dry_in(turn.name)
     if (called_for and data.excused_age is None) or awaits_resume:
         data.wanted, data.well_age = True, None
         _review_exhaustion(turn, policy, data)
@@ -74,7 +74,8 @@ def recall(turn: Turn) -> None:
 def close(turn: Turn, policy: Policy, data: PolicyData, reason: Resolution) -> None:
     """Ends a stretch of being wanted."""
     if data.open:
-        turn.records.append(ResolvedRecord(policy=policy.id, reason=reason, actions=data.open, dry_run=policy.dry_run))
+        dry_run = policy.is_dry_in(turn.name)
+        turn.records.append(ResolvedRecord(policy=policy.id, reason=reason, actions=data.open, dry_run=dry_run))
     if reason != "recovered":
         # After a recovery the alert stays open until the attempts are back, as a relapse before then raises no other.
         actions.clear(turn, "exhausted", policy.id, reason)
@@ -106,15 +107,15 @@ def is_waiting(run: Run, policy: Policy, data: PolicyData) -> bool:
     return data.wait_ends is not None and data.wait_ends > passed
 
 
-def sways(policy: Policy, other: Policy) -> bool:
-    """A dry run changes no live policy."""
-    return other.dry_run or not policy.dry_run
+def sways(turn: Turn, policy: Policy, other: Policy) -> bool:
+    """A dry run changes no live policy, nor one that is held out: that must fire just when it would have if live."""
+    return other.dry_run or not policy.is_dry_in(turn.name)
 
 
 def _is_urged(turn: Turn, policy: Policy) -> bool:
     for parent in policy.parents:
         above = turn.run.policies.get(parent)
-        if above and above.exhausted and sways(turn.plan.scope.policies[parent], policy):
+        if above and above.exhausted and sways(turn, turn.plan.scope.policies[parent], policy):
             return True
     return False
 
@@ -145,15 +146,17 @@ def _review_exhaustion(turn: Turn, policy: Policy, data: PolicyData) -> None:
     if not data.exhausted:
         return
     then = turn.plan.scope.policies[policy.then] if policy.then else None
-    if then and not was_exhausted and sways(policy, then) and (below := run.policies.get(then.id)):
+    if then and not was_exhausted and sways(turn, policy, then) and (below := run.policies.get(then.id)):
         _end_excuse(below)
     goes_on = (
-        policy.then_nothing or breakers.is_only_cause(turn.plan, policy) or (then is not None and sways(then, policy))
+        policy.then_nothing
+        or breakers.is_only_cause(turn.plan, policy)
+        or (then is not None and sways(turn, then, policy))
     )
     if policy.type in INSTRUCTIONS and not goes_on and not data.told_exhausted:
         data.told_exhausted = True
         alert = actions.built_in(turn, "alert", "exhausted", explain_exhaustion(turn, policy), {"policy": policy.id})
-        alert.dry_run, alert.runbook = policy.dry_run, policy.runbook or alert.runbook
+        alert.dry_run, alert.runbook = policy.is_dry_in(turn.name), policy.runbook or alert.runbook
         actions.keep_open(turn, alert, policy.id)
 
 
@@ -188,7 +191,7 @@ def is_pending(turn: Turn, policy: Policy) -> bool:
     return any(
         parent in run.policies and run.policies[parent].used and is_pending(turn, scope.policies[parent])
         for parent in policy.parents
-        if sways(scope.policies[parent], policy)
+        if sways(turn, scope.policies[parent], policy)
     )
 
 

@@ -98,7 +98,7 @@ def _fit_policies(turn: Turn, old: Scope, was: Renames) -> None:
         if (data := run.policies.get(before.id)) is None:
             continue
         policy = new.policies.get(heirs.get(before.id, ""))
-        if policy is None or (policy.type, policy.dry_run) != (before.type, before.dry_run):
+        if policy is None or policy.type != before.type or policy.is_dry_in(turn.name) != before.is_dry_in(turn.name):
             triggers.close(turn, before, data, "rules_changed")
             # The count of firings stays, so that no later action of that name repeats an id.
             run.policies[before.id] = PolicyData(firings=data.firings)
@@ -136,18 +136,18 @@ def _resolve_unwanted(turn: Turn, wanted: Collection[str]) -> None:
     aggregator.update(turn)
     for policy in turn.plan.parents_first:
         data = turn.run.policies[policy.id] if policy.id in wanted else None
-        if data and data.wanted and not _awaits_resume(policy, data) and policy.id not in _with_reasons(turn):
+        if data and data.wanted and not _awaits_resume(turn, policy, data) and policy.id not in _with_reasons(turn):
             triggers.close(turn, policy, data, "rules_changed")
             data.told_exhausted = False
 
 
 def _open_takeovers(turn: Turn, scope: Scope) -> list[str]:
     known = ((scope.policies.get(name), data) for name, data in turn.run.policies.items())
-    return [policy.id for policy, data in known if policy and _awaits_resume(policy, data)]
+    return [policy.id for policy, data in known if policy and _awaits_resume(turn, policy, data)]
 
 
-def _awaits_resume(policy: Policy, data: PolicyData) -> bool:
-    return policy.type == "takeover" and bool(data.open) and not policy.dry_run
+def _awaits_resume(turn: Turn, policy: Policy, data: PolicyData) -> bool:
+    return policy.type == "takeover" and bool(data.open) and not policy.is_dry_in(turn.name)
 
 
 def _kind(state: State) -> tuple[bool, bool, bool]:

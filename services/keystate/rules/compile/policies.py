@@ -76,6 +76,10 @@ def _policy(draft: Draft, index: int, parents: Mapping[str, list[str]]) -> Polic
     if given.action.restore and not any(attempt.mode for attempt in attempts):
         problem = "`restore` puts back the mode that a downgrade has changed. Give the downgrade a `mode`, or remove it"
         draft.findings.error((*at, "action", "restore"), problem)
+    if given.holdout == 1:
+        problem = "a holdout of 1 leaves no runs to compare with. Give a share such as 0.1, or use `dry_run: true`"
+        draft.findings.error((*at, "holdout"), problem)
+    dry_run = given.dry_run or draft.file.dry_run
     return Policy(
         id=given.id,
         description=given.description,
@@ -92,7 +96,8 @@ def _policy(draft: Draft, index: int, parents: Mapping[str, list[str]]) -> Polic
         reset_after=given.reset_after,
         priority=given.priority,
         group=given.group or given.action.target or attempts[0].target,
-        dry_run=given.dry_run or draft.file.dry_run,
+        dry_run=dry_run,
+        holdout=0 if dry_run else given.holdout,
     )
 
 

@@ -160,6 +160,8 @@ class Policy(Section):
     """Retries and downgrades of one group take turns. Without it: the target."""
     dry_run: bool = False
     """Record its actions, and deliver nothing."""
+    holdout: fields.Share = 0
+    """Make it a dry run for this share of runs, such as 0.1, so that its effect can be measured."""
 
 
 class Steps(Section):

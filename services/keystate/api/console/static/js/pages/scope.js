@@ -11,6 +11,7 @@ import { Card, Empty, Freshness, Notice, Pending, Table, useTitle } from "../par
 import { Status } from "../parts/status.js";
 import { Moment } from "../parts/time.js";
 import { Id, Runbook } from "../parts/value.js";
+import { Holdouts } from "./holdouts.js";
 import { RefusedEdit, RulesStatus } from "./rules.js";
 
 const CONTEXT = 3;
@@ -29,11 +30,11 @@ export function ScopePage({ scope, query }) {
         <${Runbook} url=${rules?.runbook} /><${Freshness} poll=${poll} />
       </div>
     </header>
-    ${rules ? html`<${Revisions} rules=${rules} query=${query} />` : html`<${Pending} poll=${poll} />`}
+    ${rules ? html`<${Revisions} scope=${scope} rules=${rules} query=${query} />` : html`<${Pending} poll=${poll} />`}
   `;
 }
 
-function Revisions({ rules: { history, refused, deleted, spans }, query }) {
+function Revisions({ scope, rules: { history, refused, deleted, spans }, query }) {
   // A revert gives a revision its old name again, so the history links by time.
   const found = history.findIndex(({ time, revision }) => (query.at ? time === query.at : revision === query.revision));
   const index = Math.max(0, found);
@@ -50,6 +51,7 @@ function Revisions({ rules: { history, refused, deleted, spans }, query }) {
     }
     <div class="split">
       <div class="stack">
+        ${!index && html`<${Holdouts} key=${scope} scope=${scope} />`}
         ${!index && spans.length > 0 && html`<${Spans} spans=${spans} />`}
         ${
           chosen.text != null &&

@@ -19,11 +19,11 @@ export function Policies({ standing }) {
 }
 
 function Row({ name, policy }) {
-  const { type, dry_run, then, firings, attempts, attempts_used, when } = policy;
+  const { type, dry_run, held_out, then, firings, attempts, attempts_used, when } = policy;
   const used = attempts > 1 && attempts_used > 0 ? `attempt ${attempts_used} of ${attempts}` : count(firings, "firing");
   return html`
     <tr>
-      <th scope="row">${name}<small>${type}${dry_run && " (dry run)"}${then && `, then ${then}`}</small></th>
+      <th scope="row">${name}<small>${type}${dry_run && (held_out ? " (held out)" : " (dry run)")}${then && `, then ${then}`}</small></th>
       <td><${Status} of=${policy.status} />${firings > 0 && html`<small>${used}</small>`}</td>
       <td class="wide">${sentence(policy.reason)}</td>
       <td class="wide" data-name="When">${when ? html`<code>${when}</code>` : "another policy is exhausted"}</td>

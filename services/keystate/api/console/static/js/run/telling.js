@@ -3,7 +3,7 @@
 import { score, words } from "../core/format.js";
 
 const by = (agent) => (agent ? ` by ${agent}` : "");
-const dry = (record) => (record.dry_run ? " (dry run)" : "");
+const dry = (record) => (record.dry_run ? (record.holdout ? " (held out)" : " (dry run)") : "");
 const ending = (outcome, verified) => (outcome ? `: ${outcome}${verified ? ", verified" : ""}` : "");
 const RESOLUTIONS = {
   recovered: "it recovered",

@@ -32,6 +32,7 @@ REPEATS = {
     "sdk": 9,
     "adapters": 5,
     "loops": 5,
+    "learning": 3,
     "breakers": 5,
 }
 """Every benchmark, and how often its sides take turns."""

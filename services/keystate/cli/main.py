@@ -55,6 +55,7 @@ SECTIONS = {
         "backtest": "See what new rules would have done.",
         "simulate": "Try rules on made-up agents that react to actions.",
         "tune": "Propose thresholds and hysteresis from outcomes.",
+        "learn": "Train a warning that a run is likely to fail.",
         "import": "Turn transcripts and traces into events.",
     },
 }

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from keystate.engine import dispatch, timers
 from keystate.engine.admission import objection
 from keystate.engine.breakers import Breakers, notification
+from keystate.engine.calls import false_alarms
 from keystate.engine.clock import OutagePolicy
 from keystate.engine.facts import RunFacts
 from keystate.engine.gates import answers
@@ -22,7 +23,7 @@ from keystate.engine.rule_changes.fitting import apply_edit
 from keystate.engine.run import NEVER, UNKNOWN, Run
 from keystate.engine.storage.run_table import BadRules, RunTable
 from keystate.engine.storage.slots import Edit, ScopeRuns, Slot
-from keystate.engine.storage.snapshot import DELETED, RULES, UNPRICED, Key, dump
+from keystate.engine.storage.snapshot import DELETED, FALSE_ALARMS, RULES, UNPRICED, Key, dump
 from keystate.engine.turn import Cache, Outgrown, Turn
 from keystate.messages.events import AckEvent, BaseEvent, Event, GateEvent, StartEvent, StateEvent
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
@@ -37,6 +38,7 @@ from keystate.messages.log import (
     Entry,
     FromParent,
     Gap,
+    PredictionResult,
     Rejection,
     RulesEntry,
     SpanCounts,
@@ -231,6 +233,11 @@ class Partition:
         records: list[Record] = []
         if group and entry.run in group.outdated:
             self._take_edits(group, group.slots[entry.run], records)
+        if isinstance(entry, PredictionResult):
+            if group is not None:
+                records += false_alarms.count(group, entry, now)
+                self._runs.touch(entry.scope, "", [FALSE_ALARMS])
+            return records
         if isinstance(entry, BreakerEntry):
             return records + self._take_breaker_entry(group, entry, now) if group else records
         slot = group.slots.get(entry.run) if group else None
@@ -341,6 +348,9 @@ class Partition:
             )
         elif isinstance(entry, RulesEntry):
             self._change_rules(entry, group, plan, records)
+            if group is not None and group.false_alarms is not None:
+                records += false_alarms.follow_rules(group, clock.now)
+                self._runs.touch(entry.scope, "", [FALSE_ALARMS])
         elif isinstance(entry, BaseDerived):
             if (group := self._by_scope.get(entry.scope)) and (slot := group.slots.get(entry.run)):
                 self._catch_up(group, slot, records)

@@ -49,6 +49,8 @@ SOURCES: Mapping[str, Mapping[str, str]] = {
         "stuck": "(run.loop is not None and run.loop.stuck)",
         "stuck_calls": "(run.loop.repeats if run.loop and run.loop.stuck else 0)",
         "stuck_reason": "stuck_reason(run)",
+        "failure_risk": "(run.prediction and run.prediction.risk)",
+        "likely_to_fail": "(run.prediction is not None and run.prediction.likely)",
         "empties_by_tool": "(run.empties_by_tool or {{}})",
     },
     "step": {member: f"(run.step and run.step.get('{member}'))" for member in STEP_MEMBERS},

@@ -8,7 +8,7 @@ counts from its start and stands still while it is paused or waits.
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from keystate.messages.events import RunRef
 from keystate.messages.records import Attempt, Outcome, Recent, Refusal, Risk, Spend, Status
@@ -179,6 +179,39 @@ class Loop(Stored):
     """`repeats` when a person resumed the run."""
 
 
+class Signals(Stored):
+    """What the learned warning has seen of a run: the counts that a model weighs, then hashes."""
+
+    steps: int = 0
+    errors: int = 0
+    error_streak: int = 0
+    repeated_errors: int = 0
+    empties: int = 0
+    repeated_calls: int = 0
+    nothing_new: int = 0
+    nothing_new_streak: int = 0
+    tools: int = 0
+    tool_streak: int = 0
+    model_calls: int = 0
+    model_errors: int = 0
+    tool: int = 0
+    """That of the latest step."""
+    tool_hashes: bytes = b""
+    hashes: bytes = b""
+    """The latest inputs, results and errors."""
+
+
+class Prediction(Stored):
+    signals: Signals = field(default_factory=Signals)
+    token_sum: float = 0.0
+    risk: float | None = None
+    likely: bool = False
+    flagged: bool = False
+    """It has been likely to fail at some step."""
+    recent: tuple[tuple[str, float, float, float], ...] = ()
+    """For the reason: the tool of each of the latest steps, and the weights of its call, input and result."""
+
+
 class Shown(Stored):
     """What the latest `reliability` record said."""
 
@@ -310,6 +343,7 @@ class Run(Stored):
     """How often it was chosen for that."""
     paused_seq: int = 0
     """The `seq` of its latest takeover or pause."""
+    prediction: Prediction | None = None
 
     def age(self, instant: int) -> int:
         if self.paused_at is not None and instant > self.paused_at:

@@ -19,7 +19,7 @@ class RulesEntry(BaseEntry, tag="rules", kw_only=True, frozen=True):
     scope: str
     text: str | None = None
     patterns: dict[str, str] | None = None
-    """The text of each pattern that the scope uses, so that the entry compiles alone."""
+    """The text of each pattern that the scope uses, and of its predictor, so that the entry compiles alone."""
     paced: bool = False
     """Live runs take the change a few at each tick, or before their own next event. Each gets the same records."""
 
@@ -204,8 +204,19 @@ class BreakerProbe(BaseBreakerEntry, tag="breaker_probe", kw_only=True, frozen=T
     name: str
 
 
+class PredictionResult(BaseDerived, tag="prediction_result", kw_only=True, frozen=True):
+    """A run that the predictor scored has succeeded. It goes to the scope's home, which counts the false alarms.
+
+    Its `run` is the one that it comes from, so that retention drops the two together.
+    """
+
+    id: str = ""
+    model: str
+    flagged: bool
+
+
 BreakerEntry = BreakerCalls | BreakerCommand | BreakerChanged | BreakerProbe
-Derived = ChildStarted | ChildEnded | ChildDetached | FromParent | BreakerEntry
+Derived = ChildStarted | ChildEnded | ChildDetached | FromParent | BreakerEntry | PredictionResult
 Entry = Event | RulesEntry | Tick | Mark | Stall | Gap | Rejection | SpanCounts | Derived
 
 encode_entry = msgspec.json.Encoder().encode

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from keystate.registry.text import STDIN, has_suffix, is_named_gzip, is_test, name_of, read_text, stem_of
-from keystate.rules import Problem, RulesError, Scope, check_scope
+from keystate.rules import Problem, RulesError, Scope, check_scope, predictor
 
 __all__ = [
     "PATTERNS",
@@ -15,6 +15,7 @@ __all__ = [
     "check_file",
     "check_files",
     "duplicate",
+    "is_model",
     "load_scopes",
     "read_text",
     "scope_files",
@@ -29,21 +30,23 @@ class ScopeFile:
     scope: Scope | None
     """None if any problem is an error."""
     problems: tuple[Problem, ...]
+    models: tuple[Path, ...] = ()
+    """Where its predictor was looked for."""
 
 
-def load_scopes(paths: Iterable[Path]) -> dict[str, Scope]:
-    """Raises `RulesError` with the errors of all files."""
-    files = check_files(paths, warnings=False)
+def load_scopes(paths: Iterable[Path], *, trained: bool = True) -> dict[str, Scope]:
+    """Raises `RulesError` with the errors of all files. Unless `trained`, each predictor is one that never warns."""
+    files = check_files(paths, warnings=False, trained=trained)
     if errors := [problem for file in files for problem in file.problems]:
         raise RulesError(errors)
     return {file.scope.name: file.scope for file in files if file.scope}
 
 
-def check_files(paths: Iterable[Path], *, warnings: bool = True) -> list[ScopeFile]:
+def check_files(paths: Iterable[Path], *, warnings: bool = True, trained: bool = True) -> list[ScopeFile]:
     """Every scope file with its problems. A path that leads to none is itself a file with an error."""
     paths = [Path(path) for path in paths]
     found = scope_files(paths)
-    files = [check_file(path, warnings=warnings) for path in found]
+    files = [check_file(path, warnings=warnings, trained=trained) for path in found]
     if not found:
         message = "no scope file here. Name a .yaml, .yml or .json file or its folder; `keystate init` writes one"
         files += [_refused(path, message) for path in paths]
@@ -54,12 +57,13 @@ def check_files(paths: Iterable[Path], *, warnings: bool = True) -> list[ScopeFi
     return files
 
 
-def check_file(path: Path, *, warnings: bool = True) -> ScopeFile:
+def check_file(path: Path, *, warnings: bool = True, trained: bool = True) -> ScopeFile:
     try:
-        checked = check_scope(read_text(path), path=name_of(path), patterns=PatternFolder(path), warnings=warnings)
+        text, beside = read_text(path), PatternFolder(path, trained=trained)
     except RulesError as error:
         return ScopeFile(path, None, error.problems)
-    return ScopeFile(path, checked.scope, checked.problems)
+    checked = check_scope(text, path=name_of(path), patterns=beside, warnings=warnings)
+    return ScopeFile(path, checked.scope, checked.problems, tuple(beside.models.values()))
 
 
 def duplicate(file: ScopeFile, first: Path) -> ScopeFile:
@@ -71,7 +75,7 @@ def duplicate(file: ScopeFile, first: Path) -> ScopeFile:
 
 
 def scope_files(paths: Iterable[Path]) -> list[Path]:
-    """Folders are searched in depth, but for hidden names, tests and patterns. A file named twice counts once."""
+    """Folders are searched in depth, but for hidden names, tests, patterns and models. No file counts twice."""
     found: dict[str, Path] = {}
     for path in paths:
         if path != STDIN and os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it never raises.
@@ -80,7 +84,8 @@ def scope_files(paths: Iterable[Path]) -> list[Path]:
             # A shell's `rules/*.yaml` takes the tests along.
             files = [] if is_test(path) and os.path.lexists(path) else [path]
         for file in files:
-            found.setdefault(os.path.realpath(file), file)
+            if not is_model(file):
+                found.setdefault(os.path.realpath(file), file)
     return list(found.values())
 
 
@@ -104,6 +109,13 @@ def _search(folder: Path, seen: set[str]) -> Iterator[Path]:
             yield entry
 
 
+def is_model(path: Path) -> bool:
+    try:
+        return predictor.is_file_name(path.name) and not _is_pipe(path) and predictor.is_predictor(read_text(path))
+    except RulesError:
+        return False
+
+
 def _is_pipe(path: Path) -> bool:
     """Reading one would wait for ever. It is only read when named outright, as `<(git show …)` does."""
     try:
@@ -123,9 +135,15 @@ def _is_built_in(path: Path) -> bool:
 
 
 class PatternFolder(Mapping[str, str]):
-    """The patterns beside a scope file. Each is read only when asked for, so a broken one harms only its users."""
+    """The patterns beside a scope file. Each is read only when asked for, so a broken one harms only its users.
 
-    def __init__(self, scope_file: Path) -> None:
+    It also gives a predictor's text, by its path from the scope file's folder.
+    """
+
+    def __init__(self, scope_file: Path, *, trained: bool = True) -> None:
+        self._folder, self._trained = scope_file.parent, trained
+        self.models: dict[str, Path] = {}
+        """Those that were asked for, found or not."""
         try:
             entries = sorted((scope_file.parent / PATTERNS).iterdir())
         except (FileNotFoundError, NotADirectoryError):
@@ -141,6 +159,12 @@ class PatternFolder(Mapping[str, str]):
         }
 
     def __getitem__(self, name: str) -> str:
+        if name not in self.files and predictor.is_file_name(name):
+            if not self._trained:
+                return predictor.UNTRAINED.text()
+            path = self.models[name] = self._folder / name
+            if os.path.isfile(path):  # noqa: PTH113 - it never raises.
+                self.files[name] = path
         return read_text(self.files[name])
 
     def __iter__(self) -> Iterator[str]:

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 _LOOK_EVERY = 1.0
 _SCOPE_KEY = re.compile(r"""(?m)(?:^scope|"scope")[ \t]*:[ \t]*["']?([\w.-]+)""")
 _Stamps = dict[Path, tuple[object, ...]]
-"""For each scope file, something that differs whenever it or a pattern beside it has changed."""
+"""For each scope file, something that differs whenever it, a pattern beside it or its predictor has changed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +54,7 @@ class FileWatch:
         self._paths = [Path(path) for path in paths]
         self._folders = [path for path in self._paths if path.is_dir()]
         self._settle, self._patience = settle, patience
+        self._files: dict[Path, ScopeFile] = {}
         self._seen = self._applied = self._stamps()
         self._seen_at = 0.0
         self._files = {file.path: file for file in check_files(self._paths, warnings=False)}
@@ -113,7 +114,11 @@ class FileWatch:
     def _stamps(self) -> _Stamps:
         # A folder that is gone stays listed, and is refused: a lost mount is no wish to delete every scope.
         paths = [path for path in self._paths if path in (*self._folders, STDIN) or _stamp(path, follow=False)]
-        return {path: (_stamp(path), *_pattern_stamps(path)) for path in scope_files(paths)}
+        models = {path: file.models for path, file in self._files.items()}
+        return {
+            path: (_stamp(path), *_pattern_stamps(path), *map(_stamp, models.get(path, ())))
+            for path in scope_files(paths)
+        }
 
     def _may_be_mid_save(self) -> bool:
         for name, path in self._homes.items():

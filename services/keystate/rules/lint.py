@@ -152,6 +152,8 @@ def _slips(scope: Scope, node: ast.AST) -> Iterator[str]:
     elif isinstance(node, ast.Call) and getattr(node.func, "id", None) == "sum":
         if isinstance(getattr(node.args[0], "elt", None), ast.Compare | ast.BoolOp):
             yield "a sum of booleans is null. To count, write sum(1 for … if …)"
+    elif read and read[0] == "run" and read[1] in ("failure_risk", "likely_to_fail") and scope.predictor is None:
+        yield f"run.{read[1]} needs a model. Train one with `keystate learn`, and name its file as `predictor`"
     elif read and read[0] == "invariants" and (meant := closest(read[1], scope.invariants)) not in (None, read[1]):
         yield f"{quoted(read[1])} is not among the scope's `invariants`. Did you mean {quoted(meant)}?"
 

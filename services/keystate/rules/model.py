@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any, Literal, Protocol
 
+from keystate.rules.predictor import Predictor
+
 PolicyType = Literal["alert", "retry", "downgrade", "takeover", "abort"]
 CallKind = Literal["step", "model", "agent", "edge"]
 TIERS: Mapping[PolicyType, int] = {"alert": 0, "retry": 1, "downgrade": 2, "takeover": 3, "abort": 3}
@@ -25,6 +27,7 @@ RUN_MEMBERS = (
     *("denials", "denied", "unsettled", "effects"),
     *("model_calls", "model_errors", "input_tokens", "output_tokens", "tokens", "unpriced"),
     *("stuck", "stuck_reason", "stuck_calls", "empties_by_tool"),
+    *("failure_risk", "likely_to_fail"),
 )
 STEP_MEMBERS = ("name", "agent", "error", "failed", "repeated", "empty", "duration", "cost", "output")
 MODEL_MEMBERS = ("name", "failed", "truncated", "duration")
@@ -308,7 +311,7 @@ class Scope:
     """The same of only what an evaluation reads. An edit that leaves it alone need not look at any run."""
     text: str
     patterns: Mapping[str, str]
-    """The text of each pattern that it uses."""
+    """The text of each pattern that it uses, and of its predictor's file."""
     description: str | None
     owner: str | None
     runbook: str | None
@@ -340,3 +343,6 @@ class Scope:
     prices: Mapping[str, Price]
     """By the model's name in lower case, which may have wildcards."""
     redaction: Redaction | None
+    predictor: Predictor | None
+    predictor_id: str
+    """The digest of the predictor. Empty without one."""

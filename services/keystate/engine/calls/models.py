@@ -1,6 +1,6 @@
 """Counts model calls and their tokens."""
 
-from keystate.engine.calls import loops
+from keystate.engine.calls import loops, prediction
 from keystate.engine.calls.steps import add_cost, remember, start_of
 from keystate.engine.policies import breakers
 from keystate.engine.run import RecentCall
@@ -39,3 +39,5 @@ def count(turn: Turn, event: ModelEvent) -> None:
         remember(run, RecentCall("model", event.model, None), event, turn.now, tokens or None)
     if turn.plan.detects_loops:
         loops.note_model_call(turn, event)
+    if turn.plan.scope.predictor is not None:
+        prediction.note_model_call(run, event)

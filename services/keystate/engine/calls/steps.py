@@ -4,14 +4,14 @@ from typing import Any
 
 from msgspec import UNSET
 
-from keystate.engine.calls import loops
+from keystate.engine.calls import loops, prediction
 from keystate.engine.policies import breakers
 from keystate.engine.run import AgentData, RecentCall, Run, forget_oldest
 from keystate.engine.storage.ledger import short_hash
 from keystate.engine.turn import Turn
 from keystate.engine.values import is_empty, shortened, signature
 from keystate.messages.chain import sorted_json
-from keystate.messages.events import ModelEvent, StepEvent
+from keystate.messages.events import ModelEvent, StepError, StepEvent
 from keystate.messages.records import Spend
 from keystate.messages.times import SECOND
 
@@ -43,21 +43,10 @@ def count(turn: Turn, event: StepEvent) -> None:
     failure = _failed_sibling(run, event, given) if event.group is not None and error is None else None
     if failure is None or failure["agent"] != event.agent:
         agent.erred, agent.retryable, agent.retry_age = error is not None, True, None
-    described = None
-    if error is not None:
-        agent.retryable = error.kind not in _FINAL_ERRORS if error.retryable is None else error.retryable
-        if error.retry_after:
-            agent.retry_age = run.age(turn.now) + error.retry_after
-        described = {
-            "kind": error.kind,
-            "message": error.message and shortened(error.message, 1000),
-            "retryable": agent.retryable,
-            "retry_after": None if error.retry_after is None else error.retry_after / SECOND,
-        }
     run.step = {
         "name": event.name,
         "agent": event.agent,
-        "error": described,
+        "error": None if error is None else _note_error(turn, agent, error),
         "failed": error is not None,
         "repeated": repeated,
         "empty": empty,
@@ -79,6 +68,21 @@ def count(turn: Turn, event: StepEvent) -> None:
         remember(run, RecentCall("step", event.name, given), event, turn.now)
     if plan.detects_loops:
         loops.note_step(turn, event)
+    if plan.scope.predictor is not None:
+        prediction.note_step(turn, event, plan.scope.predictor)
+
+
+def _note_error(turn: Turn, agent: AgentData, error: StepError) -> dict[str, Any]:
+    """Gives the error as rules read it."""
+    agent.retryable = error.kind not in _FINAL_ERRORS if error.retryable is None else error.retryable
+    if error.retry_after:
+        agent.retry_age = turn.run.age(turn.now) + error.retry_after
+    return {
+        "kind": error.kind,
+        "message": error.message and shortened(error.message, 1000),
+        "retryable": agent.retryable,
+        "retry_after": None if error.retry_after is None else error.retry_after / SECOND,
+    }
 
 
 def _failed_sibling(run: Run, event: StepEvent, given: str | None) -> dict[str, Any] | None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from keystate.engine.explain import calls
+from keystate.engine.explain import calls, prediction
 from keystate.engine.explain.states import explain_state
 from keystate.engine.facts import RunFacts
 from keystate.engine.reads import kind_of
@@ -20,6 +20,7 @@ _RELATIONS = {"<": "below", "<=": "at or below", ">": "above", ">=": "at or abov
 _RUN_MEASURES = {
     "score": "The run's score is {}",
     "risk": "The run's risk is {}",
+    "failure_risk": "The run's risk of failure is {}",
     "mode": "The run's mode is {}",
     "cost": "The run's cost is {}",
     "steps": "The run's count of steps is {}",
@@ -72,6 +73,8 @@ def _explain(turn: Turn, facts: RunFacts, clause: Clause, troubled: list[str]) -
     scope, reads = turn.plan.scope, clause.whole.reads
     own = [(name, member) for name, member in reads if name not in scope.states and name not in scope.stages]
     told = [sentence for read in own if (sentence := calls.explain(turn.run, *read))]
+    if ("run", "failure_risk") in own or ("run", "likely_to_fail") in own:
+        told += filter(None, [prediction.explain(turn.run.prediction, scope.predictor)])
     yield from told
     if told and (clause.comparison is None or all(read in calls.SAYS_IT_ALL for read in reads)):
         return

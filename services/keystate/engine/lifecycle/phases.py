@@ -3,6 +3,7 @@
 from typing import Literal
 
 from keystate.engine import timers
+from keystate.engine.calls import prediction
 from keystate.engine.explain.reasons import explain_causes, explain_policy
 from keystate.engine.explain.summary import summarise, why_unverified
 from keystate.engine.gates import effects
@@ -164,6 +165,8 @@ def end(turn: Turn, outcome: Outcome, *, reason: str | None = None, by: ControlE
         )
     )
     family.tell_end(turn, outcome, reason or doubt, by)
+    if outcome == "success":
+        prediction.note_success(turn)
     run.outcome = outcome
     if outcome in REOPENABLE:
         run.inherited, run.ended_at = run.spend(), turn.now
@@ -233,7 +236,7 @@ def _drop_judgement(run: Run) -> None:
     """Only effects, and what a next attempt takes over, outlive a run's judgement."""
     run.states, run.stages, run.policies, run.agents, run.commitments = {}, {}, {}, {}, {}
     run.causes, run.recent, run.tried, run.calls = [], [], (), ()
-    run.shown = run.step = run.model = run.loop = run.empties_by_tool = run.paused_at = None
+    run.shown = run.step = run.model = run.loop = run.empties_by_tool = run.prediction = run.paused_at = None
     run.waits, run.waiting_at, run.modes, run.deferred = (), None, None, False
     if run.family:
         run.family.paused_by_parent = False

@@ -155,30 +155,40 @@ def _filled(value: Any, facts: RunFacts) -> Any:
     return value(facts) if callable(value) else value
 
 
-def unpriced_alert(scope: Scope, model: str, now: int) -> ActionRecord:
-    """It is about a scope and a model, so it belongs to no run, and every partition gives it the same id."""
-    which = f"the model {model}" if model else "model calls that name no model"
+def scope_alert(
+    scope: Scope, alert_id: str, command: str, reason: str, parameters: dict[str, Any], now: int
+) -> ActionRecord:
+    """For the scope's owner. It belongs to no run."""
     return ActionRecord(
         time=format_time(now),
         scope=scope.name,
-        id=action_id(scope.name, "unpriced", model),
+        id=alert_id,
         policy=None,
         type="alert",
         tier=0,
         attempt=1,
         target=None,
-        command="unpriced",
-        parameters={"model": model or None},
-        reason=(
-            f"keystate has no price for {which}, or got no token counts, so run.cost is too low and the rules that "
-            "read it can miss overspending. Add a price under `prices` in the scope, or send `cost` with each call."
-        ),
+        command=command,
+        parameters=parameters,
+        reason=reason,
         rules=scope.revision,
         owner=scope.owner,
         runbook=scope.runbook,
         dry_run=scope.dry_run,
-        final=True,
     )
+
+
+def unpriced_alert(scope: Scope, model: str, now: int) -> ActionRecord:
+    """It is about a scope and a model, so every partition gives it the same id."""
+    which = f"the model {model}" if model else "model calls that name no model"
+    reason = (
+        f"keystate has no price for {which}, or got no token counts, so run.cost is too low and the rules that "
+        "read it can miss overspending. Add a price under `prices` in the scope, or send `cost` with each call."
+    )
+    alert_id = action_id(scope.name, "unpriced", model)
+    alert = scope_alert(scope, alert_id, "unpriced", reason, {"model": model or None}, now)
+    alert.final = True
+    return alert
 
 
 def state_summaries(turn: Turn) -> dict[str, StateSummary]:

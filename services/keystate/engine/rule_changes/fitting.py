@@ -27,6 +27,8 @@ def apply_edit(turn: Turn, old: Scope) -> None:
     wanted = (
         set(_with_reasons(replace(turn, plan=plan_of(old, turn.plan.limits), cache=Cache(0)))) if run.policies else ()
     )
+    if turn.plan.scope.predictor_id != old.predictor_id and run.steps:
+        run.prediction = None  # Its running sum is of the old model's weights.
     run.deadline_from = time_limits.start_of(
         run.deadline_from, run.age(turn.now), old.deadline, turn.plan.scope.deadline
     )

@@ -11,7 +11,7 @@ from keystate.engine.storage import snapshot, span_counts
 from keystate.engine.storage.ended_runs import Ended, EndedRuns
 from keystate.engine.storage.journal import Journal, Report
 from keystate.engine.storage.ledger import HASH_BYTES
-from keystate.engine.storage.slots import Edit, ScopeRuns, Slot
+from keystate.engine.storage.slots import Edit, FalseAlarms, ScopeRuns, Slot
 from keystate.engine.storage.snapshot import (
     BREAKERS,
     CIRCUITS,
@@ -19,6 +19,7 @@ from keystate.engine.storage.snapshot import (
     DELETED,
     EDITS,
     ENDED,
+    FALSE_ALARMS,
     JOURNAL,
     RULES,
     RUN,
@@ -176,6 +177,8 @@ class RunTable:
             return snapshot.dump(self._span_counts[scope])
         if part == UNPRICED:
             return snapshot.dump(group.unpriced)
+        if part == FALSE_ALARMS:
+            return None if group.false_alarms is None else snapshot.dump(group.false_alarms)
         if part == EDITS:
             return snapshot.dump((group.edits, group.open_edits))
         if part in (BREAKERS, CIRCUITS):
@@ -200,7 +203,7 @@ class RunTable:
                 self.by_scope[scope] = self._restore_scope(snapshot.read_rules(value))
             elif part == SPANS:
                 self._span_counts[scope] = span_counts.read_span_counts(value)
-            elif part in (DELETED, UNPRICED, EDITS, BREAKERS, CIRCUITS):
+            elif part in (DELETED, UNPRICED, EDITS, BREAKERS, CIRCUITS, FALSE_ALARMS):
                 of_scopes.append((scope, part, value))
             elif part.startswith(JOURNAL):
                 pages[part] = value
@@ -227,6 +230,8 @@ def _restore_part(group: ScopeRuns, part: str, value: bytes) -> None:
         group.deleted = True
     elif part == UNPRICED:
         group.unpriced = snapshot.load(value, list[str])
+    elif part == FALSE_ALARMS:
+        group.false_alarms = snapshot.load(value, FalseAlarms)
     elif part == CIRCUITS:
         group.circuits = snapshot.read_circuits(value)
     elif part == BREAKERS:

@@ -40,6 +40,16 @@ class Edit(Stored):
     blind: bool
 
 
+class FalseAlarms(Stored):
+    model: str
+    """The digest of the predictor that it counts for."""
+    latest: bytes = b""
+    """One byte for each of the latest runs that succeeded: 1 if it was flagged."""
+    alert: str | None = None
+    """The id of the open alert."""
+    dry_run: bool = False
+
+
 class ScopeRuns(Struct):
     """One scope: its rules and its runs."""
 
@@ -59,6 +69,8 @@ class ScopeRuns(Struct):
     """The latest transition of each breaker that has had one."""
     circuits: dict[str, Circuit] = {}
     """What the scope's home decides those from. Other partitions have none."""
+    false_alarms: FalseAlarms | None = None
+    """Only the scope's home counts them."""
 
     def open_breakers(self) -> tuple[str, ...]:
         return tuple(name for name, change in self.breakers.items() if change.status != "closed")

@@ -20,7 +20,7 @@ VERSION = 2
 # The parts of the partition itself, whose keys have no run.
 CLOCK, RULES, DELETED, JOURNAL = "clock", "rules", "deleted", "journal/"
 SPANS, UNPRICED, EDITS = "spans", "unpriced", "edits"
-BREAKERS, CIRCUITS = "breakers", "circuits"
+BREAKERS, CIRCUITS, FALSE_ALARMS = "breakers", "circuits", "false_alarms"
 # The parts of a run, beside those of its ledger.
 RUN, ENDED = "run", "ended"
 

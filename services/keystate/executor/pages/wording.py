@@ -21,6 +21,7 @@ HEADLINES = {
     "quarantined": "A run was quarantined",
     "breaker_open": "A circuit breaker is open",
     "unpriced": "A model has no known price",
+    "predictor_drift": "The learned warning's false-alarm rate has drifted",
     "blind": "keystate could not receive or act",
     "rules_lost": "etcd has lost rules",
 }
@@ -77,7 +78,7 @@ def link_to(action: ActionRecord, console_url: str | None, incident: str | None 
         path = ["incidents", incident]
     elif action.scope is None:
         path = []
-    elif action.policy is None and action.command == "unpriced":
+    elif action.policy is None and action.command in ("unpriced", "predictor_drift"):
         path = ["rules", action.scope]
     elif action.policy is None and action.command == "breaker_open":
         path = ["traffic"]

@@ -13,10 +13,11 @@ from keystate.registry.etcd.client import Etcd
 from keystate.registry.etcd.judgement import digest
 from keystate.registry.etcd.layout import PATTERNS, RULES
 from keystate.registry.text import name_of, stem_of
-from keystate.rules import Problem, RulesError, compile_scope
+from keystate.rules import Problem, RulesError, compile_scope, predictor
 from keystate.rules.model import Scope
 
 _UNFIT_FOR_A_NAME = re.compile(r"[^\w.-]|^\.|\.(?=test$)", re.IGNORECASE)
+_PLAIN_PATH = re.compile(r"(?:\./)?(?:\w[\w. -]*/)*\w[\w. -]*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +28,7 @@ class Draft:
     text: str
     path: Path
     scope: Scope | None = None
-    """None for a pattern."""
+    """None for a pattern or a predictor."""
 
 
 def fingerprint(text: str) -> str:
@@ -78,13 +79,21 @@ def homes(folder: Path, keys: Sequence[str]) -> dict[str, Path]:
     """The file for each key: the one in `folder` that has it already, else a new one named after it."""
     known: dict[str, Path] = {}
     if folder.is_dir():
-        known |= {RULES + file.scope.name: file.path for file in files.check_files([folder]) if file.scope}
+        for file in files.check_files([folder]):
+            if file.scope:
+                known[RULES + file.scope.name] = file.path
+                models = filter(predictor.is_file_name, file.scope.patterns)
+                known |= {PATTERNS + name: file.path.parent / name for name in models}
         known |= {PATTERNS + name: path for name, path in files.PatternFolder(folder / "any").files.items()}
     return {key: known.get(key) or _new_home(folder, key) for key in keys}
 
 
 def _new_home(folder: Path, key: str) -> Path:
-    name = _UNFIT_FOR_A_NAME.sub(lambda sign: f"%{ord(sign[0]):02X}", key.partition("/")[2])
+    name = key.partition("/")[2]
+    # Anyone may have written the key, so it must not lead out of the folder.
+    if key.startswith(PATTERNS) and predictor.is_file_name(name) and _PLAIN_PATH.fullmatch(name):
+        return folder / name
+    name = _UNFIT_FOR_A_NAME.sub(lambda sign: f"%{ord(sign[0]):02X}", name)
     return (folder / files.PATTERNS if key.startswith(PATTERNS) else folder) / f"{name}.yaml"
 
 

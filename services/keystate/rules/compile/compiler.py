@@ -12,9 +12,11 @@ from keystate.rules.compile.findings import Findings
 from keystate.rules.compile.gates import compile_edges, compile_effects
 from keystate.rules.compile.objective import compile_objective
 from keystate.rules.compile.policies import compile_policies
+from keystate.rules.compile.predictor import compile_predictor
 from keystate.rules.compile.states import compile_states, computing_order, former_names
 from keystate.rules.compile.use import apply_patterns
 from keystate.rules.model import Price, Redaction, Scope
+from keystate.rules.predictor import Predictor
 from keystate.rules.problems import Place, Problems
 from keystate.rules.syntax import sections
 from keystate.rules.syntax.condition_action import refuse_condition_action
@@ -48,12 +50,13 @@ def build_scope(text: str, path: str, patterns: Mapping[str, str], problems: Pro
             findings.error_at(findings.key([key]), f"a scope can have at most {_MOST_OF_A_KIND:,} {key}. Split it")
             return None
     draft = Draft(file, findings)
-    scope = _scope(draft, text, used)
+    predictor = compile_predictor(draft, patterns, used)
+    scope = _scope(draft, text, used, predictor)
     return None if problems.errors else (scope, draft)
 
 
-def _scope(draft: Draft, text: str, patterns: Mapping[str, str]) -> Scope:
-    file = draft.file
+def _scope(draft: Draft, text: str, patterns: Mapping[str, str], predictor: Predictor | None) -> Scope:
+    file, predictor_id = draft.file, predictor.digest() if predictor else ""
     states, stages = compile_states(draft)
     score = draft.optional(("score",), file.score)
     elevated, critical = _risk_bounds(draft)
@@ -87,7 +90,9 @@ def _scope(draft: Draft, text: str, patterns: Mapping[str, str]) -> Scope:
         breakers=compile_breakers(draft),
         prices={name.lower(): _price(price) for name, price in file.prices.items()},
         redaction=_redaction(file.redact or sections.Redact()),
-        revision=_revision(meaning := _meaning(draft)),
+        predictor=predictor,
+        predictor_id=predictor_id,
+        revision=_revision(meaning := _meaning(draft) | ({"predictor": predictor_id} if predictor else {})),
         judging=_revision(_judging(meaning)),
     )
 

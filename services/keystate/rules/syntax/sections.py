@@ -377,6 +377,9 @@ class ScopeFile(Section):
     """By model, where `*` stands for any text. They come before the built-in prices, which are in US dollars."""
     redact: Redact | None = None
     """What is taken out of steps, model calls and rejected events before they are logged."""
+    predictor: Text | None = None
+    """A model from `keystate learn`, as a path from this file's folder. It gives `run.failure_risk` and
+    `run.likely_to_fail`."""
 
 
 class Parameter(Section):

@@ -24,7 +24,7 @@ from keystate.runtime.embedded.retention import Expired
 
 # An objective's alerts are about many runs, some of them long dropped. They are not the engine's, nor a replay's.
 _OF_THE_ENGINE = """run IS NOT NULL OR scope IS NULL OR kind = 'rejected'
-    OR json_extract(CAST(body AS TEXT), '$.command') = 'breaker_open'"""
+    OR json_extract(CAST(body AS TEXT), '$.command') IN ('breaker_open', 'predictor_drift', 'unpriced')"""
 
 
 def stored_entries(folder: Path) -> Iterator[Entry]:

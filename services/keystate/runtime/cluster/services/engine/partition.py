@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from keystate.engine import OutagePolicy, Partition, SnapshotError
 from keystate.executor import concerns
 from keystate.messages.events import ModelEvent, StepEvent
-from keystate.messages.log import BreakerChanged, Derived, Entry, Mark, Rejection, RulesEntry, Tick
+from keystate.messages.log import BreakerChanged, Derived, Entry, Mark, PredictionResult, Rejection, RulesEntry, Tick
 from keystate.messages.records import IgnoredRecord, Record, RejectedRecord, RunRecord, VerdictRecord
 from keystate.messages.times import format_time
 from keystate.runtime.cluster.client.connection import Place
@@ -106,8 +106,8 @@ class PartitionProcessor:
 
     def _send(self, entry: Derived) -> None:
         """It goes in the transaction that stores its cause, so its partition reads it exactly once."""
-        partitions = self.position.partitions
-        copies: dict[int, Entry] = {partition_of(entry.scope, entry.run, partitions): entry}
+        partitions, run = self.position.partitions, "" if isinstance(entry, PredictionResult) else entry.run
+        copies: dict[int, Entry] = {partition_of(entry.scope, run, partitions): entry}
         if isinstance(entry, BreakerChanged):
             probes = math.ceil(entry.probes / partitions)
             copies = {number: replace(entry, probes=probes, home=number in copies) for number in range(partitions)}

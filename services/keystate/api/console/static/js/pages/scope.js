@@ -74,7 +74,7 @@ function Revisions({ scope, rules: { history, refused, deleted, spans }, query }
         ${
           Object.entries(chosen.patterns).map(
             ([name, text]) => html`
-          <${Card} title="Pattern ${name}"><${Source} text=${text} /><//>
+          <${Card} title="${/\.json(\.gz)?$/i.test(name) ? "Predictor" : "Pattern"} ${name}"><${Source} text=${text} /><//>
         `,
           )
         }

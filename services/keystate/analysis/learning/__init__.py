@@ -1,0 +1,1 @@
+"""Trains the learned warning: a model of which runs fail, from their steps so far."""

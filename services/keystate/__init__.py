@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from keystate.messages.records import ActionRecord as Action
+    from keystate.messages.standing import Handoff
     from keystate.sdk.client import AsyncClient, Client
     from keystate.sdk.errors import (
         Aborted,
@@ -37,6 +38,7 @@ __all__ = [
     "BadResult",
     "Client",
     "Effect",
+    "Handoff",
     "KeystateError",
     "Refused",
     "Run",
@@ -58,6 +60,7 @@ _HOMES = {
     "AsyncRun": "runs.async_run",
     "Client": "client",
     "Effect": "runs.effects",
+    "Handoff": "runs.run",
     "Run": "runs.run",
     "Stats": "transport.outbox",
     "Vote": "runs.probes",

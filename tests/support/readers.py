@@ -46,6 +46,10 @@ EVENTS = [
         {"type": "step", "name": "f", "duration": "1w"},
         {"type": "model", "model": "m", "provider": "p", "input_tokens": 9, "cached_tokens": 0, "duration": "2.1s"},
         {"type": "model", "output_tokens": 3, "finish_reason": "length", "output": "a", "cost": 0.5, "error": {}},
+        {"type": "handoff", "edge": "e", "authority": {"pay": {"amount": 5}}},
+        {"type": "effect", "effect": "p1", "status": "confirmed", "receipt": "ch_1", "overrule": True, "note": "seen"},
+        {"type": "challenge", "claim": "c1", "counter_evidence": "no rows", "missing_evidence": "a source"},
+        {"type": "challenge", "claim": "c1", "status": "answered", "edge": "e", "evidence": 7},
     )
 ]
 """Some of every type."""

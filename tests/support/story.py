@@ -1,6 +1,7 @@
 """One run on the bare engine, told event by event."""
 
 from keystate.engine import describe
+from keystate.messages.events import EffectEvent
 from keystate.messages.log import Tick
 from keystate.messages.records import kind_of
 from tests.support.restoring import Store
@@ -15,7 +16,8 @@ class Story:
         self.records = []
 
     def send(self, seconds=0, **fields):
-        self.records += self.partition.apply(event(ZERO + seconds * 1000, fields))
+        entry = event(ZERO + seconds * 1000, fields)
+        self.records += self.partition.apply(self.partition.claim_key(entry) if type(entry) is EffectEvent else entry)
 
     def wait(self, seconds):
         self.records += self.partition.apply(Tick(received=ZERO + seconds * 1000))

@@ -94,6 +94,8 @@ def _words(record):
     match kind := kind_of(record):
         case "state" | "stage" | "effect" | "commitment":
             return [getattr(record, kind), record.status]
+        case "challenge":
+            return [record.claim, record.status]
         case "action":
             return [
                 record.type,

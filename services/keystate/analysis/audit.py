@@ -130,11 +130,13 @@ def _of_gate(record: Json) -> Told:
         return None
     if not record.get("allowed"):
         asked = f"handoff at {record.get('edge')}" if gate == "handoff" else f"`{claim}` for {effect}"
-        return f"REFUSED: {asked}", _pick(record, "reasons")
+        asked = f"challenge event for the claim {claim}" if gate == "challenge" else asked
+        return f"REFUSED: {asked}", _pick(record, "reasons", "held_by")
     if gate == "handoff":
-        return f"handed off at {record.get('edge')}", _pick(record, "contract_version")
+        granted = {"authority": "none"} if record.get("authority") == {} else _pick(record, "authority")
+        return f"handed off at {record.get('edge')}", _pick(record, "contract_version", "handoff_hash") | granted
     if gate != "approval":
-        return None  # The effect's own record follows.
+        return None  # The record of the effect or the challenge follows.
     review = record["review"] if isinstance(record.get("review"), dict) else {}
     text = (
         f"{'approved' if claim == 'approve' else 'rejected'} {effect}, {review.get('seconds')} s after it was planned"
@@ -150,8 +152,16 @@ def _of_effect(record: Json) -> Told:
         if isinstance(review, dict):
             details[f"note of {review.get('agent')}"] = review.get("note")
     if record.get("intent") is not None or record.get("status") == "sent":
-        details["intent_hash"] = record.get("intent_hash")
+        details |= _pick(record, "intent_hash", "key")
     return text, details
 
 
-_TELLERS = {"run": _of_run, "pinned": _of_pinned, "gate": _of_gate, "effect": _of_effect}
+def _of_challenge(record: Json) -> Told:
+    text = (
+        f"the challenge by {record.get('challenger')} of the claim {record.get('claim')} "
+        f"at {record.get('edge')} is {record.get('status')}"
+    )
+    return text, _pick(record, "statement", "counter_evidence", "missing_evidence", "evidence", "note")
+
+
+_TELLERS = {"run": _of_run, "pinned": _of_pinned, "gate": _of_gate, "effect": _of_effect, "challenge": _of_challenge}

@@ -225,7 +225,7 @@ def _gate(traces: ScopeTraces, trace: Trace, live: _Live, record: GateRecord) ->
             trace.decisions += (Decision(review.agent, record.effect, review.decision == "approve", review.seconds),)
         return
     if record.edge is None:
-        if not record.allowed:
+        if not record.allowed and record.gate == "effect":
             _observe(trace, "refusal", "an effect's gate")
         return
     place = place_name("edge", record.edge)

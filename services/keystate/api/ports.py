@@ -91,6 +91,9 @@ class Sink(Protocol):
         `Unanswered`.
         """
 
+    async def catch_up(self, scope: str, run: str) -> None:
+        """Returns once the view has all that any API has accepted for this run so far. It raises as `submit` does."""
+
     def health(self) -> Health: ...
 
 

@@ -45,6 +45,22 @@ def effect_of(remote: Remote, scope: str, run: str, effect: str) -> Json:
     return effects[effect]
 
 
+def challenge_lines(challenge: Json, indent: int = 0) -> Iterator[str]:
+    yield (
+        f"{' ' * indent}{challenge['claim']} at {challenge['edge']}, claimed by {challenge['author'] or 'its sender'} "
+        f"and challenged by {challenge['challenger']}, is {challenge['status']}"
+    )
+    about = {
+        "claim": challenge["statement"],
+        "against it": challenge["counter_evidence"],
+        "missing": challenge["missing_evidence"],
+        "answer": challenge["evidence"],
+        "closed by": challenge["closed_by"],
+        "note": challenge["note"],
+    }
+    yield from labelled(about, indent + 2)
+
+
 def through_gate(remote: Remote, event: Json) -> list[Json]:
     """Gives the gate's record and those after it. A refusal is shown, and ends the command with exit code 1."""
     records = remote.send({name: value for name, value in event.items() if value is not None})
@@ -84,7 +100,8 @@ def listing(page: Json, nothing: str) -> Iterator[str]:
         yield f"{shlex.join([row['scope'], row['run'], row['effect']])}  {row['name'] or 'effect'}, {row['status']}"
         about = {"intent": row["intent"], "why": row["reason"], "since": row["since"], "planned by": row["planned_by"]}
         expires = (row.get("detail") or {}).get("expires_at")
-        yield from labelled(about | {"expires": expires, "owner": row.get("owner")}, as_json=["intent"])
+        about |= {"key": row.get("key"), "expires": expires, "owner": row.get("owner")}
+        yield from labelled(about, as_json=["intent"])
         yield ""
     more = page["total"] - len(page["effects"])
     yield (

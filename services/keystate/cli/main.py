@@ -28,7 +28,7 @@ SECTIONS = {
         "check": "Validate scope files.",
         "test": "Run the unit tests of your rules.",
         "replay": "Judge a file of events and show what happens.",
-        "contract": "Find breaking changes between two versions of a scope.",
+        "contract": "Find breaking changes in a scope, and the recorded handoffs they would refuse.",
         "rules": "Push, pull and compare the rules in etcd.",
     },
     "Serve": {
@@ -46,6 +46,8 @@ SECTIONS = {
         **CONTROLS,
         "approvals": "Review the effects that wait for a person.",
         "effects": "List and settle effects whose outcome is unknown.",
+        "handoff": "Show the latest allowed handoff at an edge.",
+        "challenges": "List a run's challenged claims, and rule on them.",
         "audit": "Tell who approved and sent what in a run.",
         "rejected": "Show and resend events that were rejected.",
     },

@@ -27,6 +27,14 @@ def run_path(scope: str, run: str) -> str:
     return f"{scope_path(scope)}/runs/{_segment(run)}"
 
 
+def effect_path(scope: str, run: str, effect: str) -> str:
+    return f"{run_path(scope, run)}/effects/{_segment(effect)}"
+
+
+def handoff_path(scope: str, run: str, edge: str) -> str:
+    return f"{run_path(scope, run)}/handoffs/{_segment(edge)}"
+
+
 class Remote:
     """Every failure is a `CannotRun` that says what to do."""
 

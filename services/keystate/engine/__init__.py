@@ -6,10 +6,13 @@ A runtime feeds a `Partition`, stores what it returns together with its changes,
 from keystate.engine.admission import objection
 from keystate.engine.clock import OutagePolicy
 from keystate.engine.explain.status import describe
+from keystate.engine.gates import once
 from keystate.engine.gates.effects import intent_hash
+from keystate.engine.gates.handoffs import under_other_rules, unjudged_checks
 from keystate.engine.partition import Origin, Partition, rules_entry
 from keystate.engine.rule_changes.preview import foresee
 from keystate.engine.storage.journal import caught_up, live_runs
+from keystate.engine.storage.ledger import EffectData
 from keystate.engine.storage.snapshot import (
     CIRCUITS,
     RUN,
@@ -19,6 +22,8 @@ from keystate.engine.storage.snapshot import (
     describes,
     read_circuits,
     read_clock,
+    read_effect,
+    read_handoff,
     read_rules,
 )
 from keystate.engine.storage.span_counts import read_span_counts
@@ -27,6 +32,7 @@ __all__ = [
     "CIRCUITS",
     "RUN",
     "SPANS",
+    "EffectData",
     "Key",
     "Origin",
     "OutagePolicy",
@@ -39,9 +45,14 @@ __all__ = [
     "intent_hash",
     "live_runs",
     "objection",
+    "once",
     "read_circuits",
     "read_clock",
+    "read_effect",
+    "read_handoff",
     "read_rules",
     "read_span_counts",
     "rules_entry",
+    "under_other_rules",
+    "unjudged_checks",
 ]

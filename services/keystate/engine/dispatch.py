@@ -33,7 +33,7 @@ _WEIGH_EVERY = 32
 _SIZEABLE = frozenset((str, list, dict))
 _CALLS = frozenset((e.StepEvent, e.ModelEvent))
 _GROWING = frozenset((e.StepEvent, e.CommitmentEvent, e.HandoffEvent))
-_NEVER_IGNORED = frozenset((e.VerdictEvent, e.HandoffEvent, e.EffectEvent, e.ApprovalEvent))
+_NEVER_IGNORED = frozenset((e.VerdictEvent, e.HandoffEvent, e.EffectEvent, e.ApprovalEvent, e.ChallengeEvent))
 
 
 def handle(turn: Turn, event: e.Event) -> None:
@@ -222,6 +222,7 @@ _HANDLERS: Mapping[type, Callable[[Turn, Any], None]] = {
     e.HandoffEvent: answers.answer,
     e.EffectEvent: answers.answer,
     e.ApprovalEvent: answers.answer,
+    e.ChallengeEvent: answers.answer,
     e.WaitEvent: waits.note,
     ChildStarted: family.child_started,
     ChildEnded: family.child_ended,

@@ -13,7 +13,7 @@ from keystate.engine.breakers import Breakers, notification
 from keystate.engine.calls import false_alarms
 from keystate.engine.clock import OutagePolicy
 from keystate.engine.facts import RunFacts
-from keystate.engine.gates import answers
+from keystate.engine.gates import answers, once
 from keystate.engine.lifecycle import phases
 from keystate.engine.plan import Plan
 from keystate.engine.policies import breakers
@@ -25,7 +25,7 @@ from keystate.engine.storage.run_table import BadRules, RunTable
 from keystate.engine.storage.slots import Edit, ScopeRuns, Slot
 from keystate.engine.storage.snapshot import DELETED, FALSE_ALARMS, RULES, UNPRICED, Key, dump
 from keystate.engine.turn import Cache, Outgrown, Turn
-from keystate.messages.events import AckEvent, BaseEvent, Event, GateEvent, StartEvent, StateEvent
+from keystate.messages.events import AckEvent, BaseEvent, EffectEvent, Event, GateEvent, StartEvent, StateEvent
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
 from keystate.messages.log import (
     BaseDerived,
@@ -48,7 +48,7 @@ from keystate.messages.log import (
 )
 from keystate.messages.records import Record, RejectedRecord
 from keystate.messages.times import SECOND, format_time
-from keystate.rules.model import Facts, Scope
+from keystate.rules.model import Scope
 
 Origin = Callable[[], tuple[bytes, str | None]]
 """Gives the entry as its sender wrote it, and where it came in. It is called only for a rejection."""
@@ -194,7 +194,15 @@ class Partition:
             return self._with_derived(due + turn.records, now)
         return due + turn.records if due else turn.records
 
-    def facts(self, scope: str, run: str) -> Facts | None:
+    def claim_key(self, event: EffectEvent) -> EffectEvent:
+        """Adds the verdict that a `sent` needs under `once_per`. It is for a partition that has all runs of the scope.
+
+        Apply the event next, since that is what takes the key.
+        """
+        group = self._by_scope.get(event.scope)
+        return once.with_verdict(group, event, max(event.received, self.clock)) if group else event
+
+    def facts(self, scope: str, run: str) -> RunFacts | None:
         """What an expression would see of a live run at this moment."""
         group = self._by_scope.get(scope)
         slot = group.slots.get(run) if group and run not in group.outdated else None
@@ -524,6 +532,8 @@ class Partition:
         slot.cache = cache = turn.cache
         if turn.counted is not None:
             self._breakers.count(group, turn.counted, turn.now)
+        if turn.keyed:
+            once.index(group, turn)
         if turn.derived:
             for entry in turn.derived:
                 self.on_derived(entry)

@@ -344,6 +344,9 @@ class Run(Stored):
     paused_seq: int = 0
     """The `seq` of its latest takeover or pause."""
     prediction: Prediction | None = None
+    open_challenges: int = 0
+    authority: dict[str, dict[str, Any]] | None = None
+    """What the latest handoff to each agent has granted it."""
 
     def age(self, instant: int) -> int:
         if self.paused_at is not None and instant > self.paused_at:

@@ -75,6 +75,8 @@ class Turn(Struct, gc=False):
     derived: tuple[Derived, ...] = ()
     """The entries that it sends to other runs."""
     counted: Counted | None = None
+    keyed: tuple[tuple[str, str], ...] = ()
+    """The effects with a `once_per` key whose status changed, each after that key."""
 
     def open_ledger(self) -> Ledger:
         if self.ledger is None:
@@ -142,10 +144,13 @@ _BRIEFS: Mapping[Any, Callable[[Any], str]] = {
     r.HeldRecord: lambda it: f"{it.policy}: {it.reason}",
     r.ResolvedRecord: lambda it: f"{it.policy}: {it.reason}",
     r.AckRecord: lambda it: _words(it.policy, it.status, it.note),
-    r.GateRecord: lambda it: _words(it.edge or it.effect, "allowed" if it.allowed else "refused:", *it.reasons),
+    r.GateRecord: lambda it: _words(
+        it.edge or it.effect or it.claim, "allowed" if it.allowed else "refused:", *it.reasons
+    ),
     r.EffectRecord: lambda it: _words(it.effect, it.status),
     r.WaitRecord: lambda it: _words(it.status, it.reason),
     r.ChildRecord: lambda it: _words(str(it.child), it.status, it.outcome),
+    r.ChallengeRecord: lambda it: _words(it.claim, it.status, "by", it.agent),
     r.CommitmentRecord: lambda it: _words(it.commitment, it.status),
 }
 _IN_BRIEF = {kind: (kind.__struct_config__.tag, brief) for kind, brief in _BRIEFS.items()}

@@ -45,12 +45,19 @@ def ignore_calls(db: sqlite3.Connection, calls: Iterable[StoredCall]) -> None:
 
 
 def call_page(
-    db: sqlite3.Connection, scope: str, run: str, order: CallOrder, after: int, limit: int, judged: int
+    db: sqlite3.Connection,
+    scope: str,
+    run: str,
+    order: CallOrder,
+    after: int,
+    limit: int,
+    judged: int,
+    until: int = NO_END,
 ) -> CallPage:
     """Of the run's latest life, and below the position `judged`. A page ends with the call that fills `PAGE_BYTES`."""
     of_run = "WHERE scope = ? AND run = ?"
     started, ended = db.execute(f"SELECT started, ended FROM runs {of_run}", (scope, run)).fetchone() or (None, None)
-    life = parse_time(started) if started else 0, parse_time(ended) if ended else NO_END
+    life = parse_time(started) if started else 0, min(until, parse_time(ended) if ended else NO_END)
     between = (after, judged) if order == "oldest" else (0, min(after or judged, judged))
     query = f"""SELECT position, size, body, log_row, start FROM calls {of_run}
                 AND position > ? AND position < ? AND received BETWEEN ? AND ? AND size > 0

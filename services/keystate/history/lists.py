@@ -136,12 +136,32 @@ def runs(db: sqlite3.Connection, wanted: RunFilter, order: RunOrder, limit: int,
 
 
 def effects(
-    db: sqlite3.Connection, scopes: Scopes, run: str | None, statuses: Collection[str] | None, limit: int, offset: int
+    db: sqlite3.Connection,
+    scopes: Scopes,
+    run: str | None,
+    statuses: Collection[str] | None,
+    limit: int,
+    offset: int,
+    name: str | None = None,
+    key: str | None = None,
 ) -> EffectPage:
     where = Where().among("scope", scopes).add("run = ?", run).among("status", statuses)
+    where.add("name = ?", name).add("key = ?", key)
     rows, total = where.page(db, "*", "effects", "since, rowid", limit, offset)
-    found = [EffectRow(**row | {"intent": json.decode(row["intent"] or "null")}) for row in rows]
-    return EffectPage(effects=found, total=total)
+    return EffectPage(effects=[*map(_effect_row, rows)], total=total)
+
+
+def same_key(db: sqlite3.Connection, scope: str, run: str, effect: str, name: str, key: str, limit: int) -> EffectPage:
+    """Among many runs that were refused the key, the one that holds it must not be lost from sight."""
+    where = Where().add("key = ?", key).add("scope = ?", scope).add("name = ?", name)
+    where.add("NOT (run = ? AND effect = ?)", run, effect)
+    order = f"status IN {('confirmed', *UNSETTLED)} DESC, since DESC, rowid DESC"
+    rows, total = where.page(db, "*", "effects", order, limit, 0)
+    return EffectPage(effects=sorted(map(_effect_row, reversed(rows)), key=lambda row: row.since), total=total)
+
+
+def _effect_row(row: dict[str, Any]) -> EffectRow:
+    return EffectRow(**row | {"intent": json.decode(row["intent"] or "null")})
 
 
 def needs(db: sqlite3.Connection, scopes: Scopes, kind: NeedKind | None, limit: int, offset: int) -> NeedPage:

@@ -7,7 +7,7 @@ from msgspec import UNSET, Struct
 from keystate.messages.events import ErrorKind, RunRef
 from keystate.messages.log import SpanCount
 from keystate.messages.records import EffectStatus, Outcome, Risk
-from keystate.messages.standing import EffectStanding
+from keystate.messages.standing import ChallengeStanding, EffectStanding
 
 RunStatus = Literal["live", "paused", "quarantined", "ended"]
 
@@ -100,11 +100,31 @@ class EffectRow(Struct, kw_only=True):
     owner: str | None = None
     detail: EffectStanding | None = None
     """Evidence, approvers, reviews and expiry, while the effect is open."""
+    key: str | None = None
+    """Its `once_per` key."""
 
 
 class EffectPage(Struct, kw_only=True):
     effects: list[EffectRow]
     total: int
+
+
+class EffectDetail(Struct, kw_only=True):
+    """An effect, with what its reviewer should know."""
+
+    scope: str
+    run: str
+    effect: str
+    standing: EffectStanding
+    open_challenges: list[ChallengeStanding]
+    """Those of its run, as they stand now."""
+    calls: list[CallRow]
+    """The run's last 20 steps and model calls before the effect was planned, oldest first."""
+    more_calls: bool
+    same_key: list[EffectRow]
+    """The latest 20 other effects with its `once_per` key, in any run of the scope, oldest first. Those that were sent
+    are never left out for those that were not."""
+    same_key_total: int
 
 
 class Need(Struct, kw_only=True):

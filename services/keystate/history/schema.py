@@ -103,6 +103,10 @@ CREATE TABLE rejected (
 );
 CREATE INDEX rejected_alike ON rejected (likeness, scope, run, time);
 CREATE INDEX rejected_of_run ON rejected (scope, run);
+
+-- The key of `once_per`.
+ALTER TABLE effects ADD COLUMN key TEXT;
+CREATE INDEX effects_by_key ON effects (key, scope, name) WHERE key IS NOT NULL;
 """
 
 

@@ -18,6 +18,7 @@ from keystate.history.rejections import RejectedFilter
 from keystate.history.rows import (
     CallPage,
     Counts,
+    EffectDetail,
     EffectPage,
     IncidentDetail,
     IncidentPage,
@@ -29,14 +30,14 @@ from keystate.history.rows import (
     ScopeDetail,
     ScopePage,
 )
-from keystate.history.schema import OPEN, fill_in_columns
+from keystate.history.schema import OPEN, UNSETTLED, fill_in_columns
 from keystate.history.traffic import Traffic, traffic
 from keystate.messages.events import RunRef
 from keystate.messages.log import BreakerCommand
 from keystate.messages.records import ActionRecord, RejectedRecord, RunRecord
 from keystate.messages.spend import SPEND
-from keystate.messages.standing import RunStanding
-from keystate.messages.times import format_time
+from keystate.messages.standing import Handoff, RunStanding
+from keystate.messages.times import format_time, parse_time
 from keystate.rules.model import Scope
 
 _OF_RUN = "scope = ?1 AND run = ?2"
@@ -50,6 +51,7 @@ _REMEMBERED = f"""NOT EXISTS (
     AND (last_record IS NOT NULL OR NOT EXISTS (SELECT 1 FROM state WHERE {_OF_RUN})))"""
 _ACTIONS = f"""SELECT body FROM records INDEXED BY actions_of_run
     WHERE kind = 'action' AND {_OF_LIFE} AND seq > ?3 AND {_REMEMBERED} ORDER BY seq"""
+_SHOWN_TO_A_REVIEWER = 20
 _decode_action = json.Decoder(ActionRecord).decode
 
 
@@ -152,11 +154,19 @@ class View:
             return incidents.scope_of(db, name), incidents.members(db, name, among)
 
     def effects(
-        self, scopes: Scopes, run: str | None, statuses: Collection[str] | None, now: int, limit: int, offset: int
+        self,
+        scopes: Scopes,
+        run: str | None,
+        statuses: Collection[str] | None,
+        now: int,
+        limit: int,
+        offset: int,
+        name: str | None = None,
+        key: str | None = None,
     ) -> EffectPage:
         standings: dict[tuple[str, str], RunStanding | None] = {}
         with self._reading() as db:
-            page = lists.effects(db, scopes, run, statuses, limit, offset)
+            page = lists.effects(db, scopes, run, statuses, limit, offset, name, key)
             for row in page.effects:
                 row.owner, _ = _responsible(revisions.last_rules(db, row.scope), row.name)
                 if row.status in OPEN:
@@ -166,6 +176,44 @@ class View:
                     standing = standings[row.scope, row.run]
                     row.detail = standing.effects.get(row.effect) if standing else None
         return page
+
+    def effect(self, scope: str, run: str, effect: str, now: int, judged: int = NO_END) -> EffectDetail | None:
+        with self._reading() as db:
+            of_run = _standing(db, scope, run, now, self._latest_parts(db, scope, run))
+            if of_run is None or (own := of_run.effects.get(effect)) is None:
+                return None
+            planned_at = parse_time(own.planned_at or own.since)
+            calls = call_page(db, scope, run, "newest", 0, _SHOWN_TO_A_REVIEWER, judged, planned_at)
+            others = EffectPage(effects=[], total=0)
+            if own.name and own.key:
+                others = lists.same_key(db, scope, run, effect, own.name, own.key, _SHOWN_TO_A_REVIEWER)
+        return EffectDetail(
+            scope=scope,
+            run=run,
+            effect=effect,
+            standing=own,
+            open_challenges=[challenge for challenge in of_run.challenges if challenge.is_open],
+            calls=calls.calls[::-1],
+            more_calls=calls.next is not None,
+            same_key=others.effects,
+            same_key_total=others.total,
+        )
+
+    def stored_effect(self, scope: str, run: str, effect: str) -> engine.EffectData | None:
+        """None once the engine has forgotten its run."""
+        stored = self._part(scope, run, f"effect/{effect}")
+        return engine.read_effect(stored) if stored else None
+
+    def effects_with_key(self, scope: str, name: str, key: str) -> list[tuple[str, str]]:
+        """The run and id of each effect that was sent, or may have been, with this `once_per` key."""
+        query = f"""SELECT run, effect FROM effects INDEXED BY effects_by_key
+                    WHERE key = ? AND scope = ? AND name = ? AND status IN {("confirmed", *UNSETTLED)}"""
+        with self._reading() as db:
+            return db.execute(query, (key, scope, name)).fetchall()
+
+    def handoff(self, scope: str, run: str, edge: str) -> Handoff | None:
+        stored = self._part(scope, run, f"handoff/{edge}")
+        return engine.read_handoff(stored) if stored else None
 
     def effect_name(self, scope: str, run: str, effect: str) -> str | None:
         """The name under which an effect was planned."""
@@ -219,6 +267,11 @@ class View:
         with self._reading() as db:
             return revisions.scope_detail(db, scope)
 
+    def _part(self, scope: str, run: str, part: str) -> bytes | None:
+        with self._reading() as db:
+            rows = db.execute(f"SELECT value FROM state WHERE {_OF_RUN} AND part = ?3", (scope, run, part)).fetchall()
+        return rows[0][0] if rows else None
+
     def _latest_parts(self, db: sqlite3.Connection, scope: str, run: str) -> dict[str, bytes]:
         """It makes the first query of its transaction."""
         parts = stored_parts(db, scope, run)
@@ -242,7 +295,8 @@ class View:
 
 
 def stored_parts(db: sqlite3.Connection, scope: str, run: str) -> dict[str, bytes]:
-    stored = db.execute(f"SELECT part, value FROM state WHERE {_OF_RUN}", (scope, run)).fetchall()
+    query = f"SELECT part, value FROM state WHERE {_OF_RUN} AND part NOT GLOB 'handoff/*'"  # A payload can be large.
+    stored = db.execute(query, (scope, run)).fetchall()
     return {part: value for part, value in stored if engine.describes(part)}
 
 

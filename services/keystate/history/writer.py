@@ -46,10 +46,10 @@ _ADD_REASON = """
     UPDATE runs SET reason = coalesce(reason || ' Then: ', '') || ?3
     WHERE scope = ?1 AND run = ?2 AND (reason IS NULL OR (length(reason) < 1000 AND NOT instr(reason, ?3)))"""
 _PUT_EFFECT = """
-    INSERT INTO effects VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, iif(?10 IS NULL, NULL, ?8), ?9, ?10)
+    INSERT INTO effects VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, iif(?10 IS NULL, NULL, ?8), ?9, ?10, ?11)
     ON CONFLICT DO UPDATE SET
         name = coalesce(?4, name), status = ?5, since = ?6, reason = ?7, intent_hash = coalesce(?9, intent_hash),
-        planned_by = iif(?10 IS NULL, planned_by, ?8), intent = coalesce(?10, intent)"""
+        planned_by = iif(?10 IS NULL, planned_by, ?8), intent = coalesce(?10, intent), key = ?11"""
 _ADD_DECISION = """
     INSERT INTO decisions
     VALUES (?1, ?2, ?3, (SELECT name FROM effects WHERE scope = ?3 AND run = ?4 AND effect = ?5))"""
@@ -174,7 +174,7 @@ class ViewWriter:
     def _note_effect(self, r: EffectRecord) -> None:
         intent = None if r.intent is None else _json(r.intent)
         row = (r.scope, r.run, r.effect, r.name, r.status, r.time, r.reason, r.agent, r.intent_hash, intent)
-        self._db.execute(_PUT_EFFECT, row)
+        self._db.execute(_PUT_EFFECT, (*row, r.key))
 
     def _note_gate(self, record: GateRecord) -> None:
         if record.review and record.allowed and not record.replayed:

@@ -19,6 +19,7 @@ Cost = Annotated[float, Sent("number", "a number from 0 to 1e15", most=LARGEST_C
 ErrorKind = Literal["refusal", "tool_error", "timeout", "schema_violation", "policy_block"]
 Command = Literal["claim", "pause", "resume", "abort", "mode", "release"]
 EffectClaim = Literal["planned", "sent", "confirmed", "not_committed", "unknown"]
+ChallengeStatus = Literal["open", "answered", "withdrawn", "accepted", "upheld", "dismissed"]
 
 
 class BaseEvent(Struct, tag_field="type", kw_only=True, frozen=True, omit_defaults=True, gc=False):
@@ -161,6 +162,12 @@ class Validation(Struct, kw_only=True, frozen=True, omit_defaults=True, gc=False
     reason: str | None = None
     invariants: dict[str, Any] | None = None
     """What it was told that the run's invariants are. Its verdict counts only if they really are."""
+    key: str | None = None
+    """Of `once_per`: the effect's name and its key, as `payment/17`. The verdict counts only for that key."""
+    held_by: str | None = None
+    """Of `once_per`: the run that holds the key."""
+    claimed_at: int | None = None
+    """Of `once_per` on a cluster: when the key was claimed. Each claim of a key has a later time than the last."""
 
 
 Validations = Annotated[tuple[Validation, ...], Sent("never")]
@@ -175,6 +182,8 @@ class HandoffEvent(BaseEvent, tag="handoff", kw_only=True, frozen=True):
     invariants: KeptObject | None = None
     contract_version: int | None = None
     validations: Validations = ()
+    authority: KeptObject | None = None
+    """The effects that the receiver may plan, each with upper limits on its intent: `{"refund": {"amount": 100}}`."""
 
 
 class EffectEvent(BaseEvent, tag="effect", kw_only=True, frozen=True):
@@ -195,6 +204,8 @@ class EffectEvent(BaseEvent, tag="effect", kw_only=True, frozen=True):
     validations: Validations = ()
     notify: bool = False
     """With `planned`: send the decision on its approval to the agent, as an action."""
+    overrule: bool = False
+    """With `confirmed` and a `note`: an operator accepts this receipt although it fails the effect's checks."""
 
 
 class ApprovalEvent(BaseEvent, tag="approval", kw_only=True, frozen=True):
@@ -208,6 +219,25 @@ class ApprovalEvent(BaseEvent, tag="approval", kw_only=True, frozen=True):
     validations: Validations = ()
 
 
+class ChallengeEvent(BaseEvent, tag="challenge", kw_only=True, frozen=True):
+    """Disputes a claim that a handoff made, or answers or closes such a challenge."""
+
+    claim: Annotated[str, Sent("id", "the id of a claim in a handoff's context.claims")]
+    status: ChallengeStatus = "open"
+    """The challenger sends `open` and `accepted`, the claim's author `answered` and `withdrawn`, and an operator
+    `upheld` (the claim is wrong) or `dismissed`."""
+    edge: Id | None = None
+    """Needed only if handoffs at several edges use this id for different claims."""
+    counter_evidence: Annotated[Any, Sent("json", kept=True)] = None
+    """With `open`: what speaks against the claim."""
+    missing_evidence: Annotated[Any, Sent("json", kept=True)] = None
+    """With `open`: what the author would have to show."""
+    evidence: Annotated[Any, Sent("json", kept=True)] = None
+    """With `answered`: what supports the claim."""
+    note: str | None = None
+    validations: Validations = ()
+
+
 class VerdictEvent(BaseEvent, tag="verdict", kw_only=True, frozen=True):
     """A judgement of the run's result. It may come at any time, even after the end."""
 
@@ -216,7 +246,7 @@ class VerdictEvent(BaseEvent, tag="verdict", kw_only=True, frozen=True):
     note: str | None = None
 
 
-GateEvent = HandoffEvent | EffectEvent | ApprovalEvent
+GateEvent = HandoffEvent | EffectEvent | ApprovalEvent | ChallengeEvent
 Event = (
     StateEvent
     | StartEvent

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from keystate.messages.events import RunRef
+from keystate.messages.events import ChallengeStatus, RunRef
 
 Status = Literal["pending", "healthy", "degraded", "failed", "stale", "missing", "skipped"]
 Risk = Literal["low", "elevated", "critical"]
@@ -120,6 +120,7 @@ class Summary(Part, kw_only=True):
     """Model calls whose price is unknown, and so is missing from `cost`."""
     inherited: Spend | None = None
     """The part of `cost` and of the model counts that came from earlier attempts and from children."""
+    open_challenges: int = 0
 
     def own(self, counter: str) -> float:
         """One of those figures without the inherited part, so that adding up summaries counts nothing twice."""
@@ -267,6 +268,8 @@ class Snapshot(Part, kw_only=True):
     calls: tuple[Call, ...] = ()
     """The run's last five."""
     stuck_reason: str | None = None
+    open_challenges: tuple[str, ...] = ()
+    """The ids of the claims that are disputed."""
 
 
 class Refusal(Part, kw_only=True):
@@ -374,9 +377,9 @@ class Review(Part, kw_only=True):
 
 
 class GateRecord(BaseRecord, tag="gate", kw_only=True):
-    """The answer to a handoff, an effect event or an approval."""
+    """The answer to a handoff, an effect event, an approval or a challenge."""
 
-    gate: Literal["handoff", "effect", "approval"]
+    gate: Literal["handoff", "effect", "approval", "challenge"]
     allowed: bool
     reasons: tuple[str, ...] = ()
     replayed: bool = False
@@ -387,7 +390,7 @@ class GateRecord(BaseRecord, tag="gate", kw_only=True):
     runbook: str | None = None
     effect: str | None = None
     claim: str | None = None
-    """The `status` of the effect event, or the `decision` of the approval."""
+    """The `status` of the effect event, the `decision` of the approval, or the id of the challenged claim."""
     status: EffectStatus | None = None
     """Where the effect stood once this was answered."""
     intent_hash: str | None = None
@@ -395,6 +398,14 @@ class GateRecord(BaseRecord, tag="gate", kw_only=True):
     evidence: dict[str, Any] | None = None
     """On an approval that counted: what the reviewer was shown."""
     review: Review | None = None
+    wait: bool = False
+    """The effect waits for approval. Do not act, even if `allowed` is true: only an allowed `sent` permits that."""
+    held_by: str | None = None
+    """On a refused `sent`: the run that holds its `once_per` key."""
+    authority: dict[str, Any] | None = None
+    """On an allowed handoff: what it granted."""
+    handoff_hash: str | None = None
+    """On an allowed handoff: the `hash` that its receiver reads."""
 
 
 class EffectRecord(BaseRecord, tag="effect", kw_only=True):
@@ -415,6 +426,25 @@ class EffectRecord(BaseRecord, tag="effect", kw_only=True):
     note: str | None = None
     earlier_reviews: tuple[Review, ...] = ()
     """Given when a blind review is decided: the reviews whose notes were withheld until then."""
+    key: str | None = None
+    """Its `once_per` key."""
+
+
+class ChallengeRecord(BaseRecord, tag="challenge", kw_only=True):
+    """A challenge was opened, answered or closed."""
+
+    claim: str
+    status: ChallengeStatus
+    edge: str
+    author: str | None
+    challenger: str
+    agent: str | None = None
+    statement: Any = None
+    """When it is opened: the claim, as its handoff had it."""
+    counter_evidence: Any = None
+    missing_evidence: Any = None
+    evidence: Any = None
+    note: str | None = None
 
 
 class CommitmentRecord(BaseRecord, tag="commitment", kw_only=True):
@@ -490,6 +520,7 @@ Record = (
     | BlindRecord
     | WaitRecord
     | ChildRecord
+    | ChallengeRecord
 )
 
 encode_record = msgspec.json.Encoder().encode

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from keystate.messages.events import RunRef
+from keystate.messages.events import ChallengeStatus, RunRef
 from keystate.messages.records import Attempt, EffectStatus, Outcome, Refusal, Review, Risk, Status, Summary
 
 
@@ -60,6 +60,13 @@ class PolicyStanding(Struct, kw_only=True):
     """The policy's holdout makes it a dry run in this run."""
 
 
+class RefusedReceipt(Struct, kw_only=True):
+    receipt: Any
+    agent: str | None
+    time: str
+    reason: str
+
+
 class EffectStanding(Struct, kw_only=True):
     name: str | None
     status: EffectStatus
@@ -83,6 +90,50 @@ class EffectStanding(Struct, kw_only=True):
     """The time of its latest plan."""
     withheld: bool = False
     """A blind review is undecided, so the recommendation and the reviewers' notes are left out."""
+    key: str | None = None
+    """Its `once_per` key."""
+    refused_receipts: list[RefusedReceipt] = []
+    """The latest ten that failed its checks, or that differ from the `receipt` that had confirmed it."""
+    needs_operator: bool = False
+    """It has a receipt for another intent, or two different receipts, so no agent can settle it."""
+
+
+class ChallengeStanding(Struct, kw_only=True):
+    claim: str
+    status: ChallengeStatus
+    """It counts as open while this is `open` or `answered`."""
+    edge: str
+    statement: Any
+    """The claim, as its handoff had it."""
+    author: str | None
+    challenger: str
+    since: str
+    counter_evidence: Any = None
+    missing_evidence: Any = None
+    evidence: Any = None
+    """The author's answer."""
+    closed_by: str | None = None
+    note: str | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in ("open", "answered")
+
+
+class Handoff(Struct, kw_only=True):
+    """An allowed handoff, as the gate saw it."""
+
+    edge: str
+    agent: str | None
+    time: str
+    payload: Any
+    context: dict[str, Any]
+    contract_version: int
+    authority: dict[str, Any] | None
+    invariants: dict[str, Any]
+    """Those that the run has pinned."""
+    hash: str
+    """The SHA-256 of the edge, payload, context, authority and invariants. Its `gate` record has the same."""
 
 
 class CommitmentStanding(Struct, kw_only=True):
@@ -155,3 +206,7 @@ class RunStanding(Struct, kw_only=True):
     """With their own children, up to 200 runs in all. Those that have not ended come first."""
     more_children: bool = False
     """`children` does not have them all."""
+    challenges: list[ChallengeStanding] = []
+    """Open and closed ones, oldest first. `counters` has `open_challenges` while any is open."""
+    authority: dict[str, dict[str, Any]] = {}
+    """What handoffs have granted to each agent."""

@@ -24,7 +24,7 @@ STAGE_MEMBERS = ("score", "slack", "done")
 RUN_MEMBERS = (
     *("score", "risk", "slack", "mode"),
     *("steps", "cost", "errors", "repeats", "empties", "overdue", "partial"),
-    *("denials", "denied", "unsettled", "effects"),
+    *("denials", "denied", "unsettled", "effects", "open_challenges"),
     *("model_calls", "model_errors", "input_tokens", "output_tokens", "tokens", "unpriced"),
     *("stuck", "stuck_reason", "stuck_calls", "empties_by_tool"),
     *("failure_risk", "likely_to_fail"),
@@ -59,7 +59,7 @@ class Expression:
     It raises nothing but `FunctionHung`.
 
     The names are `value, confidence` in criteria and a state's score, `payload, context` in an edge's checks, `intent`
-    in an effect's checks and approval, and none elsewhere.
+    in an effect's checks, approval and `once_per`, `receipt, intent` in a receipt's checks, and none elsewhere.
     """
     reads: tuple[tuple[str, str], ...]
     """Each (name, member) that it takes from the facts, once, in the order written: `("outline", "score")`,
@@ -203,6 +203,7 @@ class Edge:
     after: tuple[str, ...]
     checks: tuple[Expression, ...]
     validators: tuple[Validator, ...]
+    needs_authority: bool
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -225,6 +226,12 @@ class Reconcile:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Receipt:
+    schema: ValueSchema | None
+    checks: tuple[Expression, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Effect:
     id: str
     description: str | None
@@ -237,6 +244,9 @@ class Effect:
     approval: Approval | None
     receipt_within: int
     reconcile: Reconcile | None
+    receipt: Receipt | None
+    once_per: tuple[Expression, ...]
+    """The parts of its key. Like a receipt's checks, they read no facts but invariants."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

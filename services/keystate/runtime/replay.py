@@ -10,7 +10,7 @@ from keystate.collector.files.merge import Line, Progress, UnreadableFile, read_
 from keystate.collector.files.source import as_utf8
 from keystate.collector.prepare import prepare
 from keystate.engine import OutagePolicy, Partition, rules_entry
-from keystate.messages.events import Event, ModelEvent
+from keystate.messages.events import EffectEvent, Event, ModelEvent
 from keystate.messages.limits import DEFAULT_LIMITS, MIB, Limits
 from keystate.messages.log import (
     BreakerChanged,
@@ -34,6 +34,7 @@ from keystate.runtime.silence import LongSilence, cross, longest_leap
 Scopes = Mapping[str, Scope]
 
 _NEVER = 2**63
+_PREPARED = frozenset((ModelEvent, EffectEvent))
 _LINES_TO_FIND_A_MARK = 5000
 
 
@@ -85,7 +86,7 @@ class Replay:
             entry = line[1]
             if type(entry) is RulesEntry:
                 entry = self._rules(entry, line[3])
-            elif self._redacting or type(entry) is ModelEvent:
+            elif self._redacting or type(entry) in _PREPARED:
                 line = self._latest = self._prepared(line)
                 entry = line[1]
             records = apply(entry, origin)
@@ -152,6 +153,8 @@ class Replay:
         received, entry, raw, file, number = line
         if file not in self._exports and isinstance(entry, Event | Rejection):
             entry, raw = prepare(entry, raw, self.partition.known_scopes, received)
+        if type(entry) is EffectEvent and (file not in self._exports or entry.scope in self._scopes):
+            entry = self.partition.claim_key(entry)
         return received, entry, raw, file, number
 
     def _origin(self) -> tuple[bytes, str | None]:

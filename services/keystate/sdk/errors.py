@@ -31,6 +31,8 @@ class Refused(KeystateError):
         self.reasons = tuple(reasons) or (message,)
         self.owner = owner
         self.runbook = runbook
+        self.held_by: str | None = None
+        """The run that holds the effect's `once_per` key, if that is why."""
 
 
 class Unreachable(Refused):

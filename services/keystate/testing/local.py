@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from keystate.collector.events.parse import Unreadable, decode_event
 from keystate.collector.prepare import prepare
-from keystate.engine import Partition, describe, rules_entry
+from keystate.engine import Partition, describe, read_handoff, rules_entry
+from keystate.messages.events import EffectEvent
 from keystate.messages.log import Entry, Rejection, Tick
 from keystate.messages.records import Record, RejectedRecord, RunRecord, VerdictRecord, kind_of
 from keystate.messages.standing import RunStanding
@@ -75,6 +76,11 @@ class LocalLink:
     def standing(self, scope: str, run: str, timeout: float) -> Json | None:
         return msgspec.json.decode(msgspec.json.encode(self.describe(scope, run)), type=Json | None)
 
+    def received(self, scope: str, run: str, edge: str, timeout: float) -> Json | None:
+        with self._changed:
+            stored = self._parts[scope, run].get(f"handoff/{edge}")
+        return msgspec.json.decode(msgspec.json.encode(read_handoff(stored)), type=Json) if stored else None
+
     def records(
         self, after: Mapping[RunKey, int], kinds: Sequence[str], wait: float, stop: Stop, timeout: float
     ) -> tuple[list[Json], bool]:
@@ -96,6 +102,8 @@ class LocalLink:
             self._changed.notify_all()
 
     def _apply(self, entry: Entry) -> Sequence[Record]:
+        if isinstance(entry, EffectEvent):
+            entry = self._partition.claim_key(entry)
         return self._keep(self._partition.apply(entry))
 
     def _keep(self, records: Sequence[Record]) -> Sequence[Record]:

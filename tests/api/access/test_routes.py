@@ -30,6 +30,8 @@ RULES = {
     f"GET {RUN}/records": ALL,
     f"GET {RUN}/calls": ALL,
     f"GET {RUN}/deliveries": ALL,
+    f"GET {RUN}/handoffs/{{edge}}": ALL,
+    f"GET {RUN}/effects/{{effect}}": PEOPLE,
     "GET /v1/me": ALL,
     "GET /v1/runs": PEOPLE,
     "GET /v1/needs": PEOPLE,
@@ -71,7 +73,8 @@ READS = [route for route in ROUTES if route.startswith("GET") and RULES.get(rout
 @pytest.fixture(scope="module")
 def server(guarded):
     for scope in ("office", "vault"):
-        seen = [report("seen", 0.1), refund("seen", "planned", 500), event("seen", "control", command="pause")]
+        seen = [event("seen", "handoff", edge="onward"), report("seen", 0.1), refund("seen", "planned", 500)]
+        seen.append(event("seen", "control", command="pause"))
         others = [report("over"), event("over", "end", outcome="failure"), report("seen", state="unheard")]
         others.append(event("seen", "step", name="lookup"))
         post(guarded, "root", *({**each, "scope": scope} for each in seen + others))
@@ -86,7 +89,9 @@ def incident_in(server, scope):
 
 def call(server, secret, route, scope="office", query=""):
     method, path = route.split()
-    path = path.format(scope=scope, run="seen", name="absent.js", incident=incident_in(server, scope))
+    path = path.format(
+        scope=scope, run="seen", name="absent.js", incident=incident_in(server, scope), edge="onward", effect="r1"
+    )
     return ask(server, secret, method, f"{path}?reviewer=ada{query}", json={} if method == "POST" else None)
 
 

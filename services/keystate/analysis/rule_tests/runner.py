@@ -83,6 +83,8 @@ class _Play:
             unspoken = (validator.name for validator in self._validators(event) if validator.name not in given)
             passed = (Validation(validator=name, passed=True) for name in unspoken)
             event = replace(event, validations=(*event.validations, *passed))
+        if isinstance(event, EffectEvent):
+            event = self.partition.claim_key(event)
         self._apply(event, lambda: (b"", str(step.place)))
 
     def _validators(self, event: HandoffEvent | EffectEvent) -> Sequence[Validator]:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from keystate.api.access.callers import Permission
 from keystate.messages.events import (
     ApprovalEvent,
+    ChallengeEvent,
     ControlEvent,
     EffectEvent,
     Event,
@@ -36,13 +37,14 @@ _DEEDS = {
     P.APPROVE: "decide on an approval",
     P.JUDGE: "give a human verdict",
 }
-_JUDGED_APART = frozenset({ControlEvent, ApprovalEvent, VerdictEvent, EffectEvent})
+_JUDGED_APART = frozenset({ControlEvent, ApprovalEvent, VerdictEvent, EffectEvent, ChallengeEvent})
 # Otherwise an agent could free the id of a payment that a person is still looking into, and send it again.
 _ONLY_OUTSIDE_REVIEW = Validation(
     validator="access",
     passed=False,
     reason="an effect in human review can be settled as not committed only by an operator",
 )
+_BY_OPERATOR = Validation(validator="access", passed=True)
 
 
 def lacking(name: str, role: Role, permission: Permission) -> str:
@@ -82,9 +84,10 @@ class Holder:
             return f"{refusal}. It is for {_listed(self.scopes)}"
         if (type(event) in _JUDGED_APART or not self._may_report) and (reason := self._against_kind(event)):
             return reason
-        if type(event) is EffectEvent and event.status == "not_committed" and not self.may(P.SETTLE):
+        if type(event) is EffectEvent and event.status in ("confirmed", "not_committed"):
             # Only the engine knows for certain whether it is in review, and heeds this only then.
-            event = replace(event, validations=(*event.validations, _ONLY_OUTSIDE_REVIEW))
+            verdict = _BY_OPERATOR if self.may(P.SETTLE) else _ONLY_OUTSIDE_REVIEW
+            event = replace(event, validations=(*event.validations, verdict))
         if event.agent is None:
             return replace(event, agent=self.name)
         return event if event.agent == self.name else self._against_name(event.agent) or event
@@ -99,6 +102,10 @@ class Holder:
                 return self.why_not(P.JUDGE)
             case EffectEvent(status="confirmed" | "not_committed"):
                 return None if self._may_report else self.why_not(P.SETTLE)
+            case ChallengeEvent(status="upheld" | "dismissed"):
+                return self.why_not(P.CONTROL)
+            case ChallengeEvent(status="open" | "accepted") if self.may(P.JUDGE):
+                return None
         return self.why_not(P.REPORT)
 
     def _against_name(self, claimed: str) -> str | None:

@@ -10,11 +10,10 @@ from keystate.api.answers import Receipt, RejectedEvent
 from keystate.api.ports import Backend, Batch
 from keystate.collector.events.parse import Unreadable, decode_event, rejection
 from keystate.collector.events.quick import quick_events
-from keystate.messages.events import ApprovalEvent, EffectEvent, Event, GateEvent, HandoffEvent, StateEvent
+from keystate.messages.events import Event, GateEvent, StateEvent
 from keystate.messages.limits import Limits
 from keystate.messages.log import Rejection
 
-_GATES = (HandoffEvent, EffectEvent, ApprovalEvent)
 _CHECKED_AT_ONCE = 32
 _IF_CLOUDEVENT = "A CloudEvent needs the Content-Type application/cloudevents+json"
 
@@ -68,7 +67,7 @@ async def _check_gates(backend: Backend, batch: Batch) -> None:
     gates = [
         (index, entry)
         for index, entry in enumerate(batch.entries)
-        if type(entry) is not StateEvent and isinstance(entry, _GATES)
+        if type(entry) is not StateEvent and isinstance(entry, GateEvent)
     ]
     if gates and backend.freshness:
         await backend.freshness.records()  # The checks count a reviewer's decisions in the view.

@@ -74,12 +74,14 @@ def list_effects(
     scope: str | None = None,
     run: str | None = None,
     status: Annotated[list[Literal[EffectStatus, "open", "unsettled"]], Query()] = [],  # noqa: B006
+    name: Annotated[str | None, Query(description="The effect's name in the rules.")] = None,
+    key: Annotated[str | None, Query(description="Only effects with this `once_per` key, in any run.")] = None,
     limit: Limit = 50,
     offset: Offset = 0,
 ) -> Response:
     """Effects, oldest first."""
-    statuses = {each for name in status for each in _STATUS_GROUPS.get(name, (name,))}
-    return answer(access.backend.view.effects(access.scopes(scope), run, statuses or None, now(), limit, offset))
+    statuses = {each for given in status for each in _STATUS_GROUPS.get(given, (given,))} or None
+    return answer(access.backend.view.effects(access.scopes(scope), run, statuses, now(), limit, offset, name, key))
 
 
 @router.get("/v1/approvals", responses=answers(EffectPage))

@@ -6,17 +6,17 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from fastapi.concurrency import run_in_threadpool
 
-from keystate.api.access.guard import MayFollow
+from keystate.api.access.guard import MayFollow, MayRead
 from keystate.api.answers import Actions, Deliveries, RecordPage, answer
 from keystate.api.clock import now
 from keystate.api.errors import ApiError
 from keystate.api.openapi import answers
 from keystate.api.ports import Backend
-from keystate.api.routes.paths import RUN_PATH
+from keystate.api.routes.paths import RUN_PATH, SCOPE_PATH
 from keystate.history.calls import NO_END, CallOrder
-from keystate.history.rows import CallPage
+from keystate.history.rows import CallPage, EffectDetail
 from keystate.messages.limits import MIB
-from keystate.messages.standing import RunStanding
+from keystate.messages.standing import Handoff, RunStanding
 from keystate.messages.times import MINUTE, SECOND, parse_duration
 
 router = APIRouter(tags=["A run"])
@@ -26,6 +26,39 @@ PAGE = 1000
 PAGE_BYTES = 8 * MIB
 
 After = Annotated[int, Query(ge=0, le=2**53, description="Only what has a higher `seq`.")]
+
+
+@router.get(SCOPE_PATH + "/runs/{run:segment}/handoffs/{edge:segment}", responses=answers(Handoff, 404))
+async def show_handoff(access: MayFollow, scope: str, run: str, edge: str) -> Response:
+    """The latest allowed handoff at this edge, as the gate saw it. It is kept until the run succeeds or is aborted."""
+    backend = access.backend
+    _require_scope(backend, scope)
+    await backend.sink.catch_up(scope, run)
+    if handoff := backend.view.handoff(scope, run, edge):
+        return answer(handoff)
+    rules = backend.sink.scopes.get(scope)
+    if rules and edge not in rules.edges:
+        raise ApiError(
+            404, f"the scope {scope!r} declares no edge {edge!r}. It has: {', '.join(rules.edges) or 'none'}"
+        )
+    raise ApiError(404, f"the run {run!r} has no handoff at {edge!r}: none was allowed yet, or the run is over")
+
+
+@router.get(SCOPE_PATH + "/runs/{run:segment}/effects/{effect:segment}", responses=answers(EffectDetail, 404))
+async def show_effect(access: MayRead, scope: str, run: str, effect: str) -> Response:
+    """An effect, with the run's open challenges, the calls that led to it, and other effects with the same key."""
+    backend = access.backend
+    judged = await backend.freshness.calls(scope, run) if backend.freshness else NO_END
+
+    def read() -> Response:
+        if detail := backend.view.effect(scope, run, effect, now(), judged):
+            return answer(detail)
+        if (standing := backend.view.standing(scope, run, now())) is None:
+            raise _no_run(backend, scope, run)
+        known = ", ".join(map(repr, list(standing.effects)[:10]))
+        raise ApiError(404, f"run {run!r} has no effect {effect!r}. It has{f': {known}' if known else ' none'}")
+
+    return await run_in_threadpool(read)
 
 
 @router.get(RUN_PATH + "/actions", responses=answers(Actions, 404))

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from keystate.cli import ledger
+from keystate.cli import effect_text, ledger
 from keystate.cli.errors import CannotRun
 from keystate.cli.ledger import Json
-from keystate.cli.remote import Remote, TokenOption, UrlOption
+from keystate.cli.remote import Remote, TokenOption, UrlOption, effect_path
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, help="Review the effects that wait for a person.")
 
@@ -42,13 +42,14 @@ def show(
     url: UrlOption = None,
     token: TokenOption = None,
 ) -> None:
-    """Show an effect's intent and evidence, and the command that decides on exactly those."""
+    """Show an effect's intent and evidence, what led to it, and the command that decides on exactly those."""
     remote = Remote(url, token)
-    standing = ledger.effect_of(remote, scope, run, effect)
+    detail = remote.get(effect_path(scope, run, effect))
+    standing = detail["standing"]
     if form is ledger.Format.JSON:
-        ledger.say_json(standing)
+        ledger.say_json(standing | {name: value for name, value in detail.items() if name != "standing"})
         return
-    ledger.say(_case(scope, run, effect, standing))
+    ledger.say(effect_text.lines(detail))
     if standing["status"] == "planned":
         options = ["--intent-hash", standing["intent_hash"], "--evidence-hash", standing["evidence_hash"]]
         options += ["--url", remote.url] if url else []
@@ -74,7 +75,7 @@ def _deciding(decision: str) -> Callable[..., None]:
             raise CannotRun("Give both --intent-hash and --evidence-hash, or neither to see the effect and be asked.")
         remote = Remote(url, token)
         if intent_hash is None:
-            shown = _confirmed(decision, scope, run, effect, ledger.effect_of(remote, scope, run, effect))
+            shown = _confirmed(decision, remote.get(effect_path(scope, run, effect)))
             intent_hash, evidence_hash = shown["intent_hash"], shown["evidence_hash"]
         else:
             ledger.effect_of(remote, scope, run, effect)  # An event for a mistyped run would start that run.
@@ -90,11 +91,12 @@ for _decision in ("approve", "reject"):
     app.command(_decision, help=_help)(_deciding(_decision))
 
 
-def _confirmed(decision: str, scope: str, run: str, effect: str, standing: Json) -> Json:
+def _confirmed(decision: str, detail: Json) -> Json:
+    standing: Json = detail["standing"]
     if standing["status"] != "planned":
-        ledger.say([f"{effect} is {standing['status']}, and waits for no decision."])
+        ledger.say([f"{detail['effect']} is {standing['status']}, and waits for no decision."])
         raise typer.Exit(1)
-    ledger.say([*_case(scope, run, effect, standing), ""])
+    ledger.say([*effect_text.lines(detail), ""])
     try:
         answer = input(f"{decision.capitalize()} this? [y/N] ")
     except EOFError:
@@ -103,40 +105,6 @@ def _confirmed(decision: str, scope: str, run: str, effect: str, standing: Json)
         ledger.say(["Nothing was decided."])
         raise typer.Exit(1)
     return standing
-
-
-def _case(scope: str, run: str, effect: str, standing: Json) -> Iterator[str]:
-    evidence = standing.get("evidence") or {}
-    withheld = standing.get("withheld")
-    reviews = [_review(review) for review in standing.get("reviews", ())]
-    needed = standing.get("reviews_needed", 0)
-    states = {name: _state(state) for name, state in evidence.get("states", {}).items()}
-    yield f"{standing['name'] or 'effect'} {effect}, of run {run} in {scope}, is {standing['status']}"
-    about = {
-        "intent": standing["intent"],
-        "facts": evidence.get("facts"),
-        "invariants": evidence.get("invariants") or None,
-        "states": states or None,
-        "recommendation": "hidden until it is approved or rejected (blind review)"
-        if withheld
-        else standing.get("recommendation"),
-        "planned by": standing["planned_by"],
-        "expires": standing.get("expires_at"),
-        "approvers": ", ".join(standing.get("approvers", ())) or None,
-        "reviews": "; ".join([f"{len(reviews)} of {needed}", *reviews]) if reviews or needed > 1 else None,
-        "intent hash": standing["intent_hash"],
-        "evidence hash": standing.get("evidence_hash"),
-    }
-    yield from ledger.labelled(about, as_json=("intent", "facts"))
-
-
-def _state(state: Json) -> object:
-    return state["status"] if state.get("value") is None else [state["status"], state["value"]]
-
-
-def _review(review: Json) -> str:
-    note = f" ({review['note']})" if review.get("note") else ""
-    return f"{review['agent']} {'approved' if review['decision'] == 'approve' else 'rejected'}{note}"
 
 
 def _outcome(effect: str, gate: Json, *later: Json) -> Iterator[str]:

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
-from keystate.cli import ledger
+from keystate.cli import effect_text, ledger
 from keystate.cli.errors import CannotRun
-from keystate.cli.remote import Remote, TokenOption, UrlOption
+from keystate.cli.remote import Remote, TokenOption, UrlOption, effect_path
 from keystate.history.schema import UNSETTLED
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, help="List and settle effects whose outcome is unknown.")
@@ -22,18 +22,36 @@ def list_effects(
         list[str] | None,
         typer.Option(help="A status, `open` or `all`. Can be repeated.", show_default="unsettled"),
     ] = None,
+    key: Annotated[str | None, typer.Option(help="Only effects with this once_per key, of any status.")] = None,
     limit: ledger.LimitOption = 50,
     form: ledger.FormatOption = ledger.Format.TEXT,
     url: UrlOption = None,
     token: TokenOption = None,
 ) -> None:
     """List the effects that were sent and are not settled, or those with another status."""
-    wanted = None if "all" in (status or ()) else status or ["unsettled"]
-    page = Remote(url, token).get("/v1/effects", scope=scope, run=run, status=wanted, limit=limit)
+    wanted = None if "all" in (status or ()) else status or (None if key else ["unsettled"])
+    page = Remote(url, token).get("/v1/effects", scope=scope, run=run, status=wanted, key=key, limit=limit)
     if form is ledger.Format.JSON:
         ledger.say_json(page)
     else:
         ledger.say(ledger.listing(page, f"No effect is {' or '.join(wanted or ['known'])}."))
+
+
+@app.command()
+def show(
+    scope: ledger.ScopeArgument,
+    run: ledger.RunArgument,
+    effect: ledger.EffectArgument,
+    form: ledger.FormatOption = ledger.Format.TEXT,
+    url: UrlOption = None,
+    token: TokenOption = None,
+) -> None:
+    """Show an effect, the calls that led to it, its refused receipts, and other effects with the same key."""
+    detail = Remote(url, token).get(effect_path(scope, run, effect))
+    if form is ledger.Format.JSON:
+        ledger.say_json(detail)
+    else:
+        ledger.say(effect_text.lines(detail))
 
 
 @app.command()
@@ -46,6 +64,9 @@ def settle(
         bool, typer.Option("--not-committed", help="It did not happen, so an agent may send it again.")
     ] = False,
     force: Annotated[bool, typer.Option("--force", help="With --not-committed: even if it may be on its way.")] = False,
+    overrule: Annotated[
+        bool, typer.Option("--overrule", help="With --receipt and --note: even if it fails the effect's checks.")
+    ] = False,
     send: Annotated[
         int | None, typer.Option(min=1, help="With --not-committed: which sending you looked up, if it had several.")
     ] = None,
@@ -57,6 +78,8 @@ def settle(
     """Say what became of an effect, once you have looked it up on the other side. Exit 1 if that is refused."""
     if (receipt is not None) == not_committed:
         raise CannotRun("Say what became of it, with either --receipt TEXT or --not-committed.")
+    if overrule and (receipt is None or not (note or "").strip()):
+        raise CannotRun("--overrule needs --receipt, and a --note that says why the receipt is good enough.")
     ledger.require_name(name, token)
     remote = Remote(url, token)
     # A receipt for the wrong effect is not just refused: it puts that effect in human review.
@@ -77,7 +100,7 @@ def settle(
         )
     claim: dict[str, Any] = {"status": "not_committed", "send": send or sends}
     if receipt is not None:
-        claim = {"status": "confirmed", "receipt": _receipt(receipt)}
+        claim = {"status": "confirmed", "receipt": _receipt(receipt), "overrule": overrule or None}
     event = {"type": "effect", "scope": scope, "run": run, "effect": effect, "agent": name, "note": note}
     gate, *_ = ledger.through_gate(remote, event | claim)
     ledger.say([f"{effect} is {gate['status']}."])

@@ -16,6 +16,7 @@ _NAME_AND_STATUS = {
     "stage": ("stage", "status"),
     "effect": ("effect", "status"),
     "commitment": ("commitment", "status"),
+    "challenge": ("claim", "status"),
     "reliability": ("", "risk"),
     "action": ("policy", "type"),
     "cleared": ("command", ""),

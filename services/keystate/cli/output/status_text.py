@@ -102,6 +102,13 @@ def of_run(run: Json) -> str:
         _section("policy", run["policies"], status="status", type="type", firings="firings", why="reason"),
         _section("effect", run["effects"], status="status", name="name", since="since"),
         _section("commitment", run["commitments"], status="status", to="to", due="due"),
+        _table(
+            ["challenge", "status", "edge", "author", "challenger"],
+            [[c["claim"], c["status"], c["edge"], c["author"], c["challenger"]] for c in run.get("challenges", ())],
+        ),
+        _table(
+            ["authority of", "grants"], [[agent, held or "none"] for agent, held in run.get("authority", {}).items()]
+        ),
     )
 
 

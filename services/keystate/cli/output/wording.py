@@ -182,10 +182,12 @@ def _ack(record: records.AckRecord) -> Wording:
 
 def _gate(record: records.GateRecord) -> Wording:
     subject = record.edge or f"{record.effect} ({record.claim}{_by(record.agent)})"
+    if record.gate == "challenge":
+        subject = f"of {record.claim}{_by(record.agent)}"
     answer = ("allowed" if record.allowed else "REFUSED") + (" again" if record.replayed else "")
     headline = f"{record.gate} {subject} {answer}"
     if record.allowed:
-        return Wording("✓", "green", headline)
+        return Wording("✓", "green", headline, f"it grants {_value(record.authority)}" if record.authority else "")
     ask = _joined(record.owner and f"owner: {record.owner}", record.runbook and f"runbook: {record.runbook}")
     first, *rest = record.reasons or ("",)
     return Wording("✗", "bold red", headline, first, tuple(filter(None, (*rest, ask))))
@@ -196,6 +198,14 @@ def _effect(record: records.EffectRecord) -> Wording:
     given = {"intent": record.intent, "receipt": record.receipt}
     shown = (f"{name} {_value(value)}" for name, value in given.items() if value is not None)
     return Wording("◆", _EFFECTS.get(record.status, "blue"), headline, _joined(record.reason, *shown, record.note))
+
+
+def _challenge(record: records.ChallengeRecord) -> Wording:
+    given = {"against it:": record.counter_evidence, "missing:": record.missing_evidence, "evidence:": record.evidence}
+    shown = (f"{name} {_value(value)}" for name, value in given.items() if value is not None)
+    style = {"open": "yellow", "answered": "yellow", "upheld": "red"}.get(record.status, "green")
+    headline = f"challenge of {record.claim}: {record.status}{_by(record.agent)}"
+    return Wording("?", style, headline, _joined(*shown, record.note))
 
 
 def _commitment(record: records.CommitmentRecord) -> Wording:
@@ -236,6 +246,7 @@ _KINDS: Mapping[str, Callable[[Any], Wording]] = {
     "ack": _ack,
     "gate": _gate,
     "effect": _effect,
+    "challenge": _challenge,
     "commitment": _commitment,
     "verdict": _verdict,
     "rejected": _rejected,

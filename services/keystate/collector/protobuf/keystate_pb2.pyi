@@ -59,7 +59,7 @@ class Record(_message.Message):
     def __init__(self, kind: _Optional[str] = ..., scope: _Optional[str] = ..., run: _Optional[str] = ..., seq: _Optional[int] = ..., event: _Optional[str] = ..., allowed: _Optional[bool] = ..., reasons: _Optional[_Iterable[str]] = ..., json: _Optional[str] = ...) -> None: ...
 
 class Event(_message.Message):
-    __slots__ = ("scope", "run", "id", "agent", "time", "state", "start", "end", "stage", "ack", "control", "step", "commitment", "handoff", "effect", "approval", "verdict", "model", "wait")
+    __slots__ = ("scope", "run", "id", "agent", "time", "state", "start", "end", "stage", "ack", "control", "step", "commitment", "handoff", "effect", "approval", "verdict", "model", "wait", "challenge")
     SCOPE_FIELD_NUMBER: _ClassVar[int]
     RUN_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
@@ -79,6 +79,7 @@ class Event(_message.Message):
     VERDICT_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
     WAIT_FIELD_NUMBER: _ClassVar[int]
+    CHALLENGE_FIELD_NUMBER: _ClassVar[int]
     scope: str
     run: str
     id: str
@@ -98,7 +99,8 @@ class Event(_message.Message):
     verdict: Verdict
     model: Model
     wait: Wait
-    def __init__(self, scope: _Optional[str] = ..., run: _Optional[str] = ..., id: _Optional[str] = ..., agent: _Optional[str] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., state: _Optional[_Union[State, _Mapping]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., end: _Optional[_Union[End, _Mapping]] = ..., stage: _Optional[_Union[Stage, _Mapping]] = ..., ack: _Optional[_Union[Ack, _Mapping]] = ..., control: _Optional[_Union[Control, _Mapping]] = ..., step: _Optional[_Union[Step, _Mapping]] = ..., commitment: _Optional[_Union[Commitment, _Mapping]] = ..., handoff: _Optional[_Union[Handoff, _Mapping]] = ..., effect: _Optional[_Union[Effect, _Mapping]] = ..., approval: _Optional[_Union[Approval, _Mapping]] = ..., verdict: _Optional[_Union[Verdict, _Mapping]] = ..., model: _Optional[_Union[Model, _Mapping]] = ..., wait: _Optional[_Union[Wait, _Mapping]] = ...) -> None: ...
+    challenge: Challenge
+    def __init__(self, scope: _Optional[str] = ..., run: _Optional[str] = ..., id: _Optional[str] = ..., agent: _Optional[str] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., state: _Optional[_Union[State, _Mapping]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., end: _Optional[_Union[End, _Mapping]] = ..., stage: _Optional[_Union[Stage, _Mapping]] = ..., ack: _Optional[_Union[Ack, _Mapping]] = ..., control: _Optional[_Union[Control, _Mapping]] = ..., step: _Optional[_Union[Step, _Mapping]] = ..., commitment: _Optional[_Union[Commitment, _Mapping]] = ..., handoff: _Optional[_Union[Handoff, _Mapping]] = ..., effect: _Optional[_Union[Effect, _Mapping]] = ..., approval: _Optional[_Union[Approval, _Mapping]] = ..., verdict: _Optional[_Union[Verdict, _Mapping]] = ..., model: _Optional[_Union[Model, _Mapping]] = ..., wait: _Optional[_Union[Wait, _Mapping]] = ..., challenge: _Optional[_Union[Challenge, _Mapping]] = ...) -> None: ...
 
 class State(_message.Message):
     __slots__ = ("state", "value", "confidence")
@@ -233,21 +235,23 @@ class Commitment(_message.Message):
     def __init__(self, commitment: _Optional[str] = ..., status: _Optional[str] = ..., to: _Optional[str] = ..., due: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., due_in: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class Handoff(_message.Message):
-    __slots__ = ("edge", "payload", "context", "invariants", "contract_version")
+    __slots__ = ("edge", "payload", "context", "invariants", "contract_version", "authority")
     EDGE_FIELD_NUMBER: _ClassVar[int]
     PAYLOAD_FIELD_NUMBER: _ClassVar[int]
     CONTEXT_FIELD_NUMBER: _ClassVar[int]
     INVARIANTS_FIELD_NUMBER: _ClassVar[int]
     CONTRACT_VERSION_FIELD_NUMBER: _ClassVar[int]
+    AUTHORITY_FIELD_NUMBER: _ClassVar[int]
     edge: str
     payload: Value
     context: Value
     invariants: Value
     contract_version: int
-    def __init__(self, edge: _Optional[str] = ..., payload: _Optional[_Union[Value, _Mapping]] = ..., context: _Optional[_Union[Value, _Mapping]] = ..., invariants: _Optional[_Union[Value, _Mapping]] = ..., contract_version: _Optional[int] = ...) -> None: ...
+    authority: Value
+    def __init__(self, edge: _Optional[str] = ..., payload: _Optional[_Union[Value, _Mapping]] = ..., context: _Optional[_Union[Value, _Mapping]] = ..., invariants: _Optional[_Union[Value, _Mapping]] = ..., contract_version: _Optional[int] = ..., authority: _Optional[_Union[Value, _Mapping]] = ...) -> None: ...
 
 class Effect(_message.Message):
-    __slots__ = ("effect", "status", "name", "intent", "receipt", "evidence", "recommendation", "note", "send", "notify")
+    __slots__ = ("effect", "status", "name", "intent", "receipt", "evidence", "recommendation", "note", "send", "notify", "overrule")
     EFFECT_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
@@ -258,6 +262,7 @@ class Effect(_message.Message):
     NOTE_FIELD_NUMBER: _ClassVar[int]
     SEND_FIELD_NUMBER: _ClassVar[int]
     NOTIFY_FIELD_NUMBER: _ClassVar[int]
+    OVERRULE_FIELD_NUMBER: _ClassVar[int]
     effect: str
     status: str
     name: str
@@ -268,7 +273,8 @@ class Effect(_message.Message):
     note: str
     send: int
     notify: bool
-    def __init__(self, effect: _Optional[str] = ..., status: _Optional[str] = ..., name: _Optional[str] = ..., intent: _Optional[_Union[Value, _Mapping]] = ..., receipt: _Optional[_Union[Value, _Mapping]] = ..., evidence: _Optional[_Union[Value, _Mapping]] = ..., recommendation: _Optional[_Union[Value, _Mapping]] = ..., note: _Optional[str] = ..., send: _Optional[int] = ..., notify: _Optional[bool] = ...) -> None: ...
+    overrule: bool
+    def __init__(self, effect: _Optional[str] = ..., status: _Optional[str] = ..., name: _Optional[str] = ..., intent: _Optional[_Union[Value, _Mapping]] = ..., receipt: _Optional[_Union[Value, _Mapping]] = ..., evidence: _Optional[_Union[Value, _Mapping]] = ..., recommendation: _Optional[_Union[Value, _Mapping]] = ..., note: _Optional[str] = ..., send: _Optional[int] = ..., notify: _Optional[bool] = ..., overrule: _Optional[bool] = ...) -> None: ...
 
 class Approval(_message.Message):
     __slots__ = ("effect", "decision", "intent_hash", "evidence_hash", "note")
@@ -352,3 +358,21 @@ class Wait(_message.Message):
     until: _timestamp_pb2.Timestamp
     until_in: _duration_pb2.Duration
     def __init__(self, status: _Optional[str] = ..., reason: _Optional[str] = ..., until: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., until_in: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+
+class Challenge(_message.Message):
+    __slots__ = ("claim", "status", "edge", "counter_evidence", "missing_evidence", "evidence", "note")
+    CLAIM_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    EDGE_FIELD_NUMBER: _ClassVar[int]
+    COUNTER_EVIDENCE_FIELD_NUMBER: _ClassVar[int]
+    MISSING_EVIDENCE_FIELD_NUMBER: _ClassVar[int]
+    EVIDENCE_FIELD_NUMBER: _ClassVar[int]
+    NOTE_FIELD_NUMBER: _ClassVar[int]
+    claim: str
+    status: str
+    edge: str
+    counter_evidence: Value
+    missing_evidence: Value
+    evidence: Value
+    note: str
+    def __init__(self, claim: _Optional[str] = ..., status: _Optional[str] = ..., edge: _Optional[str] = ..., counter_evidence: _Optional[_Union[Value, _Mapping]] = ..., missing_evidence: _Optional[_Union[Value, _Mapping]] = ..., evidence: _Optional[_Union[Value, _Mapping]] = ..., note: _Optional[str] = ...) -> None: ...

@@ -29,6 +29,7 @@ _RUN_MEASURES = {
     "empties": "The run's count of empty results is {}",
     "overdue": "The run's count of overdue commitments is {}",
     "partial": "The run's count of partly kept commitments is {}",
+    "open_challenges": "The run's count of open challenges is {}",
     "denials": "The run's count of refusals at gates is {}",
     "unsettled": "The run's count of unsettled effects is {}",
     "model_calls": "The run's count of model calls is {}",

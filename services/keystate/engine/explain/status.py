@@ -57,6 +57,8 @@ def describe(
             _add_judgement(turn, standing)
     elif data.phase != "quarantined" and ended is not None and ended.summary is not None:
         _add_summary(scope, standing, ended, ended.summary)
+    if open_challenges := standing.summary.open_challenges if standing.summary else data.open_challenges:
+        standing.counters["open_challenges"] = open_challenges
     standing.verdicts.update(verdicts or {})
     if standing.summary is not None:
         standing.summary = replace(standing.summary, verdicts=standing.verdicts)
@@ -88,6 +90,8 @@ def _of_run(turn: Turn) -> s.RunStanding:
             name: s.CommitmentStanding(status=data.status, agent=data.agent, to=data.to, due=_time(data.due_at))
             for name, data in run.commitments.items()
         },
+        challenges=[data.challenge for data in (turn.ledger.challenges or {}).values()] if turn.ledger else [],
+        authority=run.authority or {},
         tried=list(run.tried),
         verdicts=run.verdicts,
         paused_at=_time(run.paused_at),
@@ -278,6 +282,9 @@ def _of_effect(turn: Turn, data: EffectData) -> s.EffectStanding:
         recommendation=None if approvals.withholds(data) else data.recommendation,
         reviews=approvals.shown_reviews(data),
         reviews_needed=data.reviews_needed,
+        key=data.key,
+        refused_receipts=list(data.refused_receipts),
+        needs_operator=data.needs_operator,
         planned_at=_time(data.planned_at),
         withheld=approvals.withholds(data),
     )

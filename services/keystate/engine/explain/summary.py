@@ -19,6 +19,8 @@ def why_unverified(turn: Turn) -> str | None:
     ]
     if run.unsettled:
         doubts.append("an effect is unsettled")
+    if run.open_challenges:
+        doubts.append("a challenge is open")
     if run.phase == "quarantined":
         doubts.append("the run was quarantined")
     return shortened(", ".join(doubts), 1000) or None
@@ -43,6 +45,7 @@ def summarise(turn: Turn) -> Summary:
         labels=run.labels,
         rules=turn.plan.scope.revision,
         inherited=run.inherited,
+        open_challenges=run.open_challenges,
     )
 
 

@@ -1,1 +1,1 @@
-"""What an agent must ask first: handoffs, effects and approvals. Commitments are kept here too."""
+"""What an agent must ask first: handoffs, effects, approvals and challenges. Commitments are kept here too."""

@@ -1,20 +1,28 @@
-"""Gives every handoff, effect event and approval its answer, and the same answer when it asks again."""
+"""Gives every handoff, effect event, approval and challenge its answer, and the same one when it asks again."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from hashlib import sha256
+from typing import Any
 
 from msgspec import to_builtins
 from msgspec.structs import replace
 
-from keystate.engine.gates import approvals, checks, effect_gate, effects, handoffs
+from keystate.engine.gates import approvals, challenges, checks, effect_gate, effects, handoffs, once, receipts
 from keystate.engine.run import forget_oldest
 from keystate.engine.storage.ledger import REMEMBERED_IDS, Answer, id_hash
 from keystate.engine.turn import Turn
 from keystate.engine.values import shortened, signature
-from keystate.messages.events import ApprovalEvent, EffectEvent, GateEvent, HandoffEvent
+from keystate.messages.events import ApprovalEvent, ChallengeEvent, EffectEvent, GateEvent, HandoffEvent
 from keystate.messages.records import GateRecord
 
 MOST_REASONS = 50
+_GATES: Mapping[type, Any] = {
+    HandoffEvent: handoffs,
+    EffectEvent: effect_gate,
+    ApprovalEvent: approvals,
+    ChallengeEvent: challenges,
+}
+"""Each has `objections`, which changes nothing, and `conclude`."""
 
 
 def answer(turn: Turn, event: GateEvent) -> None:
@@ -23,6 +31,12 @@ def answer(turn: Turn, event: GateEvent) -> None:
         # Timers wait during an outage, but no approval may outlast its time at a gate.
         for effect, data in turn.ledger.effects.items():
             effects.expire_if_due(turn, effect, data, turn.now - 1)
+    _answer(turn, event)
+    if isinstance(event, EffectEvent):
+        once.spend_claim(turn, event)
+
+
+def _answer(turn: Turn, event: GateEvent) -> None:
     if event.id is None:
         _decide(turn, event, _objections(turn, event))
         return
@@ -51,25 +65,20 @@ def refuse(turn: Turn, event: GateEvent, reason: str) -> None:
     record = _record(turn, event, [reason])
     if isinstance(event, HandoffEvent):
         record.edge = event.edge
+    elif isinstance(event, ChallengeEvent):
+        record.claim = event.claim
     else:
         record.effect = event.effect
 
 
 def _objections(turn: Turn, event: GateEvent) -> Iterator[str]:
-    if isinstance(event, HandoffEvent):
-        return handoffs.objections(turn, event)
-    return effect_gate.objections(turn, event) if isinstance(event, EffectEvent) else approvals.objections(turn, event)
+    yield from _GATES[type(event)].objections(turn, event)
 
 
 def _decide(turn: Turn, event: GateEvent, objections: Iterable[str]) -> GateRecord:
     """A refusal is concluded too: even under a spent id, a receipt for what had no leave must reach a person."""
     record = _record(turn, event, objections)
-    if isinstance(event, HandoffEvent):
-        handoffs.conclude(turn, event, record)
-    elif isinstance(event, EffectEvent):
-        effect_gate.conclude(turn, event, record)
-    else:
-        approvals.conclude(turn, event, record)
+    _GATES[type(event)].conclude(turn, event, record)
     return record
 
 
@@ -78,22 +87,28 @@ def _record(turn: Turn, event: GateEvent, objections: Iterable[str]) -> GateReco
     if len(reasons) > MOST_REASONS:
         reasons[MOST_REASONS - 1 :] = [f"and {len(reasons) - MOST_REASONS + 1} more"]
     run = turn.run
-    run.denied = bool(reasons)
-    if reasons:
-        run.denials += 1
+    if not reasons and not isinstance(event, ChallengeEvent):
+        run.denied = False
+    elif reasons and _is_the_runs_fault(turn, event):
+        run.denied, run.denials = True, run.denials + 1
         run.refusal = None  # The latest refusal is now this one, which a handoff goes on to note.
-    record = GateRecord(
-        gate="handoff"
-        if isinstance(event, HandoffEvent)
-        else "effect"
-        if isinstance(event, EffectEvent)
-        else "approval",
-        allowed=not reasons,
-        reasons=tuple(reasons),
-        agent=event.agent,
-    )
+    gate: Any = event.__struct_config__.tag
+    record = GateRecord(gate=gate, allowed=not reasons, reasons=tuple(reasons), agent=event.agent)
     turn.records.append(record)
     return record
+
+
+def _is_the_runs_fault(turn: Turn, event: GateEvent) -> bool:
+    """A policy can pause a run for its refusals, so a person's mistake or an outage must not count among them."""
+    if isinstance(event, HandoffEvent | ChallengeEvent):
+        return isinstance(event, HandoffEvent)
+    data = effects.find(turn, event.effect)
+    if isinstance(event, ApprovalEvent):
+        return data is not None and event.agent is not None and event.agent == data.planned_by
+    if once.failed_to_claim(event, turn.now):
+        return False
+    settles = data is not None and data.status == "human_review" and event.status in ("confirmed", "not_committed")
+    return not (data and settles and receipts.is_from_operator(turn, event, data))
 
 
 def _no_longer_safe(turn: Turn, event: GateEvent) -> Iterator[str]:

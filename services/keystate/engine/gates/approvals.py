@@ -93,7 +93,7 @@ def tell_standing(turn: Turn, effect: str, name: str | None, answer: GateRecord)
     answer.effect = effect
     if data := effects.find(turn, effect):
         answer.status, answer.intent_hash, answer.evidence_hash = data.status, data.intent_hash, data.evidence_hash
-        name = data.name
+        answer.wait, name = data.status == "planned", data.name
     if not answer.allowed and (spec := turn.plan.scope.effects.get(name or "")):
         answer.owner, answer.runbook = spec.owner, spec.runbook
 
@@ -131,4 +131,7 @@ def _evidence(event: EffectEvent, facts: RunFacts) -> dict[str, Any]:
         value = facts.state(state, "value")
         brief = value if len(signature(value)) <= _LONGEST_EVIDENT_VALUE else shown(value)
         states[state] = {"status": data.status, "value": brief}
-    return {"intent": event.intent, "facts": event.evidence, "invariants": run.invariants, "states": states}
+    evidence = {"intent": event.intent, "facts": event.evidence, "invariants": run.invariants, "states": states}
+    if disputed := facts.turn.ledger.open_challenges() if facts.turn.ledger else ():
+        evidence["open_challenges"] = [{"claim": each.claim, "challenger": each.challenger} for each in disputed]
+    return evidence

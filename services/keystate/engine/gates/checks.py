@@ -10,7 +10,7 @@ from keystate.engine.storage.snapshot import copy_of
 from keystate.engine.turn import Cache, Turn
 from keystate.engine.values import same
 from keystate.messages.events import Validation
-from keystate.rules.model import Expression, Validator, ValueSchema
+from keystate.rules.model import Expression, Scope, Validator, ValueSchema
 
 
 def facts_by_the_clock(turn: Turn, own_effect: str | None = None) -> RunFacts:
@@ -47,8 +47,8 @@ def may_not_act(turn: Turn) -> Iterator[str]:
         yield "the run is paused"
 
 
-def unpinned(turn: Turn) -> Iterator[str]:
-    for name in turn.plan.scope.invariants:
+def unpinned(turn: Turn, scope: Scope) -> Iterator[str]:
+    for name in scope.invariants:
         if turn.run.invariants.get(name) is None:
             yield f"the invariant {name} is not pinned: the run's first start event must give it"
 

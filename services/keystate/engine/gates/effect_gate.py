@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import UNSET
 
-from keystate.engine.gates import approvals, checks, effects
+from keystate.engine.gates import approvals, authority, checks, effects, once, receipts
 from keystate.engine.storage.ledger import UNSETTLED, EffectData
 from keystate.engine.turn import Turn
-from keystate.engine.values import is_blank, same, shown
+from keystate.engine.values import is_blank, shown
 from keystate.messages.events import EffectClaim, EffectEvent
 from keystate.messages.records import GateRecord
 
@@ -38,13 +38,14 @@ def objections(turn: Turn, event: EffectEvent) -> Iterator[str]:
         yield from _against_plan(turn, event, data)
     elif event.status == "sent":
         yield from _against_sending(turn, event, data)
+    elif event.status == "not_committed" and data and data.refused_receipts and status == "human_review":
+        if not receipts.is_from_operator(turn, event, data):
+            yield f"a receipt came for {event.effect}, so only an operator can say that it did not happen"
     elif event.status == "not_committed" and status == "human_review":
         # Only here is the status certain, so the API says beforehand whether the sender may overrule a review.
         yield from checks.failed_validations(turn, (), event.validations)
-    elif event.status == "confirmed" and is_blank(event.receipt):
-        yield "a confirmation needs a receipt"
-    elif event.status == "confirmed" and data and status == "confirmed" and not same(event.receipt, data.receipt):
-        yield f"it was confirmed with another receipt, {shown(data.receipt)}: check that it did not happen twice"
+    elif event.status == "confirmed":
+        yield from receipts.objections(turn, event, data)
 
 
 def conclude(turn: Turn, event: EffectEvent, answer: GateRecord) -> None:
@@ -55,14 +56,16 @@ def conclude(turn: Turn, event: EffectEvent, answer: GateRecord) -> None:
     elif answer.allowed and data:
         _advance(turn, event, data)
     elif event.status == "confirmed" and not is_blank(event.receipt):
-        _stray_receipt(turn, event, data)
+        receipts.follow_refusal(turn, event, data)
+    elif event.status == "sent":
+        answer.held_by = next((verdict.held_by for verdict in event.validations if verdict.held_by), None)
     answer.claim = event.status
     approvals.tell_standing(turn, event.effect, event.name, answer)
 
 
 def _against_plan(turn: Turn, event: EffectEvent, data: EffectData | None) -> Iterator[str]:
     yield from checks.not_live(turn)
-    if data is None and _is_full(turn):
+    if data is None and effects.is_full(turn):
         yield f"the run already has {turn.plan.limits.effects_per_run} effects, which is the limit"
     spec = turn.plan.scope.effects.get(event.name or "")
     if spec is None:
@@ -72,8 +75,10 @@ def _against_plan(turn: Turn, event: EffectEvent, data: EffectData | None) -> It
     elif spec is not None and turn.run.phase == "live":
         if _hash_of(turn, event, spec.id) is None:
             yield "the intent cannot be hashed: send integers past 2^53 as text"
-        yield from checks.unpinned(turn)
+        yield from checks.unpinned(turn, turn.plan.scope)
         yield from checks.misfit("intent", spec.schema, event.intent)
+        yield from once.missing_key(turn, spec, event.intent)
+        yield from authority.against_effect(turn, event.agent, spec.id, event.intent)
         if spec.checks:
             yield from checks.failed_checks(checks.facts_by_the_clock(turn, event.effect), spec.checks, event.intent)
         yield from checks.failed_validations(turn, spec.validators, event.validations)
@@ -83,15 +88,21 @@ def _against_sending(turn: Turn, event: EffectEvent, data: EffectData | None) ->
     yield from checks.may_not_act(turn)
     if data is None or data.name is None or data.intent_hash is None:
         return
+    intended = event.intent is not UNSET and _hash_of(turn, event, event.name or data.name) == data.intent_hash
     if event.intent is UNSET:
         yield "leave to send needs the intent"
-    elif _hash_of(turn, event, event.name or data.name) != data.intent_hash:
+    elif not intended:
         yield f"this is not what was planned, which is {data.name} with the intent {shown(data.intent)}"
     if (spec := turn.plan.scope.effects.get(data.name)) is None:
         yield f"the scope no longer declares the effect {data.name}"
-    elif spec.checks and turn.run.phase == "live":
-        yield from checks.failed_checks(checks.facts_by_the_clock(turn, event.effect), spec.checks, data.intent)
-    yield from checks.failed_validations(turn, (), event.validations)
+    elif turn.run.phase == "live":
+        if spec.checks:
+            yield from checks.failed_checks(checks.facts_by_the_clock(turn, event.effect), spec.checks, data.intent)
+        for agent in dict.fromkeys((data.planned_by, event.agent or data.planned_by)):
+            yield from authority.against_effect(turn, agent, spec.id, data.intent)
+        if data.status == "authorized" and intended:
+            yield from once.objections(turn, spec, event, data)
+    yield from checks.failed_validations(turn, (), [verdict for verdict in event.validations if verdict.key is None])
 
 
 def _plan(turn: Turn, event: EffectEvent) -> None:
@@ -100,6 +111,7 @@ def _plan(turn: Turn, event: EffectEvent) -> None:
     data = effects.enter(turn, event.effect, spec.id)
     data.planned_at, data.planned_by, data.notify = turn.now, event.agent, event.notify
     data.intent, data.intent_hash = event.intent, _hash_of(turn, event, spec.id)
+    data.key = once.key_of(spec, event.intent, turn.run.invariants)
     if spec.approval and facts and approvals.is_needed(spec.approval, facts, event.intent):
         record = approvals.ask(turn, event, data, spec.approval, facts)
     else:
@@ -114,36 +126,19 @@ def _advance(turn: Turn, event: EffectEvent, data: EffectData) -> None:
         effects.doubt(turn, event.effect, data, f"{who} does not know whether it happened{note}")
         return
     if event.status == "sent":
+        spec = turn.plan.scope.effects[data.name or ""]
+        data.key = once.key_of(spec, data.intent, turn.run.invariants)  # The rules may have changed since the plan.
         record = effects.move(turn, event.effect, data, "sent", f"{who} has leave to send it")
-        data.sent_by, data.leaves = event.id, data.leaves + 1
-        data.due_at = turn.now + turn.plan.scope.effects[data.name or ""].receipt_within
+        data.sent_by, data.sender, data.leaves = event.id, event.agent, data.leaves + 1
+        data.due_at = turn.now + spec.receipt_within
     elif event.status == "confirmed":
-        record = effects.move(turn, event.effect, data, "confirmed", f"{who} has its receipt")
-        record.receipt = data.receipt = event.receipt
+        reason = f"{who} accepted its receipt without the checks" if event.overrule else f"{who} has its receipt"
+        record = effects.move(turn, event.effect, data, "confirmed", reason)
+        receipts.accept(turn, event, data)
+        record.receipt = event.receipt
     else:
         record = effects.move(turn, event.effect, data, "not_committed", f"{who} found that it did not happen")
     record.agent, record.note = event.agent, event.note
-
-
-def _stray_receipt(turn: Turn, event: EffectEvent, data: EffectData | None) -> None:
-    """Something happened that should not have."""
-    if data and data.status == "confirmed" and data.leaves > 1 and not same(event.receipt, data.receipt):
-        receipts = f"{shown(data.receipt)} and {shown(event.receipt)}"
-        twice = f"{effects.label(event.effect, data)} was sent again and has two receipts, {receipts}: undo one of them"
-        effects.tell(turn, "alert", "human_review", event.effect, data, twice)
-    if data and (data.status in UNSETTLED or data.status == "confirmed"):
-        return
-    reason = f"a receipt came, though it had no leave to be sent: it was {data.status if data else 'never planned'}"
-    if data is None:
-        if _is_full(turn):
-            stray = EffectData(0, event.name, "expired", turn.now)
-            effects.tell(turn, "alert", "human_review", event.effect, stray, f"{event.effect}: {reason}")
-            return
-        data = effects.enter(turn, event.effect, event.name)
-        data.intent = None if event.intent is UNSET else event.intent
-    record = effects.call_a_person(turn, event.effect, data, reason)
-    record.agent = event.agent
-    record.receipt = data.receipt = event.receipt
 
 
 def _hash_of(turn: Turn, event: EffectEvent, name: str) -> str | None:
@@ -151,7 +146,3 @@ def _hash_of(turn: Turn, event: EffectEvent, name: str) -> str | None:
         return effects.intent_hash(turn.plan.scope.name, turn.name, event.effect, name, event.intent)
     except ValueError:
         return None
-
-
-def _is_full(turn: Turn) -> bool:
-    return turn.ledger is not None and len(turn.ledger.effects) >= turn.plan.limits.effects_per_run

@@ -14,6 +14,7 @@ from keystate.messages.times import format_duration
 
 # The built-in action that stays open while an effect has a status.
 _OPEN_WHILE = {"planned": "approval_needed", "reconciling": "reconcile", "human_review": "human_review"}
+SETTLE_IT = "Find out whether it happened, then settle it"
 
 
 def intent_hash(scope: str, run: str, effect: str, name: str, intent: Any) -> str:
@@ -26,27 +27,44 @@ def find(turn: Turn, effect: str) -> EffectData | None:
     return turn.ledger.effects.get(effect) if turn.ledger else None
 
 
+def is_full(turn: Turn) -> bool:
+    return turn.ledger is not None and len(turn.ledger.effects) >= turn.plan.limits.effects_per_run
+
+
 def enter(turn: Turn, effect: str, name: str | None) -> EffectData:
     """A blank entry, in place of any void one with this id. The caller gives it its status by `move`."""
     entries = turn.open_ledger().effects
-    order, leaves = (old.order, old.leaves) if (old := entries.get(effect)) else (len(entries), 0)
-    data = entries[effect] = EffectData(order, name, "expired", turn.now, leaves=leaves)
+    data = EffectData(len(entries), name, "expired", turn.now)
+    if old := entries.get(effect):
+        data.order, data.leaves, data.claimed_at = old.order, old.leaves, old.claimed_at
+    entries[effect] = data
     return data
+
+
+def note(turn: Turn, effect: str, data: EffectData, reason: str) -> EffectRecord:
+    record = EffectRecord(
+        effect=effect, name=data.name, status=data.status, intent_hash=data.intent_hash, reason=reason, key=data.key
+    )
+    turn.records.append(record)
+    turn.touched += (f"effect/{effect}",)
+    return record
 
 
 def move(turn: Turn, effect: str, data: EffectData, status: EffectStatus, reason: str) -> EffectRecord:
     run = turn.run
-    record = EffectRecord(effect=effect, name=data.name, status=status, intent_hash=data.intent_hash, reason=reason)
-    turn.records.append(record)
+    record = note(turn, effect, data, reason)
+    record.status = status
     if command := _OPEN_WHILE.get(data.status):
         actions.clear(turn, command, effect, status)
     if data.status == "planned":
         waits.end_approval(turn, effect)
     run.unsettled += (status in UNSETTLED) - (data.status in UNSETTLED)
     data.status, data.since_at = status, turn.now
+    data.needs_operator &= status == "human_review"
     if status not in UNSENT:
         data.due_at = None
-    turn.touched += (f"effect/{effect}",)
+    if key := data.full_key:
+        turn.keyed += ((key, effect),)
     if run.forget_at is not None:
         # A late word on an effect must not be followed at once by forgetting it.
         run.forget_at = max(run.forget_at, turn.now + turn.plan.scope.remember_effects)
@@ -83,9 +101,8 @@ def doubt(turn: Turn, effect: str, data: EffectData, reason: str) -> None:
     _reconcile(turn, effect, data)
 
 
-def call_a_person(turn: Turn, effect: str, data: EffectData, reason: str) -> EffectRecord:
+def call_a_person(turn: Turn, effect: str, data: EffectData, reason: str, advice: str = SETTLE_IT) -> EffectRecord:
     record = move(turn, effect, data, "human_review", reason)
-    advice = "Find out whether it happened, then settle it"
     tell(turn, "alert", "human_review", effect, data, f"{label(effect, data)} needs a person: {reason}. {advice}")
     return record
 

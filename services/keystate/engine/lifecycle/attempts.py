@@ -10,7 +10,7 @@ from keystate.messages.times import format_time
 
 _CARRIED = (
     *("seq", "chain", "passed_at", "pinned", "labels", "invariants", "unsettled", "open_alerts", "inherited"),
-    *("family", "derived", "open_breakers", "edits", *Spend.__struct_fields__),
+    *("family", "derived", "open_breakers", "edits", "open_challenges", "authority", *Spend.__struct_fields__),
 )
 _OF_ONE_ATTEMPT = (e.StateEvent, e.StageEvent, e.EndEvent, e.AckEvent, e.WaitEvent, e.CommitmentEvent)
 

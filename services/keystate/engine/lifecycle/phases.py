@@ -173,6 +173,9 @@ def end(turn: Turn, outcome: Outcome, *, reason: str | None = None, by: ControlE
         if turn.ledger:
             turn.touched += (*turn.ledger.inputs.parts(),)
             turn.ledger.inputs = Seen(turn.ledger.inputs.name)
+    elif turn.ledger and turn.ledger.handoffs:
+        turn.touched += tuple(f"handoff/{edge}" for edge in turn.ledger.handoffs)
+        turn.ledger.handoffs = None
     had_effects = bool(turn.ledger and turn.ledger.effects)
     run.phase, run.forget_at = "ended", turn.now + (scope.remember_effects if had_effects else scope.remember)
     _drop_judgement(run)

@@ -138,6 +138,7 @@ def snapshot(turn: Turn) -> Snapshot:
         labels=run.labels,
         calls=tuple(map(_call, run.calls)),
         stuck_reason=stuck_reason(run),
+        open_challenges=tuple(each.claim for each in turn.ledger.open_challenges()) if turn.ledger else (),
     )
 
 

@@ -8,6 +8,7 @@ from msgspec import Struct, field
 
 from keystate.engine.run import Stored
 from keystate.messages.records import EffectStatus, GateRecord, Review
+from keystate.messages.standing import ChallengeStanding, Handoff, RefusedReceipt
 
 REMEMBERED_IDS = 10_000
 UNSETTLED = frozenset({"sent", "unknown", "reconciling", "human_review"})
@@ -107,6 +108,33 @@ class EffectData(Stored):
     leaves: int = 0
     """How often this id has had leave to be sent, over all its plans."""
     notify: bool = False
+    key: str | None = None
+    """Its `once_per` key."""
+    claimed_at: int = 0
+    """On a cluster: the time of the latest claim of a key that the gate has answered. No older claim counts."""
+    refused_receipts: tuple[RefusedReceipt, ...] = ()
+    sender: str | None = None
+    """The agent that was allowed to send it."""
+    needs_operator: bool = False
+    """Its receipts show that something else happened than was planned, which no further receipt can undo."""
+
+    def holds(self, key: str) -> bool:
+        """Whether it has happened, or may have, under this name and key."""
+        return (self.status in UNSETTLED or self.status == "confirmed") and self.full_key == key
+
+    @property
+    def full_key(self) -> str | None:
+        return None if self.key is None else f"{self.name}/{self.key}"
+
+
+class HandoffData(Stored):
+    order: int
+    handoff: Handoff
+
+
+class ChallengeData(Stored):
+    order: int
+    challenge: ChallengeStanding
 
 
 class Answer(Stored):
@@ -122,6 +150,12 @@ class Ledger(Struct, gc=False):
     inputs: Seen = field(default_factory=lambda: Seen("steps"))
     effects: dict[str, EffectData] = field(default_factory=dict)
     answers: dict[str, Answer] = field(default_factory=dict)
+    handoffs: dict[str, HandoffData] | None = None
+    """The latest allowed one of each edge, oldest first. Like `challenges`, it is replaced and never changed."""
+    challenges: dict[str, ChallengeData] | None = None
+
+    def open_challenges(self) -> list[ChallengeStanding]:
+        return [data.challenge for data in (self.challenges or {}).values() if data.challenge.is_open]
 
     def parts(self) -> list[str]:
         return [
@@ -129,4 +163,6 @@ class Ledger(Struct, gc=False):
             *self.inputs.parts(),
             *(f"effect/{effect}" for effect in self.effects),
             *(f"answer/{key}" for key in self.answers),
+            *(f"handoff/{edge}" for edge in self.handoffs or ()),
+            *(f"challenge/{number}" for number in self.challenges or ()),
         ]

@@ -86,6 +86,8 @@ class RunTable:
         scope, run = group.entry.scope, slot.run
         del group.slots[slot.name]
         slot.wake_at = NEVER
+        for effect, data in slot.ledger.effects.items() if slot.ledger else ():
+            group.index_key(data.full_key, slot.name, effect, held=False)
         if self.unsaved is not None:
             self.save(slot, slot.ledger.parts() if slot.ledger else ())
         if remember:
@@ -214,6 +216,8 @@ class RunTable:
         for (scope, name), run in runs.items():
             group, ledger = self.by_scope[scope], snapshot.load_ledger(ledgers.get((scope, name), {}))
             group.slots[name] = Slot(scope, name, next(self._numbers), run, Cache(group.plan.everything), ledger)
+            for effect, data in ledger.effects.items() if ledger else ():
+                group.index_key(data.full_key, name, effect, held=data.holds(data.full_key or ""))
         for scope, part, value in of_scopes:
             _restore_part(self.by_scope[scope], part, value)
         self._journal.restore(pages, self.by_scope)

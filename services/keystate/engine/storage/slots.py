@@ -71,6 +71,14 @@ class ScopeRuns(Struct):
     """What the scope's home decides those from. Other partitions have none."""
     false_alarms: FalseAlarms | None = None
     """Only the scope's home counts them."""
+    keys: dict[str, list[tuple[str, str]]] = {}
+    """The runs and effects that hold each `once_per` key. It is an index of their ledgers, and is not stored."""
+
+    def index_key(self, key: str | None, run: str, effect: str, *, held: bool) -> None:
+        if key is not None:
+            holders = [holder for holder in self.keys.pop(key, ()) if holder != (run, effect)]
+            if holders := holders + [(run, effect)] * held:
+                self.keys[key] = sorted(holders)
 
     def open_breakers(self) -> tuple[str, ...]:
         return tuple(name for name, change in self.breakers.items() if change.status != "closed")

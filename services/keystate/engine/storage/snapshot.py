@@ -11,8 +11,9 @@ import msgspec
 from keystate.breakers import Circuit
 from keystate.engine.clock import Clock
 from keystate.engine.run import Run
-from keystate.engine.storage.ledger import Answer, EffectData, Ledger, Seen
+from keystate.engine.storage.ledger import Answer, ChallengeData, EffectData, HandoffData, Ledger, Seen
 from keystate.messages.log import RulesEntry
+from keystate.messages.standing import Handoff
 
 VERSION = 2
 """Version 2 adds fields at the ends of rows, so version 1 is read with their defaults."""
@@ -24,6 +25,7 @@ BREAKERS, CIRCUITS, FALSE_ALARMS = "breakers", "circuits", "false_alarms"
 # The parts of a run, beside those of its ledger.
 RUN, ENDED = "run", "ended"
 
+_LEDGER_MAPS = {"effect": "effects", "answer": "answers", "handoff": "handoffs", "challenge": "challenges"}
 _PREFIX = bytes([VERSION])
 _pack = msgspec.msgpack.Encoder().encode
 _encode = msgspec.json.Encoder().encode
@@ -71,8 +73,8 @@ def copy_of(run: Run) -> Run:
 
 def dump_part(ledger: Ledger, part: str) -> bytes | None:
     kind, _, name = part.partition("/")
-    if kind in ("effect", "answer"):
-        entry = ledger.effects.get(name) if kind == "effect" else ledger.answers.get(name)
+    if kind in _LEDGER_MAPS:
+        entry = (getattr(ledger, _LEDGER_MAPS[kind]) or {}).get(name)
         return None if entry is None else dump(entry)
     chunk = (ledger.ids if kind == ledger.ids.name else ledger.inputs).chunk(int(name))
     return _PREFIX + chunk if chunk else None
@@ -91,12 +93,22 @@ def load_ledger(parts: Mapping[str, bytes]) -> Ledger | None:
         inputs=_load_seen("steps", groups.get("steps", {})),
         effects=_load_in_order(groups.get("effect", {}), EffectData),
         answers=_load_in_order(groups.get("answer", {}), Answer),
+        handoffs=_load_in_order(groups["handoff"], HandoffData) if "handoff" in groups else None,
+        challenges=_load_in_order(groups["challenge"], ChallengeData) if "challenge" in groups else None,
     )
 
 
 def describes(part: str) -> bool:
-    """Whether `describe` needs this part of a run."""
+    """Whether a view needs this part of a run."""
     return not part.startswith(("ids/", "steps/", "answer/"))
+
+
+def read_effect(value: bytes) -> EffectData:
+    return load(value, EffectData)
+
+
+def read_handoff(value: bytes) -> Handoff:
+    return load(value, HandoffData).handoff
 
 
 def read_rules(value: bytes) -> RulesEntry:

@@ -150,7 +150,7 @@ def _gate(record: records.GateRecord) -> Iterator[Point]:
             series("gate", scope=record.scope, gate=record.gate),
             {
                 "allowed": int(record.allowed),
-                "subject": record.edge or record.effect,
+                "subject": record.edge or record.effect or record.claim,
                 "agent": record.agent,
                 "reasons": "; ".join(record.reasons),
             },

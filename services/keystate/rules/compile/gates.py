@@ -4,8 +4,8 @@ from typing import Literal
 
 from keystate.rules.compile import graph
 from keystate.rules.compile.draft import Draft
-from keystate.rules.expressions.names import HANDOFF, INTENT
-from keystate.rules.model import Approval, Edge, Effect, Expression, Reconcile, Validator
+from keystate.rules.expressions.names import HANDOFF, INTENT, RECEIPT
+from keystate.rules.model import Approval, Edge, Effect, Expression, Receipt, Reconcile, Validator
 from keystate.rules.syntax import sections
 from keystate.rules.syntax.nodes import Location
 from keystate.rules.value_schema import compile_schema
@@ -30,6 +30,8 @@ def compile_effects(draft: Draft) -> dict[str, Effect]:
 def _edge(draft: Draft, name: str, given: sections.Edge) -> Edge:
     at, findings = ("edges", name), draft.findings
     findings.identifier(findings.key(at), name)
+    if given.authority == "required" and given.receiver is None:
+        findings.error((*at, "authority"), "authority is granted to the edge's receiver. Name that agent with `to`")
     return Edge(
         id=name,
         description=given.description,
@@ -44,6 +46,7 @@ def _edge(draft: Draft, name: str, given: sections.Edge) -> Edge:
         after=findings.known((*at, "after"), given.after, draft.file.edges, "edge"),
         checks=_checks(draft, at, given, HANDOFF),
         validators=_validators(draft, at, given),
+        needs_authority=given.authority == "required",
     )
 
 
@@ -61,7 +64,27 @@ def _effect(draft: Draft, name: str, given: sections.Effect) -> Effect:
         approval=_approval(draft, (*at, "approval"), given.approval) if given.approval else None,
         receipt_within=given.receipt_within,
         reconcile=Reconcile(**dict(given.reconcile)) if given.reconcile else None,
+        receipt=_receipt(draft, (*at, "receipt"), given.receipt) if given.receipt else None,
+        once_per=_without_run(draft, (*at, "once_per"), given.once_per, INTENT, "a key must be the same in every run"),
     )
+
+
+def _receipt(draft: Draft, at: Location, given: sections.Receipt) -> Receipt:
+    return Receipt(
+        schema=compile_schema(given.schema_, (*at, "schema"), draft.findings),
+        checks=_without_run(draft, (*at, "checks"), given.checks, RECEIPT, "a receipt can come after the run's end"),
+    )
+
+
+def _without_run(
+    draft: Draft, at: Location, texts: list[str], parameters: tuple[str, ...], why: str
+) -> tuple[Expression, ...]:
+    expressions = tuple(draft.expression((*at, index), text, parameters) for index, text in enumerate(texts))
+    for index, expression in enumerate(expressions):
+        if other := next((name for name, _ in expression.reads if name != "invariants"), None):
+            known = ", ".join(f"`{name}`" for name in parameters)
+            draft.findings.error((*at, index), f"{why}, so this cannot read `{other}`. Use {known} or `invariants`")
+    return expressions
 
 
 def _approval(draft: Draft, at: Location, given: sections.Approval) -> Approval:

@@ -13,10 +13,12 @@ EFFECT_MEMBERS = ("name", "status", "intent")
 READING = ("value", "confidence")
 HANDOFF = ("payload", "context")
 INTENT = ("intent",)
+RECEIPT = ("receipt", "intent")
 _HOMES = {
     **dict.fromkeys(READING, "in a state's criteria and score. Name the state, as in `quality.{name}`"),
     **dict.fromkeys(HANDOFF, "in an edge's checks"),
     **dict.fromkeys(INTENT, "in an effect's checks and approval"),
+    "receipt": "in the checks under an effect's `receipt`",
 }
 
 

@@ -193,6 +193,13 @@ class Gate(Section):
     """Checks that are code."""
 
 
+def _requirement(given: object) -> object:
+    return ("required" if given else "optional") if isinstance(given, bool) else given
+
+
+Requirement = Literal["required", "optional"]
+
+
 class Edge(Gate, Contract):
     sender: Name | None = Field(None, alias="from")
     """The agent that hands over."""
@@ -202,6 +209,10 @@ class Edge(Gate, Contract):
     """Parts of the handoff's context that must not be empty."""
     after: Names = []
     """Edges that must have been passed."""
+    authority: Annotated[Requirement, BeforeValidator(_requirement, json_schema_input_type=Requirement | bool)] = (
+        "optional"
+    )
+    """With `required`, each handoff must carry `authority`, and the receiver can plan no effect without it."""
 
 
 class Approval(Section):
@@ -227,6 +238,13 @@ class Reconcile(Section):
     """The time that each attempt gets."""
 
 
+class Receipt(Section):
+    schema_: Schema = Field(None, alias="schema")
+    """JSON Schema of the receipt."""
+    checks: Formulas = []
+    """Expressions that must all be true. They can read `receipt`, `intent` and `invariants`."""
+
+
 def _approval(given: object) -> object:
     return None if given is False else {} if given is None or given is True else given
 
@@ -241,6 +259,10 @@ class Effect(Gate):
     """Without a receipt for this long, its outcome is unknown."""
     reconcile: Reconcile | None = None
     """Whom to ask about an unknown outcome before a person is called."""
+    receipt: Receipt | None = None
+    """What a receipt must be like. One that fails is refused, and the effect goes to human review."""
+    once_per: Formulas = []
+    """A key, such as `intent.order_id`, for which only one run of the scope may send it. A list makes one key."""
 
 
 class Hop(Section):

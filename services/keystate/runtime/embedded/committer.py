@@ -17,6 +17,7 @@ from keystate.engine.clock import CATCH_UP, SHORTEST_STALL
 from keystate.executor import concerns
 from keystate.history.calls import CALL_TYPES
 from keystate.history.rows import RefusedEdit
+from keystate.messages.events import EffectEvent
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
 from keystate.messages.log import Derived, Entry, Gap, Rejection, RulesEntry, Stall, Tick
 from keystate.messages.records import IgnoredRecord, Record, RejectedRecord, RunRecord
@@ -196,6 +197,9 @@ class Committer:
 
         for index, entry in enumerate(entries):
             entry = entries[index] = replace(entry, received=received)
+            if type(entry) is EffectEvent:
+                # The claim is saved in one transaction with the event, so no crash can part them.
+                entry = entries[index] = self.partition.claim_key(entry)
             records = apply(entry, origin)
             if records:
                 caused += records

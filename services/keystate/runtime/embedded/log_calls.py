@@ -11,7 +11,7 @@ import msgspec
 from keystate.history.calls import StoredCall, add_calls
 from keystate.messages.times import parse_time
 
-_ANSWERED_AFTER_THE_END = ("verdict", "handoff", "effect", "approval", "rejected")
+_ANSWERED_AFTER_THE_END = ("verdict", "handoff", "effect", "approval", "challenge", "rejected")
 
 Line = tuple[int, str, str]
 """A call's line in a row of the log, with its scope and run."""

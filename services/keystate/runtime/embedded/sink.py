@@ -59,6 +59,9 @@ class GroupCommit:
         self._waiting.append((batch, done))
         return await done
 
+    async def catch_up(self, scope: str, run: str) -> None:
+        """The view is written in the same commit as the log."""
+
     def load(self, rules: Rules) -> None:
         """Commits the rules now, or else with the first commit that succeeds. The first call starts the clock."""
         self._rules = rules

@@ -5,10 +5,10 @@ from contextlib import asynccontextmanager
 from typing import Any, Self, TypeVar
 
 from keystate.messages.records import EffectStatus
-from keystate.messages.standing import RunStanding
+from keystate.messages.standing import Handoff, RunStanding
 from keystate.sdk.durations import Duration
 from keystate.sdk.runs import current
-from keystate.sdk.runs.base_run import BaseRun
+from keystate.sdk.runs.base_run import Authority, BaseRun
 from keystate.sdk.runs.effects import Effect
 from keystate.sdk.runs.inbox import Start
 from keystate.sdk.runs.mirror import Action
@@ -47,9 +47,34 @@ class AsyncRun(BaseRun):
         context: Mapping[str, Any] | None = None,
         invariants: Mapping[str, Any] | None = None,
         contract_version: int | None = None,
+        authority: Authority | None = None,
     ) -> None:
         """See `Run.handoff`."""
-        await self._handoff(edge, payload, context, invariants, contract_version, ON_LOOP)
+        await self._handoff(edge, payload, context, invariants, contract_version, authority, ON_LOOP)
+
+    async def received(self, edge: str) -> Handoff | None:
+        """See `Run.received`."""
+        return await self._received(edge, ON_LOOP)
+
+    async def challenge(
+        self, claim: str, *, counter_evidence: Any = None, missing_evidence: Any = None, edge: str | None = None
+    ) -> None:
+        """See `Run.challenge`."""
+        await self._challenge(
+            claim, "open", ON_LOOP, counter_evidence=counter_evidence, missing_evidence=missing_evidence, edge=edge
+        )
+
+    async def answer_challenge(self, claim: str, evidence: Any) -> None:
+        """See `Run.answer_challenge`."""
+        await self._challenge(claim, "answered", ON_LOOP, evidence=evidence)
+
+    async def accept_evidence(self, claim: str, *, note: str | None = None) -> None:
+        """See `Run.accept_evidence`."""
+        await self._challenge(claim, "accepted", ON_LOOP, note=note)
+
+    async def withdraw_claim(self, claim: str, *, note: str | None = None) -> None:
+        """See `Run.withdraw_claim`."""
+        await self._challenge(claim, "withdrawn", ON_LOOP, note=note)
 
     async def plan(
         self,

@@ -14,8 +14,9 @@ import msgspec
 from msgspec import UNSET
 
 from keystate.calls import from_json, is_interrupt, read_usage
+from keystate.messages.events import ChallengeStatus
 from keystate.messages.records import EffectStatus
-from keystate.messages.standing import RunStanding
+from keystate.messages.standing import Handoff, RunStanding
 from keystate.sdk.durations import Duration, reported, seconds
 from keystate.sdk.errors import ApprovalPending, KeystateError
 from keystate.sdk.runs import current, probes
@@ -33,6 +34,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 OnAction = TypeVar("OnAction", bound=Callable[[Action], object])
 OnEffect = TypeVar("OnEffect", bound=Callable[[Effect], object])
 Heard = Literal["retry", "downgrade", "takeover", "pause", "resume", "abort", "mode", "decision"]
+Authority = Mapping[str, Mapping[str, float]]
 INTERRUPTED = "The agent was interrupted."
 
 
@@ -360,15 +362,28 @@ class BaseRun(ABC):
         context: Mapping[str, Any] | None,
         invariants: Mapping[str, Any] | None,
         contract_version: int | None,
+        authority: Authority | None,
         waiter: Waiter,
     ) -> None:
         terms = _given(payload=payload, context=context, invariants=invariants, contract_version=contract_version)
-        event = {"type": "handoff", "edge": edge, **exact(terms, "A handoff")}
+        event = {"type": "handoff", "edge": edge, **exact(terms | _given(authority=authority), "A handoff")}
+        await self._pass_gate(f"Handoff {edge!r}", event, waiter)
+
+    async def _received(self, edge: str, waiter: Waiter) -> Handoff | None:
+        session = self._channel.session
+        ask = partial(session.persist, partial(session.link.received, self.scope, self.id, edge))
+        return cast(Handoff | None, msgspec.convert(await waiter.call(session.workers, ask), Handoff | None))
+
+    async def _challenge(self, claim: str, status: ChallengeStatus, waiter: Waiter, **fields: Any) -> None:
+        event = {"type": "challenge", "claim": claim, "status": status, **exact(_given(**fields), "A challenge")}
+        await self._pass_gate(f"The challenge of {claim!r} ({status})", event, waiter)
+
+    async def _pass_gate(self, what: str, event: Json, waiter: Waiter) -> None:
         session = self._channel.session
         ask = partial(self._channel.ask, event, self._agent, deadline=time.monotonic() + session.timeout)
         gate = await waiter.call(session.workers, ask)
         if not gate["allowed"]:
-            raise refusal(f"Handoff {edge!r}", gate)
+            raise refusal(what, gate)
 
     async def _open_effect(
         self,

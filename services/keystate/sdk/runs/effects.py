@@ -33,6 +33,8 @@ class Effect:
         self.intent = intent
         """A copy of what was allowed, in plain JSON types."""
         self.receipt: Any = None
+        self.status: EffectStatus | None = None
+        """Once the block has ended, what keystate made of it: `human_review` if it refused the receipt."""
         self._claim: Json | None = None
 
     def confirm(self, receipt: Any) -> None:
@@ -160,6 +162,7 @@ class Ledger:
         line = self._channel.line(self._event(claim | {"send": self._send}), self._agent)
         try:
             gate = self._channel.gate(line, Stop())
+            self.effect.status = gate.get("status")
             if not gate["allowed"] and claim["status"] != "unknown":
                 raise Refused("; ".join(gate.get("reasons", ())))
         except Unreachable as error:
@@ -264,7 +267,9 @@ def refusal(what: str, gate: Json) -> Refused:
     text = f"{what} was refused: {'; '.join(reasons)}"
     text += f". Owner: {owner}" if owner else ""
     text += f". Runbook: {runbook}" if runbook else ""
-    return Refused(text, reasons, owner, runbook)
+    refused = Refused(text, reasons, owner, runbook)
+    refused.held_by = gate.get("held_by")
+    return refused
 
 
 def _snapshot(receipt: Any) -> Any:

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 
 from keystate.messages.records import EffectStatus
-from keystate.messages.standing import RunStanding
+from keystate.messages.standing import Handoff, RunStanding
 from keystate.sdk.durations import Duration
 from keystate.sdk.runs import current
-from keystate.sdk.runs.base_run import BaseRun
+from keystate.sdk.runs.base_run import Authority, BaseRun
 from keystate.sdk.runs.effects import Effect
 from keystate.sdk.runs.inbox import Start, in_a_thread
 from keystate.sdk.runs.mirror import Action
@@ -51,9 +51,39 @@ class Run(BaseRun):
         context: Mapping[str, Any] | None = None,
         invariants: Mapping[str, Any] | None = None,
         contract_version: int | None = None,
+        authority: Authority | None = None,
     ) -> None:
-        """Asks leave to pass work along an edge, and raises `Refused` without it."""
-        block(self._handoff(edge, payload, context, invariants, contract_version, BLOCKING))
+        """Asks leave to pass work along an edge, and raises `Refused` without it.
+
+        `authority` limits the effects that the receiver may plan, as in `{"refund": {"amount": 100}}`.
+        """
+        block(self._handoff(edge, payload, context, invariants, contract_version, authority, BLOCKING))
+
+    def received(self, edge: str) -> Handoff | None:
+        """The latest allowed handoff at this edge, as the gate saw it; None if there is none."""
+        return block(self._received(edge, BLOCKING))
+
+    def challenge(
+        self, claim: str, *, counter_evidence: Any = None, missing_evidence: Any = None, edge: str | None = None
+    ) -> None:
+        """Disputes a claim of a handoff, by its id. It raises `Refused` without one of the two kinds of evidence."""
+        block(
+            self._challenge(
+                claim, "open", BLOCKING, counter_evidence=counter_evidence, missing_evidence=missing_evidence, edge=edge
+            )
+        )
+
+    def answer_challenge(self, claim: str, evidence: Any) -> None:
+        """Gives evidence for this agent's own claim. The challenge stays open until the challenger accepts that."""
+        block(self._challenge(claim, "answered", BLOCKING, evidence=evidence))
+
+    def accept_evidence(self, claim: str, *, note: str | None = None) -> None:
+        """Closes this agent's challenge, once the claim's author has answered it."""
+        block(self._challenge(claim, "accepted", BLOCKING, note=note))
+
+    def withdraw_claim(self, claim: str, *, note: str | None = None) -> None:
+        """Gives up this agent's own claim, which closes every challenge of it."""
+        block(self._challenge(claim, "withdrawn", BLOCKING, note=note))
 
     def plan(
         self,

@@ -59,8 +59,14 @@ class HttpLink:
         return answer
 
     def standing(self, scope: str, run: str, timeout: float) -> Json | None:
+        return self._of_run(scope, run, "", timeout)
+
+    def received(self, scope: str, run: str, edge: str, timeout: float) -> Json | None:
+        return self._of_run(scope, run, f"/handoffs/{quote(edge, safe='')}", timeout)
+
+    def _of_run(self, scope: str, run: str, path: str, timeout: float) -> Json | None:
         try:
-            return self._request(f"/v1/scopes/{quote(scope, safe='')}/runs/{quote(run, safe='')}", timeout)
+            return self._request(f"/v1/scopes/{quote(scope, safe='')}/runs/{quote(run, safe='')}{path}", timeout)
         except LinkError as error:
             if error.status == 404:
                 return None

@@ -1,4 +1,4 @@
-"""The three things that the SDK asks of keystate. HTTP provides them, and so does the pytest fixture."""
+"""The things that the SDK asks of keystate. HTTP provides them, and so does the pytest fixture."""
 
 import random
 import threading
@@ -68,6 +68,8 @@ class Link(Sink, Protocol):
         """With `follow`, a query for `records`, the answer may have those records too, as `followed`."""
 
     def standing(self, scope: str, run: str, timeout: float) -> Json | None: ...
+
+    def received(self, scope: str, run: str, edge: str, timeout: float) -> Json | None: ...
 
     def records(
         self, after: Mapping[RunKey, int], kinds: Sequence[str], wait: float, stop: Stop, timeout: float

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_VERSION = 3
+_VERSION = 4
 """A view of any other version is built again."""
 _PRUNE_EVERY = 60_000
 _STATE_GOOD_FOR = HOUR

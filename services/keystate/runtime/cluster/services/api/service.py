@@ -79,7 +79,9 @@ async def _serve(process: Process, service_health: ServiceHealth, door: Door) ->
             await feed.whole.wait()
             # Calls are for reading back. A hitch in following them must not take the API out of service.
             await together(
-                persist(ServiceHealth("api"), "calls", calls.follow), cache.prune(process.settings.retention)
+                persist(ServiceHealth("api"), "calls", calls.follow),
+                cache.prune(process.settings.retention),
+                sink.keys.sweep(),
             )
 
         await together(

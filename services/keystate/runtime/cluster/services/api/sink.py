@@ -5,11 +5,14 @@ import time
 from collections import ChainMap, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from itertools import pairwise
+
+from msgspec.structs import replace
 
 from keystate.api.ports import Batch, Health, Unanswered, Unavailable
 from keystate.engine import objection
 from keystate.history.view import View
-from keystate.messages.events import AckEvent, Event, GateEvent
+from keystate.messages.events import AckEvent, EffectEvent, Event, GateEvent
 from keystate.messages.log import Rejection
 from keystate.messages.records import Record
 from keystate.messages.times import format_time
@@ -18,6 +21,7 @@ from keystate.runtime.cluster.process import Process, now
 from keystate.runtime.cluster.services.api.answers import Answer
 from keystate.runtime.cluster.services.api.appender import Append, Appender
 from keystate.runtime.cluster.services.api.feed import Feed
+from keystate.runtime.cluster.services.api.once_keys import OnceKeys
 from keystate.runtime.cluster.topics.batches import (
     EntryBatch,
     Origin,
@@ -39,6 +43,7 @@ class KafkaSink:
         self._partitions = process.kafka.partitions
         self.appenders = {place: Appender(process.kafka, place) for place in process.kafka.places("events")}
         self._by_number = list(self.appenders.values())
+        self.keys = OnceKeys(process.rules.etcd, view, self._clock_of, self.catch_up)
 
     @property
     def scopes(self) -> Mapping[str, Scope]:
@@ -82,6 +87,55 @@ class KafkaSink:
         batch.prepare(
             ChainMap(dict(self._process.rules.scopes or {}), dict(self.scopes), *self._feed.rules.deleted), now()
         )
+        cuts = [index for index, entry in enumerate(batch.entries) if self._rules_with_keys(entry)]
+        if not cuts:
+            return await self._write(batch, indexes, arrived, wait=wait)
+        # Each key is claimed once all that comes before it is judged, which may plan its effect or free the key.
+        records: list[Record] = []
+        for start, end in pairwise(sorted({0, *cuts, len(batch.entries)})):
+            part = {number: own for number, some in indexes.items() if (own := [i for i in some if start <= i < end])}
+            try:
+                await self._claim_key(batch, start)
+                records += await self._write(batch, part, now(), wait=wait or end < len(batch.entries))
+            except Unavailable as error:
+                if start:
+                    raise Unanswered(f"the first {start} events are stored, but {error}") from None
+                raise
+        return records
+
+    async def catch_up(self, scope: str, run: str) -> None:
+        """The receipt of an empty batch comes after all that the partition held before it."""
+        number = partition_of(scope, run, self._partitions)
+        if not self._feed.rules.opened[number]:
+            return
+        with self._feed.answers.expect() as answer:
+            empty = EntryBatch(partitions=self._partitions, entries=[], receipt=answer.id)
+            try:
+                await self._append({number: [empty]})
+                await self._records([(empty, answer)])
+            except Unanswered:
+                raise Unavailable("Kafka or an engine does not answer") from None
+
+    def _clock_of(self, scope: str, run: str) -> int:
+        return self._feed.clocks.get(partition_of(scope, run, self._partitions), (0,))[0]
+
+    def _rules_with_keys(self, entry: Event | Rejection) -> Scope | None:
+        """The rules of a `sent` event that may need a `once_per` key."""
+        if type(entry) is not EffectEvent or entry.status != "sent":
+            return None
+        rules = self._rules_of(entry, partition_of(entry.scope, entry.run, self._partitions))
+        effects = rules.effects.values() if rules else ()
+        return rules if any(effect.once_per and entry.name in (None, effect.id) for effect in effects) else None
+
+    async def _claim_key(self, batch: Batch, index: int) -> None:
+        event = batch.entries[index]
+        rules = self._rules_with_keys(event)
+        if rules and isinstance(event, EffectEvent) and (verdict := await self.keys.claim(rules, event)):
+            batch.entries[index] = replace(event, validations=(*event.validations, verdict))
+
+    async def _write(
+        self, batch: Batch, indexes: Mapping[int, list[int]], arrived: int, *, wait: bool
+    ) -> Sequence[Record]:
         entry_batches = self._entry_batches(batch, indexes, arrived)
         with ExitStack() as expected:
             answers = []

@@ -83,6 +83,7 @@ class PartitionProcessor:
         self.position.offset = offset + 1
         if batch.receipt is not None:
             self._receipts.append(batch.receipt)
+            self.has_news = True  # Even for an empty batch, by which an API catches up.
         for entry in () if batch.origins else batch.entries:
             if type(entry) is RulesEntry:
                 self._note_rules(entry)

@@ -1,5 +1,5 @@
 # A chain of agents that builds cloud infrastructure. It shows handoffs: what passes between agents must be well formed,
-# in order, and still about the environment that the run was started for.
+# in order, and still about the environment that the run was started for. Authority can only narrow on the way.
 version: 1
 scope: provisioning
 description: Turns a request for a service into running infrastructure.
@@ -25,6 +25,7 @@ edges:
       properties:
         service: {type: string, minLength: 1}
     context: [objective]
+    authority: required
   network_to_terraform:
     from: network_agent
     to: terraform_agent
@@ -38,19 +39,25 @@ edges:
         vpc: {type: object, required: [id, environment]}
     context: [objective, evidence]
     after: [planner_to_network]
+    authority: required
     checks:
       - payload.vpc.environment == invariants.environment
       - inventory_complete.healthy
 
 effects:
   apply:
-    schema: {type: object, required: [environment, monthly_cost, destroys]}
+    schema: {type: object, required: [environment, plan, monthly_cost, destroys]}
     checks:
       - intent.environment == invariants.environment
       - intent.monthly_cost <= invariants.monthly_budget
     approval:
-      when: intent.destroys > 0 or invariants.environment == "production"
+      when: intent.destroys > 0 or invariants.environment == "production" or run.open_challenges > 0
       approvers: [sre]
+    # Two runs that were given the same Terraform plan do not both apply it.
+    once_per: [intent.environment, intent.plan]
+    receipt:
+      schema: {type: object, required: [serial, environment]}
+      checks: [receipt.environment == intent.environment]
     receipt_within: 20m
     reconcile: {target: terraform_agent, attempts: 3, wait: 5m}
 

@@ -7,7 +7,7 @@ tests:
       - &small {type: effect, agent: refund_agent, effect: r1, name: refund, status: planned, intent: {order: A-17, amount: 60}}
       - {<<: *small, status: sent}
       - {<<: *small, status: sent}
-      - {<<: *small, status: confirmed, receipt: re_1}
+      - {<<: *small, status: confirmed, receipt: {id: re_1, order: A-17, amount: 60}}
       - {type: end, outcome: success}
       - expect: {gates: [allowed, allowed, refused, allowed], effects: {r1: confirmed}, verified: true, actions: []}
 
@@ -63,6 +63,50 @@ tests:
         expect:
           effects: {r1: human_review}
           actions: [{type: reconcile, at: 30s}, {type: reconcile, at: 1m30s}, human_review]
+
+  - name: an order is refunded once, unless the first refund did not happen
+    timeline:
+      - *start
+      - *valid
+      - &part {<<: *small, intent: {order: A-17, amount: 20}}
+      - {<<: *part, status: sent}
+      - {<<: *part, effect: r2}
+      - {<<: *part, effect: r2, status: sent}
+      - expect: {gates: [allowed, allowed, allowed, {refused: holds the key}]}
+      - {<<: *part, status: not_committed}
+      - {<<: *part, effect: r2, status: sent}
+      - expect: {gates: [allowed, allowed], effects: {r1: not_committed, r2: sent}}
+
+  - name: neither a promise nor a receipt for another amount confirms a refund
+    timeline:
+      - *start
+      - *valid
+      - *small
+      - {<<: *small, status: sent}
+      - {<<: *small, status: confirmed, receipt: I promise}
+      - {<<: *small, status: confirmed, receipt: {id: re_1, order: A-17, amount: 600}}
+      - expect:
+          gates: [allowed, allowed, {refused: schema}, {refused: receipt.amount}]
+          effects: {r1: human_review}
+          actions: [human_review]
+
+  - name: nothing is paid beyond the checker's authority, or while its claim is challenged
+    timeline:
+      - *start
+      - *valid
+      - type: handoff
+        agent: policy_checker
+        edge: checker_to_refund
+        context: {claims: [{id: returned, text: The parcel came back on 3 May}]}
+        authority: {refund: {amount: 60}}
+      - *large
+      - {type: challenge, agent: auditor, claim: returned, missing_evidence: The warehouse's scan}
+      - *small
+      - expect: {gates: [allowed, {refused: up to amount 60}, allowed, {refused: open_challenges}]}
+      - {type: challenge, agent: policy_checker, claim: returned, status: answered, evidence: {scan: W-881}}
+      - {type: challenge, agent: auditor, claim: returned, status: accepted}
+      - *small
+      - expect: {gates: [allowed, allowed, allowed], effects: {r1: authorized}}
 
   - name: an approval that nobody gives expires
     timeline:

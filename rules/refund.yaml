@@ -1,4 +1,5 @@
-# An agent that moves money. It shows an effect: checked, approved when large, sent once, and accounted for.
+# An agent that moves money. It shows an effect: checked, approved when large, sent once for each order,
+# and confirmed only by a receipt that matches.
 version: 1
 scope: refund
 description: Settles a customer's claim, by paying back no more than the order cost.
@@ -13,6 +14,13 @@ states:
     criteria: {healthy: value}
     due: 5m
 
+edges:
+  checker_to_refund:
+    description: The checker says why the claim is valid, and how much may be paid back.
+    from: policy_checker
+    to: refund_agent
+    context: [claims]
+
 effects:
   refund:
     schema:
@@ -23,13 +31,19 @@ effects:
         amount: {type: number, exclusiveMinimum: 0}
     checks:
       - claim_valid.healthy
+      - run.open_challenges == 0
       - intent.order == invariants.order
-      # Earlier refunds count too, or the ceiling could be passed in slices.
+      # The run's other plans count too, so that a refund in slices is stopped before the first is sent.
       - intent.amount + sum(e.intent.amount for e in run.effects if e.name == "refund") <= invariants.order_total
     approval:
       when: intent.amount + sum(e.intent.amount for e in run.effects if e.name == "refund") > 100
       approvers: [finance]
       expires: 30m
+    # A second run for the same order, such as for a claim that was filed twice, is refused.
+    once_per: intent.order
+    receipt:
+      schema: {type: object, required: [id, order, amount]}
+      checks: [receipt.order == intent.order, receipt.amount == intent.amount]
     receipt_within: 30s
     reconcile: {target: refund_agent, attempts: 2, wait: 1m}
 

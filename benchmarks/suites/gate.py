@@ -2,9 +2,10 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, count
+from typing import Any
 
 from benchmarks import display
 from benchmarks.environment import child_environment
@@ -17,6 +18,9 @@ RUNS_A_TURN = 200
 GATES_A_RUN = 5
 BASELINE = "a bare route"
 
+Requests = Iterator[tuple[bool, dict[str, Any]]]
+"""Events, each after whether it is timed."""
+
 _PATH = "/v1/events?wait=true"
 _PINNED = {"environment": "staging"}
 _HANDOFF = {
@@ -28,6 +32,22 @@ _HANDOFF = {
 }
 
 
+def handoff(name: str) -> Requests:
+    yield True, {**_HANDOFF, "id": name}
+
+
+def payment(name: str) -> Requests:
+    """Only `sent` is timed, since that is where the key is claimed."""
+    effect = {"type": "effect", "agent": "payer", "effect": name, "name": "payment"}
+    intent = {"order": name, "amount": 20}
+    yield False, {**effect, "id": f"{name}-planned", "status": "planned", "intent": intent}
+    yield True, {**effect, "id": f"{name}-sent", "status": "sent", "intent": intent}
+    yield False, {**effect, "id": f"{name}-confirmed", "status": "confirmed", "receipt": intent}
+
+
+GATES = {"handoffs": handoff, "sendings of a payment with once_per": payment}
+
+
 def run(plan: Plan) -> None:
     folder, port, numbers = plan.folder(), free_port(), count()
     bare = [sys.executable, "-m", "benchmarks.baselines.bare_route", str(port), str(folder / "bare.db")]
@@ -35,27 +55,31 @@ def run(plan: Plan) -> None:
         EmbeddedServer(folder, SCOPES / "gate.yaml") as server,
         Process(bare, folder / "bare.log", lambda: answers(port, "/docs"), child_environment()),
     ):
-        ports = {BASELINE: port, display.US: server.port}
-        for each in ports.values():
-            ask_gates(each, 10, numbers)
-        runs = plan.scaled(RUNS_A_TURN)
-        turns = plan.interleave({name: partial(ask_gates, each, runs, numbers) for name, each in ports.items()})
-    theirs, ours = (list(chain.from_iterable(turns[name])) for name in ports)
-    display.heading("handoffs, one at a time on one connection; all were allowed")
-    display.delays(BASELINE, theirs)
-    display.delays(display.US, ours, f"{percentile(ours, 0.99) / percentile(theirs, 0.99):.2f} times as long at p99")
+        ports, runs = {BASELINE: port, display.US: server.port}, plan.scaled(RUNS_A_TURN)
+        for title, gate in GATES.items():
+            for each in ports.values():
+                ask_gates(each, 10, numbers, gate)
+            turns = plan.interleave(
+                {name: partial(ask_gates, each, runs, numbers, gate) for name, each in ports.items()}
+            )
+            theirs, ours = (list(chain.from_iterable(turns[name])) for name in ports)
+            ratio = percentile(ours, 0.99) / percentile(theirs, 0.99)
+            display.heading(f"{title}, one at a time on one connection; all were allowed")
+            display.delays(BASELINE, theirs)
+            display.delays(display.US, ours, f"{ratio:.2f} times as long at p99")
 
 
-def ask_gates(port: int, runs: int, numbers: Iterator[int]) -> list[float]:
+def ask_gates(port: int, runs: int, numbers: Iterator[int], gate: Callable[[str], Requests] = handoff) -> list[float]:
     delays = []
     with connect(port) as connection:
         for _ in range(runs):
             head = {"scope": "gate", "run": run_id(next(numbers))}
             post(connection, _PATH, encode({**head, "type": "start", "invariants": _PINNED}))
-            for gate in range(GATES_A_RUN):
-                body, began = encode({**head, **_HANDOFF, "id": f"handoff-{gate}"}), time.perf_counter()
+            for timed, event in chain.from_iterable(gate(f"{head['run']}-{n}") for n in range(GATES_A_RUN)):
+                body, began = encode({**head, **event}), time.perf_counter()
                 answer = post(connection, _PATH, body)
-                delays.append(time.perf_counter() - began)
+                if timed:
+                    delays.append(time.perf_counter() - began)
                 if b'"allowed":true' not in answer:
-                    raise CannotMeasure(f"a handoff was not allowed: {answer.decode()}")
+                    raise CannotMeasure(f"a gate refused: {answer.decode()}")
     return delays

@@ -35,7 +35,7 @@ def pages(server, run):
         (run.effect_url("lost"), "Settle"),
         (f"{server.url}/#/?search=intruder", "Runs"),
         (f"{server.url}/#/", "Needs a person"),
-        (f"{server.url}/#/incidents/{incident}", "Its runs"),
+        (f"{server.url}/#/incidents/{incident}", "Affected runs"),
         (f"{server.url}/#/approvals", "To approve"),
         (f"{server.url}/#/traffic", "Tools"),
         (f"{server.url}/#/objectives", "shop"),
@@ -69,7 +69,7 @@ def test_markup_in_an_id_a_value_or_a_note_stays_text(server, odd, visit):
     for title in tour(page, server, odd):
         assert page.locator("main img, main b, #intruder").count() == 0, title
         with_markup += [title] if MARKUP in page.get_by_role("main").text_content() else []
-    assert {"Timeline", "Evidence", "Settle", "Runs", "Its runs", "To approve", "event"} <= set(with_markup)
+    assert {"Timeline", "Evidence", "Settle", "Runs", "Affected runs", "To approve", "event"} <= set(with_markup)
 
 
 @pytest.mark.parametrize(("theme", "width"), [("light", 1280), ("dark", 360)])

@@ -110,7 +110,7 @@ def test_it_says_when_the_connection_is_lost_and_when_keystate_is_blind(rules, t
         expect(page.get_by_role("status")).to_contain_text("No answer")
         page.wait_for_timeout(1000)  # The gap must pass for there to be one.
         server.start()
-        expect(page.get_by_role("alert")).to_contain_text("keystate is blind")
+        expect(page.get_by_role("alert")).to_contain_text("keystate was interrupted")
 
         press(page, "Pause")
         expect(card(page, "Paused")).to_contain_text("kept")

@@ -51,10 +51,10 @@ def test_a_grouped_page_leads_to_its_incident_which_is_claimed_and_resumed_from_
     expect_answer(page, "Resumed 29 of 30 runs")
     assert cluster.get("/v1/runs", status="paused")["total"] == 11
 
-    card(page, "Its runs").get_by_role("link", name="order-39").click()
+    card(page, "Affected runs").get_by_role("link", name="order-39").click()
     page.get_by_role("link", name="Decide for all of them").click()
     press(page, "Abort all", confirm="Abort 10 runs")
-    expect(page.get_by_role("main")).to_contain_text("No run waits in this incident")
+    expect(page.get_by_role("main")).to_contain_text("This incident is over")
 
 
 def test_a_burn_alert_reaches_people_and_leads_to_the_bad_runs(cluster, visit):
@@ -68,7 +68,7 @@ def test_a_burn_alert_reaches_people_and_leads_to_the_bad_runs(cluster, visit):
     assert "burns its error budget" in alert["annotations"]["description"]
 
     page = visit(f"{cluster.public_url}/", ignore_https_errors=True)
-    expect(card(page, "Needs a person")).to_contain_text("shop burns its error budget")
+    expect(card(page, "Needs a person")).to_contain_text("shop is burning its error budget")
     page.goto(alert["generatorURL"])
     card(page, "shop").get_by_role("link", name="bad runs").click()
     expect(row(card(page, "Runs"), "lost-7")).to_contain_text("failure")

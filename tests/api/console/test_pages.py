@@ -61,7 +61,7 @@ def test_rules_show_each_revision_and_why_an_edit_was_refused(server, rules, vis
     expect(changes.locator(".bad")).to_contain_text("value >= 0.7,")
     expect(changes.locator(".good")).to_contain_text("value >= 0.75,")
     card(page, "History").get_by_role("link").last.click()
-    expect(card(page, "Revision")).to_contain_text("No longer in force")
+    expect(card(page, "Revision")).to_contain_text("No longer active")
     expect(card(page, "Revision")).to_contain_text("value >= 0.7,")
 
 
@@ -114,7 +114,7 @@ def test_rejections_are_grouped_found_and_shown_on_their_run(server, visit):
     groups = page.get_by_role("main").get_by_role("listitem")
     expect(groups).to_contain_text(["900", "xxx…", "oops"])
     expect(page.get_by_role("main")).to_contain_text("The scope of 1 more event could not be read")
-    press(page, "Go through all 900")
+    press(page, "Browse all 900")
     press(page, "Earlier")
     expect(groups.first).to_contain_text("index 898")
 
@@ -138,7 +138,7 @@ def test_rejected_events_show_their_reasons_and_wrong_addresses_say_so(server, v
         ("runs/shop/..", "Use keystate status"),
         ("approvals/shop/plain/constructor", "no such effect"),
         ("rules/absent", "no scope 'absent'"),
-        ("incidents/over", "No run waits in this incident"),
+        ("incidents/over", "This incident is over"),
         ("elsewhere", "no such page"),
         ("?risk=dire&page=-1", "'risk'"),
     ]:

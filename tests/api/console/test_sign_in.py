@@ -47,9 +47,12 @@ def test_a_link_waits_behind_the_sign_in_and_the_token_stays_in_the_tab(guarded,
 
     assert not any(tokens["otto"] in address for address in addresses)
     assert page.context.storage_state() == {"cookies": [], "origins": []}
+    page.get_by_label("Note").fill("half a thought")
     press(page, "Sign out")
     expect(page.get_by_label("Token")).to_be_visible()
     assert page.evaluate("sessionStorage.length") == 0
+    sign_in(page, tokens["otto"])
+    expect(page.get_by_label("Note")).to_have_value("")
 
 
 @pytest.mark.parametrize(("name", "allowed"), [("vera", []), ("otto", ["Resume", "It did not"]), ("ada", ["Approve"])])
@@ -76,6 +79,23 @@ def test_a_role_is_shown_only_the_controls_that_work_for_it(guarded, visit, name
             role = "approver" if control == "Approve" else "operator"
             expect(page.get_by_text(f"You are signed in as {name}")).to_contain_text(f"Only an {role} or an admin")
             expect(button(page, control)).to_have_count(0)
+
+
+def test_another_roles_form_says_who_is_next_and_leads_on_to_ones_own(guarded, visit):
+    server, tokens = guarded
+    run = Run(server, "passed-on")
+    plan = run.claim("pay", "planned", intent={"amount": 240})
+    page = visit(run.effect_url("pay"), failing_requests=True)
+    sign_in(page, tokens["otto"])
+    expect(card(page, "Decide")).to_contain_text("It waits for an approver.")
+
+    approval = {"type": "approval", "effect": "pay", "decision": "approve", "intent_hash": plan["intent_hash"]}
+    event = {"scope": "shop", "run": run.name} | approval
+    server.http.post("/v1/events?wait=true", json=event, headers=bearer(tokens["ada"])).raise_for_status()
+    run.claim("pay", "sent", intent={"amount": 240})
+    run.claim("pay", "unknown")
+    press(page, "Settle it")
+    expect(button(page, "It did not")).to_be_enabled()
 
 
 def test_a_revoked_token_leads_back_to_the_sign_in_and_only_its_author_gets_the_note(guarded, visit):

@@ -114,7 +114,7 @@ def test_news_leaves_the_note_the_focus_and_the_buttons_alone(run, visit):
 
     run.report("remark", "a second cause")
     run.send(type="control", command="resume", agent="grace", note="I have it")
-    expect(card(page, "Running, with 2 causes")).to_contain_text("I have it")
+    expect(card(page, "Running, with 2 problems")).to_contain_text("I have it")
 
     page.keyboard.type("ought")
     expect(note).to_have_value("half a thought")
@@ -181,7 +181,7 @@ def test_a_claim_that_lapses_is_not_shown_and_a_colleagues_is_taken_or_released_
     press(page, "Claim")
     expect_answer(page, "Claimed")
     run.report("stock", 0.3)
-    expect(card(page, "Nobody has claimed it")).to_contain_text("The claim of ada lapsed")
+    expect(card(page, "Nobody has claimed it")).to_contain_text("ada claimed the run before this pause")
     expect_answer(page, "has changed since your command")
 
     control(run, "claim")
@@ -200,7 +200,7 @@ def test_a_claim_that_lapses_is_not_shown_and_a_colleagues_is_taken_or_released_
     press(page, "Release")
     expect(card(page, "Nobody has claimed it")).to_be_visible()
     run.report("stock", 1)
-    expect(card(page, "Paused")).to_contain_text("What paused it has cleared")
+    expect(card(page, "Paused")).to_contain_text("The cause of the pause has cleared")
     expect(card(page, "Paused")).to_contain_text("At that time: stock is 0.3")
 
 

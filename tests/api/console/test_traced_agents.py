@@ -48,8 +48,10 @@ def test_an_agent_that_loops_and_overspends_is_reported_and_one_that_polls_is_le
         page = visit(f"{server.url}/#/runs/support/{looping}", viewport={"width": 360, "height": 740})
         expect(card(page, "Nobody has claimed it")).to_contain_text("search_orders gave the same result 10 times")
         expect(card(page, "Nobody has claimed it")).to_contain_text("0.836")
-        expect(card(page, "Nobody has claimed it")).to_contain_text("loop_escalate called a person: search_orders")
-        expect(card(page, "Nobody has claimed it")).to_contain_text("spend_escalate called a person: The run's cost")
+        expect(card(page, "Nobody has claimed it")).to_contain_text("loop_escalate asked for a takeover: search_orders")
+        expect(card(page, "Nobody has claimed it")).to_contain_text(
+            "spend_escalate asked for a takeover: The run's cost"
+        )
 
         page.goto(f"{server.url}/#/rules/support")
         expect(row(card(page, "OpenTelemetry spans"), "GenAI execute_tool")).to_contain_text("20")

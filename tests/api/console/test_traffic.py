@@ -9,7 +9,7 @@ pytestmark = pytest.mark.browser
 def test_an_operator_sees_a_tool_fail_and_closes_and_opens_its_breaker(server, run, visit):
     page = visit(f"{server.url}/#/traffic?scope=shop")
     breaker = row(card(page, "Circuit breakers"), "catalogue")
-    expect(breaker).to_contain_text("It opens at 50% of at least 4.")
+    expect(breaker).to_contain_text("It opens when 50% of at least 4 calls fail.")
     for error in (None, "503", "503", "503"):
         run.send(type="step", name="catalogue", error=error, duration=0.25, cost=0.01)
     expect(breaker).to_contain_text("3 of 4 calls of catalogue failed")

@@ -32,13 +32,13 @@ function pageAt({ path: [section, ...ids], query }) {
   if (section === "objectives") return html`<${Objectives} query=${query} />`;
   if (section === "rules") return scope ? html`<${ScopePage} scope=${scope} query=${query} />` : html`<${RulesList} />`;
   if (section === "rejected") return html`<${Rejected} query=${query} />`;
-  return html`<h1>There is no such page</h1><p><a href="#/">Go to the first page</a></p>`;
+  return html`<h1>There is no such page</h1><p><a href="#/">Go to the home page</a></p>`;
 }
 
 function Page({ route }) {
   const [error] = useErrorBoundary((error) => console.error(error));
   if (!error) return pageAt(route);
-  const lines = [String(error), "Reload the page to go on."];
+  const lines = [String(error), "Reload the page to continue."];
   return html`<${Notice} tone="bad" title="The console has a bug" lines=${lines} />`;
 }
 
@@ -59,7 +59,7 @@ function Console({ me }) {
 
   return html`
     <${Session.Provider} value=${{ me, ...overview.data }}>
-      <button class="skip" onClick=${() => main.current.focus()}>Skip to the page</button>
+      <button class="skip" onClick=${() => main.current.focus()}>Skip to the content</button>
       <${TopBar} section=${route.path[0] === "incidents" ? "runs" : route.path[0]} overview=${overview} />
       <main ref=${main} tabindex="-1">
         ${overview.data ? html`<${Page} key=${place} route=${route} />` : html`<${Pending} poll=${overview} />`}
@@ -73,7 +73,7 @@ function App() {
   const { me, problem, signIn, retry } = useSignIn();
   if (me === undefined) return problem && html`<${Unreachable} problem=${problem} retry=${retry} />`;
   if (me?.can.includes("read")) return html`<${Console} me=${me} />`;
-  const unfit = me && `A token of the role ${me.role} cannot read the console. Use that of a viewer or above.`;
+  const unfit = me && `A token of the role ${me.role} cannot read the console. Use a viewer, operator, approver or admin token.`;
   return html`<${SignIn} problem=${problem ?? unfit} signIn=${signIn} />`;
 }
 

@@ -1,4 +1,4 @@
-// Sends a person's command or decision, and says what came of it.
+// Sends a person's command or decision, and reports the result.
 
 import { get, runPath, send } from "./api.js";
 import { now } from "./clock.js";
@@ -93,10 +93,10 @@ function outcomeOf(records, done) {
 }
 
 export function failure(error) {
-  if (!error.unanswered) return { tone: "bad", title: "Not taken", lines: [error.message] };
+  if (!error.unanswered) return { tone: "bad", title: "The request was refused", lines: [error.message] };
   return {
     tone: "warn",
     title: "No answer: it may or may not have been recorded",
-    lines: [error.message, "Press the same button again. It will count only once."],
+    lines: [error.message, "Press the same button again. It will not be recorded twice."],
   };
 }

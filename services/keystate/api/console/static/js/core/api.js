@@ -27,7 +27,7 @@ export class ApiError extends Error {
   }
 }
 
-/** Fires `unauthorized` when the server turns the token away. */
+/** Fires `unauthorized` when the server refuses the token. */
 export const server = new EventTarget();
 
 export const scopePath = (scope) => `v1/scopes/${encodeURIComponent(scope)}`;
@@ -63,7 +63,7 @@ async function request(url, within, options, tries = TRIES_WHEN_LIMITED) {
     response = await fetch(url, { ...options, headers, cache: "no-store", signal: AbortSignal.timeout(within) });
     text = await response.text();
   } catch {
-    throw new ApiError(0, "keystate does not answer");
+    throw new ApiError(0, "keystate is not responding");
   }
   setServerTime(Date.parse(response.headers.get("Date")));
   const body = readBody(text, response.status);

@@ -9,10 +9,10 @@ const EVERY_WHEN_HIDDEN = 20_000;
 const REST_PER_WORK = 8;
 
 /**
- * Calls `load(previous)` again and again, and starts afresh when `keys` change.
+ * Calls `load(previous)` repeatedly, and starts over when `keys` change.
  *
- * The last `data` stays through an `error`. While it belongs to earlier keys, `outdated` is true. With `steady`, news
- * waits while someone aims at the page, and `held` says that there is some.
+ * The last `data` stays through an `error`. While it belongs to earlier keys, `outdated` is true. With `steady`, an
+ * update is held back while someone is about to click, and `held` is true.
  */
 export function usePoll(load, keys, { steady = false } = {}) {
   const key = JSON.stringify(keys);

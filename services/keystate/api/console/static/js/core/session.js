@@ -24,14 +24,14 @@ export function useSignIn() {
   }
 
   useEffect(() => {
-    function turnAway({ detail }) {
+    function askForToken({ detail }) {
       const problem = token.get() && detail.message;
       setState((before) => ({ me: null, problem: problem ?? (before.me === null ? before.problem : null) }));
       token.set(null);
     }
-    server.addEventListener("unauthorized", turnAway);
+    server.addEventListener("unauthorized", askForToken);
     signIn(token.get());
-    return () => server.removeEventListener("unauthorized", turnAway);
+    return () => server.removeEventListener("unauthorized", askForToken);
   }, []);
 
   return { ...state, signIn, retry: () => signIn(token.get()) };
@@ -50,7 +50,7 @@ export function useOverview() {
       get("v1/scopes"),
       get("v1/needs", { limit: 1 }),
     ]);
-    return { status, ...rules, waiting: needs.total, heardAt: Date.now() };
+    return { status, ...rules, waiting: needs.total, updatedAt: Date.now() };
   }, []);
 }
 

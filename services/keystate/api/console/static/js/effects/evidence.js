@@ -40,10 +40,10 @@ export function Evidence({ evidence, states }) {
     return [name, html`<div class="line"><${Status} of=${status} plain />${reading}${since}</div>`];
   });
   return html`
-    <${Card} title="Evidence" aside="Frozen when it was planned">
+    <${Card} title="Evidence" aside="As it was when the effect was planned">
       <div class="body">
         <h3>The agent's facts</h3>
-        ${evidence.facts == null ? html`<p class="muted">It gave none.</p>` : html`<${Exact} of=${evidence.facts} />`}
+        ${evidence.facts == null ? html`<p class="muted">The agent gave no facts.</p>` : html`<${Exact} of=${evidence.facts} />`}
         ${
           Object.keys(evidence.invariants).length > 0 &&
           html`

@@ -16,9 +16,9 @@ export function EffectList({ query }) {
   useTitle("Approvals");
   return html`
     <header class="heading"><h1>Approvals and effects</h1><${ScopeChoice} query=${query} /></header>
-    <${Effects} title="To approve" status="planned" name="page" query=${query} none="No effect waits for approval." />
+    <${Effects} title="To approve" status="planned" name="page" query=${query} none="No effects are waiting for approval." />
     <${Effects} title="Unsettled" status="unsettled" name="unsettled" query=${query}
-      none="Every effect that was sent is accounted for." />
+      none="Every effect that was sent has a known outcome." />
   `;
 }
 

@@ -2,7 +2,7 @@
 
 import { ApiError, get } from "../core/api.js";
 import { html, useState } from "../core/html.js";
-import { lookUp } from "../core/json.js";
+import { lookUp, visible } from "../core/json.js";
 import { usePoll } from "../core/poll.js";
 import { runLink } from "../core/routes.js";
 import { Freshness, Notice, Pending, useTitle } from "../parts/layout.js";
@@ -52,7 +52,7 @@ const formFor = ({ status }) => (status === "planned" ? Review : UNSETTLED.inclu
 const samePlan = (a, b) => a.intent_hash === b.intent_hash && a.evidence_hash === b.evidence_hash;
 const CHANGES = {
   replanned: {
-    lines: ["It was planned again, with another intent or other evidence. The page still shows the old plan."],
+    lines: ["It was planned again, with a different intent or different evidence. The page still shows the old plan."],
     next: "Show the new plan",
   },
   resent: {
@@ -64,6 +64,11 @@ const CHANGES = {
 function changeBetween(opened, latest) {
   if (!samePlan(opened, latest)) return CHANGES.replanned;
   return latest.sends - opened.sends > (UNSETTLED.includes(opened.status) ? 0 : 1) ? CHANGES.resent : null;
+}
+
+function Authorized({ effect }) {
+  const lines = [`It waits for ${visible(effect.planned_by ?? "its agent")} to send it.`];
+  return html`<${Notice} tone="info" title="No decision is needed" lines=${lines} />`;
 }
 
 /** The plan on the page is the one that the person began to read, until they ask for a newer one. */
@@ -91,6 +96,7 @@ function Effect({ effect: latest, standing, records, refresh }) {
     html`
     <button type="button" onClick=${reopen}>${latest.status === "planned" ? "Review it again" : "Settle it"}</button>
   `;
+  const changes = html`<div role="alert">${warning}</div>${onward}`;
   return html`
     <div class="split effect">
       <div class="stack">
@@ -98,15 +104,9 @@ function Effect({ effect: latest, standing, records, refresh }) {
         <${Evidence} evidence=${shown.evidence} states=${standing.states} />
         <${Reviews} effect=${shown} />
       </div>
-      ${
-        Form &&
-        html`
-        <${Form} key=${formKey} effect=${shown} changed=${changed} refresh=${refresh}>
-          <div role="alert">${warning}</div>${onward}
-        <//>
-      `
-      }
+      ${Form && html`<${Form} key=${formKey} effect=${shown} ...${{ changed, changes, refresh }} />`}
       ${!Form && warning}
+      ${!Form && !changed && shown.status === "authorized" && html`<${Authorized} effect=${shown} />`}
     </div>
     <${Timeline} title="History" records=${records} deliveries=${[]} />
   `;

@@ -16,12 +16,12 @@ const DECISIONS = {
   reject: {
     label: "Reject",
     kind: "danger solid",
-    effect: "The agent will be refused this:",
+    effect: "The agent will not be allowed to do this:",
     done: "Your rejection is recorded.",
   },
 };
 
-export function Review({ effect: shown, changed, refresh, children }) {
+export function Review({ effect: shown, changed, refresh, changes }) {
   const { scope, run, effect, name, intent_hash, evidence_hash, status } = shown;
   const [note, setNote, noteSent] = useDraft("note", scope, run, effect);
   const [decision, setDecision] = useState(null);
@@ -39,9 +39,8 @@ export function Review({ effect: shown, changed, refresh, children }) {
     <${ActButton} icon="cross" off=${busy || closed} onPress=${() => setDecision("reject")}>Reject<//>
   `;
   return html`
-    <${DecisionCard} title="Decide" needs="approve" next=${whoIsNext(shown)} outcome=${changed ? null : outcome}
-      ...${{ note, setNote, buttons }}>
-      ${children}
+    <${DecisionCard} title="Decide" needs="approve" next=${!changed && whoIsNext(shown)} outcome=${changed ? null : outcome}
+      ...${{ changes, note, setNote, buttons }}>
       ${!changed && html`<p class="advice">${whoIsNext(shown)} ${status === "planned" && advice(shown)}</p>`}
       ${
         asked &&
@@ -59,6 +58,7 @@ export function Review({ effect: shown, changed, refresh, children }) {
 }
 
 function whoIsNext({ status, reviews = [], reviews_needed, approvers = [], planned_by }) {
+  if (status === "authorized") return `It is approved, and waits for ${oneOf([planned_by ?? "its agent"])} to send it.`;
   if (status !== "planned") return "It no longer waits for a decision.";
   const done = reviews.map(({ agent }) => agent);
   const others = approvers.filter((name) => name !== planned_by && !done.includes(name));

@@ -1,4 +1,4 @@
-// Records what really became of an effect whose outcome is unknown.
+// Records whether an unsettled effect really happened.
 
 import { useAct, useDraft } from "../core/act.js";
 import { html, useRef, useState } from "../core/html.js";
@@ -23,7 +23,7 @@ const CLAIMS = {
   },
 };
 
-export function Settle({ effect: shown, changed, refresh, children }) {
+export function Settle({ effect: shown, changed, refresh, changes }) {
   const { scope, run, effect, name } = shown;
   const [note, setNote, noteSent] = useDraft("note", scope, run, effect);
   const [text, setText] = useDraft("receipt", scope, run, effect);
@@ -66,9 +66,8 @@ export function Settle({ effect: shown, changed, refresh, children }) {
     <${ActButton} icon="cross" off=${busy || closed} onPress=${() => setStatus("not_committed")}>It did not<//>
   `;
   return html`
-    <${DecisionCard} title="Settle" needs="settle" next=${whoIsNext(shown)} outcome=${changed ? null : outcome}
-      ...${{ note, setNote, fields, buttons }}>
-      ${children}
+    <${DecisionCard} title="Settle" needs="settle" next=${!changed && whoIsNext(shown)} outcome=${changed ? null : outcome}
+      ...${{ changes, note, setNote, fields, buttons }}>
       ${!changed && html`<p class="advice">${advice(shown.status)}</p>`}
       ${
         asked &&
@@ -92,7 +91,7 @@ export function Settle({ effect: shown, changed, refresh, children }) {
 function MayArrive({ stopped, setStopped }) {
   const lines = ["Its agent is still waiting for a receipt. Wait until its outcome is marked as unknown, if you can."];
   return html`
-    <${Notice} tone="bad" title="It has only just been sent, and may still arrive" lines=${lines} />
+    <${Notice} tone="bad" title="It was sent recently, and may still arrive" lines=${lines} />
     <label class="tick">
       <input type="checkbox" checked=${stopped} onChange=${() => setStopped(!stopped)} />
       I know that its agent has stopped
@@ -119,5 +118,5 @@ function whoIsNext({ status, owner }) {
 function advice(status) {
   if (!UNSETTLED.includes(status)) return "It is settled.";
   if (status === "sent") return "Its receipt may still come. Settle it only if you know what happened.";
-  return "Look in the system that it was sent to, and do not guess. The run's retries wait until it is settled.";
+  return "Check the system that it was sent to. Do not guess. The run's retries wait until it is settled.";
 }

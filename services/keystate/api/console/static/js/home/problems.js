@@ -7,7 +7,7 @@ import { visible } from "../core/json.js";
 import { usePoll } from "../core/poll.js";
 import { effectLink, incidentLink, link, runLink } from "../core/routes.js";
 import { useSession } from "../core/session.js";
-import { claimText, clearedText, loadTraffic, titleOf } from "../incident/telling.js";
+import { claimText, clearedText, loadTraffic, titleOf } from "../incident/wording.js";
 import { isBurning } from "../pages/objectives.js";
 import { Icon } from "../parts/icon.js";
 import { Card, Freshness, Notice, Pager, paging, Pending } from "../parts/layout.js";
@@ -69,7 +69,7 @@ function Folded({ problems }) {
   return html`
     <div class="folded">
       <${Notice} tone=${problems?.length ? "warn" : problems ? "good" : "info"} title=${title}>
-        ${" "}<a href="#/">Clear the filters and show</a>
+        ${" "}<a href="#/">Clear the filters to see problems</a>
       <//>
     </div>
   `;
@@ -91,7 +91,7 @@ function ofIncident(incident, traffic) {
     claim: claimed > 0 && claimText(incident),
     good: clearedText(incident, traffic),
     since: incident.since,
-    verb: claimed === runs ? "Open" : status === "paused" ? "Take over" : "Look",
+    verb: claimed === runs ? "Open" : status === "paused" ? "Take over" : "View",
   };
 }
 
@@ -105,9 +105,9 @@ function ofBreaker({ scope, name, status, target, reason, owner, since }) {
     reason,
     scope,
     owner,
-    facts: [`retries at ${target} are held`],
+    facts: [`retries for ${target} are on hold`],
     since,
-    verb: "Look",
+    verb: "View",
   };
 }
 
@@ -132,12 +132,12 @@ function ofObjective(objective) {
     href: link(["objectives"], { scope }),
     status: "burning",
     label: "Objective",
-    title: `${scope} burns its error budget`,
-    reason: `${number(long.bad)} of ${count(long.runs, "run")} went badly in the last ${long.window}.`,
+    title: `${scope} is burning its error budget`,
+    reason: `${number(long.bad)} of ${count(long.runs, "run")} missed the objective in the last ${long.window}.`,
     scope,
     owner,
     facts: [names.length > 0 && `failing at ${names.join(", ")}`],
-    verb: "Look",
+    verb: "View",
   };
 }
 
@@ -151,7 +151,7 @@ function ofRefusedEdit({ source, scope, errors, time }) {
     reason: errors[0],
     facts: [count(errors.length, "error")],
     since: time,
-    verb: "Look",
+    verb: "View",
   };
 }
 

@@ -78,7 +78,7 @@ export function Runs({ query }) {
         <${Choice} name="order" label="Order" options=${ORDERS} query=${query} />
       </div>
       <${Narrowed} query=${query} />
-      ${halfLabel && html`<p class="hint">A label filters once it reads <code>name=value</code>.</p>`}
+      ${halfLabel && html`<p class="hint">To filter by label, type <code>name=value</code>.</p>`}
       ${!poll.data && html`<${Pending} poll=${poll} />`}
       ${poll.data && html`<${Found} ...${poll.data} page=${page} query=${query} outdated=${poll.outdated} />`}
     <//>
@@ -122,7 +122,7 @@ function Found({ runs, total, ended, page, query, outdated }) {
     const wider =
       query.show &&
       query.show !== "all" &&
-      html` <a href=${linkWith({ show: "all", page: null })}>Look among live and ended runs</a>`;
+      html` <a href=${linkWith({ show: "all", page: null })}>Search live and ended runs</a>`;
     const narrowed = query.search || query.label || query.scope || query.risk || query.show;
     return html`<${Empty}>${narrowed ? "No run matches." : "No run is live."}${wider}<//>`;
   }

@@ -12,11 +12,11 @@ export function Welcome() {
   return html`
     <div class="narrow stack">
       <h1>No runs yet</h1>
-      <p class="muted">keystate is ready. This page changes by itself when the first event comes.</p>
+      <p class="muted">keystate is ready. This page updates when the first event arrives.</p>
       ${scope ? html`<${FirstEvent} scope=${scope} signIn=${me.sign_in} />` : html`<${FirstRules} />`}
       <p class="muted">
         To see agents retried, downgraded and taken over, run <code>keystate demo</code>. If you sent an event and${" "}
-        nothing shows, look among the <a href="#/rejected">rejected events</a>.
+        nothing appears, check the <a href="#/rejected">rejected events</a>.
       </p>
     </div>
   `;
@@ -56,7 +56,7 @@ function FirstRules() {
   return html`
     <${Card} title="First, write a scope">
       <div class="body">
-        <p>An event names a scope, and none is loaded. This writes one to start from:</p>
+        <p>Every event belongs to a scope, and no scope is loaded yet. This command writes an example:</p>
         <pre>keystate init</pre>
         <p>
           Put it in the folder given to <code>--rules</code>, or send it to a cluster

@@ -1,4 +1,4 @@
-// One command for all the runs of an incident. It goes only to the runs that the person was told of.
+// One command for all the runs of an incident. It goes only to the runs that the person confirmed.
 
 import { agentOf, failure, nameOf, newId, useDraft } from "../core/act.js";
 import { get, incidentPath, post } from "../core/api.js";
@@ -52,7 +52,7 @@ export function BulkControls({ id, incident, refresh }) {
   return html`
     <${DecisionCard} title="Decide" needs="control" ...${{ note, setNote, outcome, buttons }}>
       ${busy && html`<button type="button" onClick=${stop}>Stop</button>`}
-      ${!outcome && html`<p class="advice">A run that is paused again meanwhile is left as it is.</p>`}
+      ${!outcome && html`<p class="advice">If a run is paused again while the command is being sent, it is skipped.</p>`}
       ${asked && html`<${Question} ...${asked} send=${send} onClose=${() => setAsked(null)} />`}
     <//>
   `;
@@ -73,11 +73,11 @@ function Question({ command, runs, others, send, onClose }) {
     <${Confirm} title="${label}?" label=${label} kind=${command === "abort" ? "danger solid" : "primary"}
       onConfirm=${() => send(command, chosen, resuming && pace ? pace : undefined)} onClose=${onClose}>
       ${others.length > 0 && html`<p><strong>${names}</strong> claimed ${count(others.length, "run")} of these.</p>`}
-      ${command === "abort" && html`<p>They end for good, and their agents are told to clean up.</p>`}
+      ${command === "abort" && html`<p>They cannot be resumed. Their agents are told to clean up.</p>`}
       ${
         resuming &&
         chosen.some((run) => !run.cleared) &&
-        html`<p>A run whose cause is still there goes on with it, and pages again only if things get worse.</p>`
+        html`<p>Runs whose cause has not cleared will continue anyway. They page again only if they get worse.</p>`
       }
       ${
         resuming &&
@@ -94,7 +94,7 @@ function Question({ command, runs, others, send, onClose }) {
         resuming &&
         html`
         <label>
-          Pace, so that what has recovered is not flooded
+          Resume gradually, to avoid overloading a service that has just recovered
           <select value=${pace} onChange=${(event) => setPace(Number(event.target.value))}>
             ${PACES.map(option)}<option value="0">As fast as possible</option>
           </select>
@@ -123,7 +123,7 @@ function useBulk(id, refresh) {
     let last;
     try {
       for (let start = 0; start < runs.length && !stopped.current; start += size) {
-        setOutcome({ tone: "info", title: `${progress()}…`, lines: ["Keep this page open until it is through."] });
+        setOutcome({ tone: "info", title: `${progress()}…`, lines: ["Keep this page open until it finishes."] });
         const pace = per_second && start + size < runs.length && new Promise((done) => setTimeout(done, 1000));
         const some = runs.slice(start, start + size).map(({ run, seq }) => ({ run, seq }));
         results.push(...(await post(`${incidentPath(id)}/control`, { ...fields, id: eventId, runs: some })).results);

@@ -11,7 +11,7 @@ import { Status } from "../parts/status.js";
 import { Relative } from "../parts/time.js";
 import { Id, Runbook } from "../parts/value.js";
 import { BulkControls } from "./controls.js";
-import { claimText, clearedText, loadTraffic, titleOf } from "./telling.js";
+import { claimText, clearedText, loadTraffic, titleOf } from "./wording.js";
 
 async function load(id, page) {
   if (!id) return { incident: null };
@@ -51,8 +51,8 @@ export function IncidentPage({ id, query }) {
 }
 
 function Over() {
-  const lines = ["They were resumed, have ended, or wait for another cause. What is still open is listed below."];
-  return html`<${Notice} tone="info" title="No run waits in this incident" lines=${lines} />`;
+  const lines = ["Its runs were resumed, have ended, or are paused for another reason. Any other problems are listed below."];
+  return html`<${Notice} tone="info" title="This incident is over" lines=${lines} />`;
 }
 
 function Cause({ incident, cleared }) {
@@ -62,13 +62,13 @@ function Cause({ incident, cleared }) {
   return html`
     <${Card} title=${html`<span>Began <${Relative} time=${since} />, ${claim}</span>`} aside=${aside} kind="situation">
       <div class="body">
-        ${cleared && html`<${Notice} tone="good" title=${cleared} lines=${["The runs wait until you resume them."]} />`}
+        ${cleared && html`<${Notice} tone="good" title=${cleared} lines=${["The runs stay paused until you resume them."]} />`}
         <p class="lead">
-          ${policy && `The policy ${policy} called a person${cleared ? ". At that time" : ""}: `}
+          ${policy && `The policy ${policy} asked for a takeover${cleared ? ". At that time" : ""}: `}
           ${sentence(reason ?? "")}
         </p>
         <p>
-          That is the reason of the first run.${" "}
+          This is the reason given for the first run.${" "}
           <a href=${runLink(scope, first_run)}>See the calls and states of <${Id} of=${first_run} /></a>
         </p>
         ${tool && html`<p><a href=${link(["traffic"], { scope })}>See how <${Id} of=${tool} /> is doing now</a></p>`}
@@ -90,7 +90,7 @@ function Members({ incident: { scope, runs, members }, page }) {
     </tr>
   `;
   return html`
-    <${Card} title="Its runs" aside="Oldest first">
+    <${Card} title="Affected runs" aside="Oldest first">
       <${Table} kind="members" columns=${["run", "reason", "claimed by", "since"]}>${members.map(row)}<//>
       <${Pager} ...${page} total=${runs} />
     <//>

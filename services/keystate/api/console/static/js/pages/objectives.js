@@ -47,12 +47,12 @@ function Objective({ objective }) {
           <strong>${budgetText(budget_left)}</strong>
           <${BudgetMeter} left=${budget_left} />
           <small>
-            ${bad ? html`<a href=${badRuns}>${count(bad, "bad run")}</a>` : "No bad run"}
+            ${bad ? html`<a href=${badRuns}>${count(bad, "bad run")}</a>` : "No bad runs"}
             ${`, of ${number(budget, 1)} allowed`}
           </small>
         </div>
         <div>
-          <h3>Runs that ended well</h3>
+          <h3>Good runs</h3>
           <strong>${percent(attained, placesFor(target))}</strong>
           <small>Of ${count(runs, "run")} in the last ${window}.</small>
           <small>The target is ${percent(target, placesFor(target))} ${good} successes.</small>
@@ -73,7 +73,7 @@ function Objective({ objective }) {
         hops.length > 0 &&
         html`
         <${Table} kind="hops"
-          columns=${["hop", "status", "share of the budget", "its budget left", "attained", "bad runs", "burn"]}>
+          columns=${["hop", "status", "share of the budget", "budget left", "good runs", "bad runs", "burn rate"]}>
           ${hops.map((hop) => html`<${Hop} key=${hop.name} hop=${hop} whole=${target} ended=${ended} />`)}
         <//>
         ${
@@ -100,17 +100,17 @@ function Hop({ hop, whole, ended }) {
       <th scope="row">${hop.name}<small>${[hop.owner, callers].filter(Boolean).join(", ")}</small></th>
       <td><${Verdict} spending=${hop} /></td>
       <td data-name="Share of the budget">${percent(share)}</td>
-      <td data-name="Its budget left" class="wide">
+      <td data-name="Budget left" class="wide">
         ${budgetText(hop.budget_left)}<${BudgetMeter} left=${hop.budget_left} />
       </td>
-      <td data-name="Attained">
+      <td data-name="Good runs">
         ${percent(hop.attained, placesFor(hop.target))}
         <small>target ${percent(hop.target, placesFor(hop.target))}</small>
       </td>
       <td data-name="Bad runs">
         ${hop.bad ? html`<a href=${link([], { ...ended, show: "ended", hop: hop.name })}>${bad}</a>` : bad}
       </td>
-      <td data-name="Burn">
+      <td data-name="Burn rate">
         ${burn ? rate(burn.long) : NONE}${burn?.held && html`<small>${capital(burn.held)}</small>`}
       </td>
     </tr>
@@ -144,7 +144,7 @@ function BudgetMeter({ left }) {
 
 function Burn({ burn: { long, short, threshold, held, firing } }) {
   const limit = `${number(threshold, 1)}×`;
-  const quiet = held ? `over ${limit}, held` : `pages at ${limit}`;
+  const quiet = held ? `over ${limit}, not paging` : `pages at ${limit}`;
   return html`
     <span>${rate(long)}</span>
     <span>${rate(short)}</span>

@@ -1,4 +1,4 @@
-// Events that could not be taken, grouped by reason, the latest first.
+// Events that keystate rejected, grouped by reason, the latest first.
 
 import { get } from "../core/api.js";
 import { count, number } from "../core/format.js";
@@ -19,17 +19,17 @@ export function Rejected({ query }) {
   const poll = usePoll(() => get("v1/rejected/groups", { ...filter, ...page }), [filter, page], { steady: true });
   const { groups, total, unscoped } = poll.data ?? {};
   const narrowed = Object.values(filter).some(Boolean);
-  const all = html`<a href=${linkWith({ scope: null, run: null, page: null })}>Look in all scopes</a>`;
+  const all = html`<a href=${linkWith({ scope: null, run: null, page: null })}>Show all scopes</a>`;
   useTitle("Rejected events");
   return html`
     <header class="heading"><h1>Rejected events</h1></header>
     <${Card} title=${total ? `${count(total, "reason")} why events were rejected` : "Events"}
-      aside=${html`<${Freshness} poll=${poll} />Each is kept, and changed nothing`}>
+      aside=${html`<${Freshness} poll=${poll} />Rejected events are stored, but do not affect any run`}>
       <div class="filters" role="search">
         <${Typed} name="search" label="Search rejected events" hint="Search reasons, runs and text" query=${query} />
         <${ScopeChoice} query=${query} />
       </div>
-      ${query.run && html`<p class="hint">Only those of the run <${Id} of=${query.run} />. ${all}</p>`}
+      ${query.run && html`<p class="hint">Showing only the run <${Id} of=${query.run} />. ${all}</p>`}
       ${
         unscoped > 0 &&
         html`<p class="hint">The scope of ${count(unscoped, "more event")} could not be read. ${all}</p>`
@@ -62,7 +62,7 @@ function Groups({ groups, filter }) {
 function Group({ id, reason, count: times, runs, since, time, where, scope, run, size, excerpt, filter }) {
   const [open, setOpen] = useState(false);
   const cut = size > [...excerpt].length;
-  const more = times > 1 ? `Go through all ${number(times)}` : cut && `Show all ${count(size, "character")}`;
+  const more = times > 1 ? `Browse all ${number(times)}` : cut && `Show all ${count(size, "character")}`;
   return html`
     <li>
       <div class="line">
@@ -70,7 +70,7 @@ function Group({ id, reason, count: times, runs, since, time, where, scope, run,
       </div>
       ${
         times > 1 &&
-        html`<small>The first came <${Relative} time=${since} />${runs > 1 && `. In ${count(runs, "run")}`}</small>`
+        html`<small>First seen <${Relative} time=${since} />${runs > 1 && `. In ${count(runs, "run")}`}</small>`
       }
       ${
         open

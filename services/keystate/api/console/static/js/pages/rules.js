@@ -1,4 +1,4 @@
-// The scopes in force, and the edits that stand refused.
+// The active scopes, and the edits that are still refused.
 
 import { number } from "../core/format.js";
 import { html } from "../core/html.js";
@@ -30,17 +30,17 @@ export function RulesList() {
       ${
         scopes.length
           ? html`<${Table} columns=${["scope", "status", "owner", "revision", "live runs"]}>${scopes.map(row)}<//>`
-          : html`<${Empty}>No scope is loaded. <code>keystate init</code> writes one to start from.<//>`
+          : html`<${Empty}>No scope is loaded. <code>keystate init</code> writes an example.<//>`
       }
     <//>
   `;
 }
 
 export function RulesStatus({ rules, refused }) {
-  const inForce = refused ? "earlier rules in force" : "in force";
+  const label = refused ? "previous rules active" : "active";
   return html`
     <span class="line">
-      ${rules.deleted ? html`<${Status} of="deleted" />` : html`<${Status} of="live" label=${inForce} />`}
+      ${rules.deleted ? html`<${Status} of="deleted" />` : html`<${Status} of="live" label=${label} />`}
       ${rules.dry_run && html`<${Status} of="pending" label="dry run" />`}
       ${refused && html`<${Status} of="refused" label="edit refused" />`}
     </span>
@@ -49,8 +49,8 @@ export function RulesStatus({ rules, refused }) {
 
 export function RefusedEdit({ edit: { source, time, errors, standing }, fixed }) {
   const title = html`An edit of ${source} was refused <${Relative} time=${time} />`;
-  const past = fixed ? "A later edit fixed this." : "A later edit replaced it. These errors are not reported now.";
-  const effect = standing ? "It changed nothing: any rules from before it stay in force." : past;
+  const past = fixed ? "A later edit fixed this." : "A later edit replaced it. These errors no longer apply.";
+  const effect = standing ? "The edit was not applied. The previous rules, if any, are still active." : past;
   return html`
     <${Notice} tone=${standing ? "bad" : "info"} title=${title} lines=${[effect]}><pre>${errors.join("\n")}</pre><//>
   `;

@@ -57,14 +57,14 @@ function Revisions({ scope, rules: { history, refused, deleted, spans }, query }
           chosen.text != null &&
           before?.text != null &&
           html`
-          <${Card} title="What it changed" 
-            aside=${before.revision === chosen.revision ? "Only comments or layout" : `Against ${before.revision}`}>
+          <${Card} title="What it changed"
+            aside=${before.revision === chosen.revision ? "Only comments or layout" : `Compared with ${before.revision}`}>
             <${AllChanges} before=${before} after=${chosen} />
           <//>
         `
         }
         <${Card} title=${chosen.text == null ? "Deleted" : `Revision ${chosen.revision}`}
-          aside=${index ? "No longer in force" : !deleted && "In force"}>
+          aside=${index ? "No longer active" : !deleted && "Active"}>
           ${
             chosen.text == null
               ? html`<${Empty}>The scope was deleted. Its live runs finish under its last rules.<//>`
@@ -169,5 +169,5 @@ function Changes({ before, after }) {
   const kept = lines.flatMap((line, index) => (near[index] ? [line] : near[index - 1] ? [{ mark: "⋯" }] : []));
   return kept.length
     ? html`<${Lines} lines=${kept} />`
-    : html`<${Empty}>Only the ends of lines changed.<//>`;
+    : html`<${Empty}>Only line endings changed.<//>`;
 }

@@ -5,7 +5,7 @@ import { Notice } from "../parts/layout.js";
 
 const RETRY_EVERY = 3000;
 
-function Door({ children }) {
+function Frame({ children }) {
   return html`
     <main class="door">
       <h1 class="brand"><img src="console/images/logo.svg" alt="" width="32" height="32" />keystate</h1>
@@ -26,7 +26,7 @@ export function SignIn({ problem, signIn }) {
   }
 
   return html`
-    <${Door}>
+    <${Frame}>
       <form class="card body" onSubmit=${submit}>
         <label>
           Token
@@ -36,7 +36,7 @@ export function SignIn({ problem, signIn }) {
         <button class="primary">Sign in</button>
         <div role="alert">${problem && html`<${Notice} tone="bad" title="Not signed in" lines=${[problem]} />`}</div>
         <p class="muted">
-          Whoever runs this server makes tokens with <code>keystate token create</code>.
+          An administrator creates tokens with <code>keystate token create</code>.
           Yours is kept until this tab closes.
         </p>
       </form>
@@ -50,5 +50,5 @@ export function Unreachable({ problem, retry }) {
     return () => clearInterval(timer);
   }, []);
   const lines = [`${problem}. This page keeps trying.`];
-  return html`<${Door}><${Notice} tone="bad" title="No connection" lines=${lines} /><//>`;
+  return html`<${Frame}><${Notice} tone="bad" title="No connection" lines=${lines} /><//>`;
 }

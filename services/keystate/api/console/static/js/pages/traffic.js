@@ -56,7 +56,7 @@ function Breakers({ poll }) {
       await poll.refresh();
       setOutcome({ tone: "good", title: `${name} was ${status === "closed" ? "closed" : "opened"}` });
     } catch (error) {
-      const title = error.unanswered ? "No answer: it may or may not have been carried out" : "Not taken";
+      const title = error.unanswered ? "No answer: it may or may not have been carried out" : "The request was refused";
       setOutcome({ tone: error.unanswered ? "warn" : "bad", title, lines: [error.message] });
     }
   }
@@ -101,14 +101,14 @@ function Breaker({ breaker, ask }) {
       </td>
       <td class="wide">
         ${!closed && html`<p>${sentence}</p>`}
-        ${probe_at && html`<p class="muted">Retries are held. It lets probes through <${Relative} time=${probe_at} />.</p>`}
+        ${probe_at && html`<p class="muted">Retries are on hold. It will allow test calls <${Relative} time=${probe_at} />.</p>`}
         ${status === "half_open" && html`<p class="muted">Probing: ${failures} of ${count(calls, "call")} failed so far.</p>`}
         ${
           closed &&
           html`
           <p>
             ${number(failures)} of ${count(calls, "call")} failed in the last ${opens.window}.
-            ${" "}It opens at ${percent(opens.failure_rate, 1)} of at least ${number(opens.min_calls)}.
+            ${" "}It opens when ${percent(opens.failure_rate, 1)} of at least ${count(opens.min_calls, "call")} fail.
           </p>
           ${sentence && html`<p class="muted">${sentence}</p>`}
         `
@@ -132,8 +132,8 @@ function Command({ breaker, send, onClose }) {
   const confirm = () => send(breaker, { command, duration: length, note: note.trim() || undefined });
   const effect =
     command === "open"
-      ? "Retries of runs that fail there are held, and its owner is paged."
-      : "The held retries go out gradually. It opens again if calls keep failing.";
+      ? "Runs that fail at this breaker's target are not retried while it is open. Its owner is paged."
+      : "The retries that were on hold are sent gradually. The breaker opens again if calls keep failing.";
   return html`
     <${Confirm} title="${capital(command)} the breaker ${breaker.name}?" label="${capital(command)} the breaker"
       kind="primary" onConfirm=${confirm} onClose=${onClose}>
@@ -175,7 +175,7 @@ function Calls({ poll }) {
                 ${rows.map((row) => html`<${Row} key="${row.scope}/${row.name}" row=${row} />`)}
               <//>
             `
-              : html`<${Empty}>No ${kind === "edge" ? "handoffs" : "calls"} in this time.<//>`
+              : html`<${Empty}>No ${kind === "edge" ? "handoffs" : "calls"} in this period.<//>`
           }
         <//>
       `;

@@ -1,4 +1,4 @@
-// What every form for a person's decision has: a name, a note, a second thought and an answer.
+// What every form for a person's decision has: a name, a note, a confirmation and the result.
 
 import { html, useId, useLayoutEffect, useRef, useState } from "../core/html.js";
 import { useSession } from "../core/session.js";
@@ -11,14 +11,16 @@ const ROLE_THAT_MAY = { approve: "an approver", control: "an operator", settle: 
 /**
  * The buttons come before all that can change in size, so that nothing moves them.
  *
- * Someone who lacks the permission `needs` is told who has it, and `next`: what the page waits for.
+ * Someone who lacks the permission `needs` is told who has it, and `next`: what the page waits for. Everyone
+ * is shown `changes`, or they could not move on from a page that is out of date.
  */
-export function DecisionCard({ title, needs, next, note, setNote, outcome, fields, buttons, children }) {
+export function DecisionCard({ title, needs, next, changes, note, setNote, outcome, fields, buttons, children }) {
   const { me } = useSession();
   if (!me.can.includes(needs)) {
     return html`
       <${Card} title=${title} kind="decision">
         <div class="body">
+          ${changes}
           ${next && html`<p>${next}</p>`}
           <p class="muted">
             You are signed in as ${me.name}, with the role ${me.role}. Only ${ROLE_THAT_MAY[needs]} or an admin can act here.
@@ -35,11 +37,12 @@ export function DecisionCard({ title, needs, next, note, setNote, outcome, field
         ${fields}
         <label>
           Note
-          <textarea rows="2" placeholder="What you found, for the record" value=${note}
+          <textarea rows="2" placeholder="What you found. It is saved with your decision" value=${note}
             onInput=${(event) => setNote(event.target.value)} />
         </label>
         <div class="buttons">${buttons}</div>
         <div role="status">${outcome && html`<${Notice} ...${outcome} />`}</div>
+        ${changes}
         ${children}
       </form>
     <//>
@@ -70,7 +73,7 @@ export function ActButton({ icon, kind = "", off, onPress, children }) {
   `;
 }
 
-/** Asks before an act that cannot be taken back. The focus starts on the way out. */
+/** Asks before an action that cannot be undone. The focus starts on Cancel. */
 export function Confirm({ title, label, kind, off, onConfirm, onClose, children }) {
   const dialog = useRef();
   const id = useId();
@@ -95,6 +98,6 @@ export function Confirm({ title, label, kind, off, onConfirm, onClose, children 
 
 /** For a confirmation that was open when its effect moved on. */
 export function Overtaken() {
-  const lines = ["Cancel, and look again."];
+  const lines = ["Press Cancel and check the page again."];
   return html`<${Notice} tone="bad" title="This effect changed while you were looking" lines=${lines} />`;
 }

@@ -45,7 +45,7 @@ export const Empty = ({ children }) => html`<p class="empty">${children}</p>`;
 /** Stands in for a poll's data until there is some. */
 export function Pending({ poll }) {
   if (!poll.error) return html`<p class="empty loading">Loading…</p>`;
-  const title = poll.error.status === 404 ? "Not found" : "This cannot be shown";
+  const title = poll.error.status === 404 ? "Not found" : "This could not be loaded";
   return html`<div role="alert"><${Notice} tone="warn" title=${title} lines=${[poll.error.message]} /></div>`;
 }
 

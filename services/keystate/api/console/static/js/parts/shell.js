@@ -1,4 +1,4 @@
-// What is around every page: the way to the others, and word of keystate's own trouble.
+// What surrounds every page: the navigation, and warnings about keystate's own health.
 
 import { timeOfDay } from "../core/format.js";
 import { html } from "../core/html.js";
@@ -42,26 +42,27 @@ function Connection({ overview: { data, error } }) {
   if (error) return html`<${Status} of="failed" label=${error.rateLimited ? "Rate limited" : "Offline"} />`;
   if (!data) return null;
   if (!data.status.ready) return html`<${Status} of="critical" label="Not ready" />`;
-  if (data.status.blind) return html`<${Status} of="degraded" label="Blind" />`;
+  if (data.status.blind) return html`<${Status} of="degraded" label="Policies on hold" />`;
   return html`<${Status} of="live" label="Connected" plain />`;
 }
 
-/** It lies over the foot of the window, so that its coming and going moves nothing. */
+/** It overlays the bottom of the window, so that nothing moves when it appears. */
 export function Alarms({ overview }) {
   const alarm = overview.data && alarmOf(overview);
   return html`<div class="alarms" role="alert">${alarm && html`<${Notice} ...${alarm} />`}</div>`;
 }
 
-function alarmOf({ data: { status, heardAt }, error }) {
+function alarmOf({ data: { status, updatedAt }, error }) {
   if (error) {
-    const lines = [`${error.message}. This page is as it was at ${timeOfDay(heardAt)}, and keeps trying.`];
+    const lines = [`${error.message}. This page shows data from ${timeOfDay(updatedAt)}, and keeps trying to update.`];
     return { tone: "bad", title: error.rateLimited ? "Too many requests" : "The connection is lost", lines };
   }
-  if (!status.ready) return { tone: "bad", title: "keystate cannot take events", lines: [status.problem] };
+  if (!status.ready) return { tone: "bad", title: "keystate cannot accept events", lines: [status.problem] };
   if (!status.blind) return null;
   const until = status.blind_until ? `until ${timeOfDay(status.blind_until)}` : "until it has recovered";
   const lines = [
-    `It could not receive or act for a while. Timers and policies wait ${until}, so a quiet run may not be well.`,
+    `It could not receive events or send actions for a while. Timers and policies are on hold ${until}.`,
+    "Until then, a run that has stopped reporting may still look healthy.",
   ];
-  return { tone: "warn", title: "keystate is blind", lines };
+  return { tone: "warn", title: "keystate was interrupted", lines };
 }

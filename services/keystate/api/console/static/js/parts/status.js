@@ -36,7 +36,7 @@ export function Status({ of, label = words(of), plain = false }) {
   return html`<span class="${plain ? "status" : "status badge"} ${tone}"><${Icon} name=${icon} />${label}</span>`;
 }
 
-/** A success that keystate could not verify is only the agent's own word. */
+/** An unverified success was reported by the agent, but its states do not confirm it. */
 export function RunStatus({ run, plain }) {
   const status = run.status === "live" && (run.waiting || run.waits?.length) ? "waiting" : run.status;
   if (run.outcome !== "success") return html`<${Status} of=${run.outcome ?? status} plain=${plain} />`;
@@ -44,7 +44,7 @@ export function RunStatus({ run, plain }) {
   return html`<${Status} of=${of} label="${of} success" plain=${plain} />`;
 }
 
-/** A run without a score counts as of low risk, but must not look as if it had been judged well. */
+/** A run without a score counts as low risk, but must not look healthy. */
 export function Risk({ run, plain }) {
   if (run.score == null) return html`<${Status} of="pending" label="no score" plain=${plain} />`;
   return html`<${Status} of=${run.risk} label="${run.risk} ${score(run.score)}" plain=${plain} />`;

@@ -40,7 +40,7 @@ function CallList({ standing: { scope, run, counters } }) {
   return html`
     <${Card} title="Calls" aside=${aside}>
       ${!calls && html`<${Pending} poll=${poll} />`}
-      ${calls?.length === 0 && html`<${Empty}>Its calls are not kept any more.<//>`}
+      ${calls?.length === 0 && html`<${Empty}>This run's calls have expired.<//>`}
       <ol class="calls">
         ${calls?.map(
           (call, index) => html`
@@ -91,8 +91,8 @@ function Call({ call, times, opensDay }) {
         <p class="meta">${facts.filter(Boolean).map((fact) => html`<span>${fact}</span>`)}</p>
       </div>
       <dl>
-        ${"input" in call && html`<dt>In</dt><dd><${Value} of=${call.input} /></dd>`}
-        ${"output" in call && html`<dt>Out</dt><dd><${Value} of=${call.output} /></dd>`}
+        ${"input" in call && html`<dt>Input</dt><dd><${Value} of=${call.input} /></dd>`}
+        ${"output" in call && html`<dt>Output</dt><dd><${Value} of=${call.output} /></dd>`}
         ${error?.message && html`<dt>Error</dt><dd><${ErrorText} text=${error.message} /></dd>`}
       </dl>
     </li>
@@ -119,7 +119,7 @@ export function CallTrouble({ standing, takeover }) {
   const failures = calls.filter(({ name, error }) => error && name === failed.name).length;
   const spent = spend(standing.counters);
   return html`
-    ${stuck && !said && html`<${Notice} tone="warn" title="It is stuck" lines=${[visible(stuck)]} />`}
+    ${stuck && !said && html`<${Notice} tone="warn" title="The run is stuck" lines=${[visible(stuck)]} />`}
     ${
       failed &&
       html`

@@ -8,16 +8,16 @@ import { ActButton, Confirm, DecisionCard } from "../parts/decision.js";
 import { Id } from "../parts/value.js";
 
 const DONE = {
-  claim: "Claimed. Others can see that you are on it.",
-  release: "Released. It waits for someone else, and can escalate.",
-  resume: "Resumed. Its agents are told to go on.",
+  claim: "Claimed. Others can see that you are working on it.",
+  release: "Released. Someone else can claim it, and the page can escalate again.",
+  resume: "Resumed. Its agents are told to continue.",
   pause: "Paused. Its agents are told to wait.",
   abort: "Aborted. Its agents are told to clean up.",
 };
 const ADVICE = {
   paused:
-    "Claim stops the takeover from escalating. Resume lets the agents go on, and pages again only if things get worse.",
-  live: "Pause holds the agents at their next checkpoint. Abort ends the run for good. A claim lapses when it pauses.",
+    "Claim stops the takeover from escalating. Resume lets the agents continue. You are paged again only if the run gets worse.",
+  live: "Pause stops the agents at their next checkpoint, and ends any claim. Abort ends the run permanently.",
   quarantined: "A quarantined run can only be aborted, or ended by its agent.",
 };
 
@@ -56,7 +56,7 @@ export function Controls({ standing: { scope, run, status, claimed_by, seq }, re
   `;
   return html`
     <${DecisionCard} title="Decide" needs="control" ...${{ note, setNote, outcome, buttons }}>
-      ${!outcome && html`<p class="advice">${ADVICE[status] ?? "The run has ended, and takes no more commands."}</p>`}
+      ${!outcome && html`<p class="advice">${ADVICE[status] ?? "The run has ended, so it accepts no more commands."}</p>`}
       ${
         asked &&
         html`
@@ -68,7 +68,7 @@ export function Controls({ standing: { scope, run, status, claimed_by, seq }, re
   `;
 }
 
-/** "Claimed" or "Resumed" must not stand beside a run that has since been paused again, or taken by someone else. */
+/** "Claimed" or "Resumed" must not be shown for a run that has since been paused again, or taken by someone else. */
 function stillTrue(outcome, records) {
   if (outcome.tone !== "good") return outcome;
   const later = records.findLast(({ kind, seq }) => kind === "run" && seq > outcome.seq);

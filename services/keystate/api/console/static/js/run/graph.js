@@ -18,7 +18,7 @@ export function Graph({ standing: { states, stages } }) {
   const shape = Object.entries(states).map(([name, state]) => [name, [...state.dependencies, ...state.inputs]]);
   const placed = useMemo(() => room && fit(shape, room), [JSON.stringify(shape), room]);
   return html`
-    <${Card} title="Dependencies" aside=${shape.length > 0 && "Trouble flows along the arrows"}>
+    <${Card} title="Dependencies" aside=${shape.length > 0 && "An arrow points from a state to what depends on it"}>
       <${Stages} stages=${stages} />
       <div class="graph" ref=${frame} tabindex="0" role="group" aria-label="Dependency graph">
         ${!shape.length && html`<p class="empty">This run has no states.</p>`}

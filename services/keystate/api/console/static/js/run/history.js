@@ -1,11 +1,11 @@
-// Follows one run: where it stands, and its records, of which only new ones are asked for.
+// Polls one run's status and records. Only new records are fetched.
 
 import { ApiError, get, runPath } from "../core/api.js";
 import { useState } from "../core/html.js";
 import { usePoll } from "../core/poll.js";
 
 const DEPTH = 2000;
-// In one column the buttons are below text that changes, so news must wait as it does in a list.
+// In one column the buttons are below text that changes, so updates are held back as they are in a list.
 const oneColumn = matchMedia("(max-width: 60rem)");
 
 /** `data` is `{standing, records, deliveries}`. A long run gives its latest records, and more after `deepen`. */

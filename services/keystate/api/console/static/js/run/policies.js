@@ -26,7 +26,7 @@ function Row({ name, policy }) {
       <th scope="row">${name}<small>${type}${dry_run && (held_out ? " (held out)" : " (dry run)")}${then && `, then ${then}`}</small></th>
       <td><${Status} of=${policy.status} />${firings > 0 && html`<small>${used}</small>`}</td>
       <td class="wide">${sentence(policy.reason)}</td>
-      <td class="wide" data-name="When">${when ? html`<code>${when}</code>` : "another policy is exhausted"}</td>
+      <td class="wide" data-name="When">${when ? html`<code>${when}</code>` : "another policy has used all its attempts"}</td>
     </tr>
   `;
 }

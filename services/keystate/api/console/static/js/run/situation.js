@@ -48,24 +48,24 @@ function Cleared({ standing: { states, causes }, takeovers }) {
   const before = [...new Set(takeovers.flatMap((takeover) => takeover.causes ?? []))];
   const lines = [
     ...before.filter((name) => lookUp(states, name)).map((name) => `${name} is ${states[name].status} now.`),
-    causes.length ? "Something is still unhealthy: see below." : "The run waits until you resume it.",
+    causes.length ? "Something is still unhealthy: see below." : "The run stays paused until you resume it.",
   ];
-  return html`<${Notice} tone=${causes.length ? "info" : "good"} title="What paused it has cleared" lines=${lines} />`;
+  return html`<${Notice} tone=${causes.length ? "info" : "good"} title="The cause of the pause has cleared" lines=${lines} />`;
 }
 
 /** A claim does not carry into a pause, so whoever claimed the running run has to claim it again. */
 function LapsedClaim({ standing: { status }, records }) {
   const [claim, pause] = records.filter(({ kind }) => kind === "run").slice(-2);
   if (status !== "paused" || claim?.status !== "claimed" || pause?.status !== "paused") return null;
-  const title = `The claim of ${claim.agent ?? "an operator"} lapsed with this pause`;
-  return html`<${Notice} tone="warn" title=${title} lines=${["Claim it again, or it can escalate."]} />`;
+  const title = `${claim.agent ?? "An operator"} claimed the run before this pause`;
+  return html`<${Notice} tone="warn" title=${title} lines=${["A pause ends a claim. Claim the run again to stop the page from escalating."]} />`;
 }
 
 function Alike({ standing: { scope, run } }) {
   const [incident] = usePoll(() => get("v1/incidents", { scope, run }), []).data?.incidents ?? [];
   if (!(incident?.runs > 1)) return null;
   return html`
-    <${Notice} tone="info" title="${count(incident.runs, "run")} wait for this cause">
+    <${Notice} tone="info" title="${count(incident.runs, "run")} are waiting for the same reason">
       <p><a href=${incidentLink(incident.id)}>Decide for all of them</a></p>
     <//>
   `;
@@ -89,12 +89,12 @@ function headline({ status, paused_at, claimed_by, ended, outcome, causes, score
     return html`<span>Paused <${Relative} time=${paused_at} />. ${claimed_by ?? "Nobody"} has claimed it.</span>`;
   }
   if (ended) return html`<span>Ended <${Relative} time=${ended} />: ${outcome}</span>`;
-  if (status === "quarantined") return "Quarantined: it can no longer be judged";
+  if (status === "quarantined") return "Quarantined: keystate can no longer evaluate this run";
   if (status !== "live") return capital(status);
-  if (waits.length) return causes.length ? `Waiting, with ${count(causes.length, "cause")} of trouble` : "Waiting";
+  if (waits.length) return causes.length ? `Waiting, with ${count(causes.length, "problem")}` : "Waiting";
   if (stuck_reason) return "Running, but without progress";
-  if (causes.length) return `Running, with ${count(causes.length, "cause")} of trouble`;
-  return score == null ? "Running, with nothing judged yet" : "Running, and no state is unhealthy";
+  if (causes.length) return `Running, with ${count(causes.length, "problem")}`;
+  return score == null ? "Running, with no score yet" : "Running, and no state is unhealthy";
 }
 
 function Reason({ standing: { status, verified, states, policies }, records, takeovers }) {
@@ -106,12 +106,12 @@ function Reason({ standing: { status, verified, states, policies }, records, tak
   const noted = changes.findLast((record) => record.note);
   const called = ({ policy, reason }) =>
     lookUp(policies, policy)?.cleared
-      ? `The policy ${policy} called a person. At that time: ${reason}`
-      : [`The policy ${policy} called a person`, withoutCause(reason, states)].filter(Boolean).join(": ");
+      ? `The policy ${policy} asked for a takeover. At that time: ${reason}`
+      : [`The policy ${policy} asked for a takeover`, withoutCause(reason, states)].filter(Boolean).join(": ");
   const reasons = [(change?.agent || !takeovers.length) && change?.reason, ...takeovers.map(called)].filter(Boolean);
   return html`
     ${reasons.map((reason) => html`<p class="lead">${sentence(reason)}</p>`)}
-    ${verified && html`<p class="lead">The agent reported success, and its key states bear that out.</p>`}
+    ${verified && html`<p class="lead">The agent reported success, and its key states confirm it.</p>`}
     ${
       noted &&
       html`
@@ -124,7 +124,7 @@ function Reason({ standing: { status, verified, states, policies }, records, tak
   `;
 }
 
-/** A reason often ends with that of a cause, which stands just below it. */
+/** A policy's reason often ends with its cause's reason, which the page shows just below it. */
 function withoutCause(whole, states) {
   const reason = whole.replace(/\.$/, "");
   const cause = Object.values(states).find((state) => state.cause && state.reason && reason.endsWith(state.reason));
@@ -137,8 +137,8 @@ function Waits({ waits }) {
     ({ agent, reason, since, until }) => html`
     <${Notice} tone="info" title=${visible(`${agent ?? "The run"} is waiting${reason ? `: ${reason}` : ""}`)}>
       <p>
-        It began <${Relative} time=${since} /> and times out <${Relative} time=${until} />. Budgets stand still
-        meanwhile.
+        The wait began <${Relative} time=${since} /> and times out <${Relative} time=${until} />. Time budgets are paused
+        until it ends.
       </p>
     <//>
   `,
@@ -198,7 +198,7 @@ function Refusal({ refusal }) {
   `;
 }
 
-const answerTo = ({ ack, note }) => (ack ? `It answered ${ack}${note ? `: ${note}` : ""}` : "It sent no acknowledgement");
+const answerTo = ({ ack, note }) => (ack ? `The agent answered ${ack}${note ? `: ${note}` : ""}` : "The agent did not acknowledge it");
 
 function Tried({ tried }) {
   if (!tried.length) return null;

@@ -1,4 +1,4 @@
-// Each state's value against its criteria, with its streak and freshness. Trouble comes first.
+// Each state's value against its criteria, with its streak and freshness. Unhealthy states come first.
 
 import { NONE, score } from "../core/format.js";
 import { html } from "../core/html.js";
@@ -38,10 +38,10 @@ function Row({ name, state }) {
         ${
           state.streak > 0 &&
           html`
-          <small>${state.streak} of ${state.streak_needed} readings in a row to change</small>
+          <small>${state.streak} of ${state.streak_needed} readings in a row needed to change status</small>
         `
         }
-        ${state.status === "stale" && state.level && html`<small>${state.level} when last heard</small>`}
+        ${state.status === "stale" && state.level && html`<small>${state.level} at its last report</small>`}
       </td>
       <td data-name="Value" class="wide">
         ${state.value === null && !state.reported_at ? NONE : html`<${Value} of=${state.value} />`}

@@ -8,7 +8,7 @@ import { Card } from "../parts/layout.js";
 import { lookOf } from "../parts/status.js";
 import { TimeOfDay } from "../parts/time.js";
 import { Value } from "../parts/value.js";
-import { isNotable, tell } from "./telling.js";
+import { describe, isNotable } from "./wording.js";
 
 const PAGE = 100;
 
@@ -25,7 +25,7 @@ export function Timeline({ title = "Timeline", records, deliveries, deepen }) {
   }
 
   const toggle = html`
-    <label class="tick"><input type="checkbox" checked=${all} onChange=${() => setAll(!all)} />Every record</label>
+    <label class="tick"><input type="checkbox" checked=${all} onChange=${() => setAll(!all)} />Show all records</label>
   `;
   return html`
     <${Card} title=${title} aside=${toggle}>
@@ -49,7 +49,7 @@ export function Timeline({ title = "Timeline", records, deliveries, deepen }) {
 }
 
 function Entry({ record, opensDay, deliveries }) {
-  const { status, title, reasons, note, value, reviews = [] } = tell(record);
+  const { status, title, reasons, note, value, reviews = [] } = describe(record);
   const { tone, icon } = lookOf(status);
   return html`
     <li>
@@ -69,6 +69,6 @@ function Entry({ record, opensDay, deliveries }) {
 }
 
 function deliveryText({ message, status, channel, detail }) {
-  if (status === "unrouted") return "No channel is set up for it, so nobody was notified.";
+  if (status === "unrouted") return "No notification channel matches it, so nobody was notified.";
   return `${message} ${status}${channel ? ` on ${channel}` : ""}${detail ? `: ${detail}` : ""}`;
 }

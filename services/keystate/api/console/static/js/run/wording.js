@@ -12,14 +12,14 @@ const RESOLUTIONS = {
   rules_changed: "the rules changed",
 };
 
-const TELLINGS = {
+const WORDING = {
   run: ({ status, outcome, verified, agent, reason, note, attempt }) => ({
     status: outcome === "success" && !verified ? "unverified" : (outcome ?? status),
     title: `${attempt ? `Attempt ${attempt}` : "Run"} ${status}${by(agent)}${ending(outcome, verified)}`,
     reasons: [reason],
     note,
   }),
-  pinned: ({ reason }) => ({ title: "Invariants, labels and parent pinned", reasons: [reason] }),
+  pinned: ({ reason }) => ({ title: "The run's invariants, labels and parent were set", reasons: [reason] }),
   wait: ({ status, agent, reason, timed_out }) => ({
     status: status === "started" ? "waiting" : timed_out ? "overdue" : "resumed",
     title: `${agent ?? "The run"} ${status === "started" ? "began to wait" : timed_out ? "waited too long" : "stopped waiting"}`,
@@ -47,7 +47,7 @@ const TELLINGS = {
     reasons: [record.reason],
     value: record.policy && Object.keys(record.parameters).length ? record.parameters : null,
   }),
-  held: (record) => ({ status: "held", title: `${record.policy} is held${dry(record)}`, reasons: [record.detail] }),
+  held: (record) => ({ status: "held", title: `${record.policy} is on hold${dry(record)}`, reasons: [record.detail] }),
   resolved: (record) => ({
     status: record.reason === "recovered" ? "done" : "excused",
     title: `${record.policy} is resolved${dry(record)}: ${RESOLUTIONS[record.reason] ?? record.reason}`,
@@ -84,12 +84,12 @@ const TELLINGS = {
   ignored: ({ detail }) => ({ status: "skipped", title: "An event was ignored", reasons: [detail] }),
 };
 
-export function tell(record) {
-  const told = TELLINGS[record.kind]?.(record) ?? { title: record.kind, reasons: [record.reason] };
-  return { ...told, reasons: (told.reasons ?? []).filter(Boolean) };
+export function describe(record) {
+  const worded = WORDING[record.kind]?.(record) ?? { title: record.kind, reasons: [record.reason] };
+  return { ...worded, reasons: (worded.reasons ?? []).filter(Boolean) };
 }
 
-/** What is not told again by the record beside it, or by the chart. */
+/** False for a record that only repeats its neighbour or the chart. */
 export function isNotable(record) {
   if (record.kind === "gate")
     return !record.allowed || record.gate === "handoff" || (record.review && record.status === "planned");

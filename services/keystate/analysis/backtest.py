@@ -60,6 +60,10 @@ class Actions:
         self.lives = Lives()
         self.done: dict[LifeKey, _Done] = defaultdict(_Done)
 
+    def first_reasons(self, key: LifeKey) -> dict[Kind, str]:
+        """What was done in a run, each kind with the reason of its first time."""
+        return {kind: reason for kind, (_, reason) in self.done[key].first.items()} if key in self.done else {}
+
     def follow(self, partition: Partition, entry: Entry | None, records: Sequence[Record]) -> None:
         self.lives.follow(entry, records)
         for record in records:

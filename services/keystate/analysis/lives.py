@@ -10,6 +10,8 @@ from keystate.messages.records import Outcome, Record, RunRecord, VerdictRecord
 
 LifeKey = tuple[str, str, int]
 """The scope, the run's id, and how many runs had that id before."""
+ASSUMED_END = "assumed-success"
+"""The id of the `end` event that `keystate init --from` gives a run whose trace or transcript has no outcome."""
 
 
 @dataclass(slots=True)
@@ -21,6 +23,12 @@ class Life:
     verified: bool = False
     machine: bool | None = None
     human: bool | None = None
+    assumed: bool = False
+
+    @property
+    def recorded_bad(self) -> bool | None:
+        """As the history itself says, whatever the rules did. None if it does not say."""
+        return self.bad if self.reported and not self.assumed else None
 
     @property
     def bad(self) -> bool | None:
@@ -48,5 +56,5 @@ class Lives:
                 life.outcome, life.verified = record.outcome, bool(record.verified)
             elif life and isinstance(record, VerdictRecord):
                 setattr(life, record.judge, record.passed)
-        if isinstance(entry, EndEvent) and (life := self.of(entry.scope, entry.run)):
-            life.reported = life.reported or entry.outcome
+        if isinstance(entry, EndEvent) and (life := self.of(entry.scope, entry.run)) and life.reported is None:
+            life.reported, life.assumed = entry.outcome, entry.id == ASSUMED_END

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from decimal import ROUND_CEILING, Context
 from statistics import NormalDist, fmean, quantiles
 
 from msgspec import Struct
@@ -103,3 +104,8 @@ def _centred_ranks(values: Sequence[float]) -> dict[float, float]:
 def p_value(z: float) -> float:
     """Two-sided."""
     return 2 * NormalDist().cdf(-abs(z))
+
+
+def rounded_up(value: float) -> float:
+    """To two significant digits, for a limit that a person will read."""
+    return float(Context(prec=2, rounding=ROUND_CEILING).create_decimal(f"{value:.10g}"))

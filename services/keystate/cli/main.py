@@ -22,7 +22,7 @@ CONTROLS = {
 SECTIONS = {
     "Start": {
         "demo": "Watch scripted agents be retried, downgraded and taken over.",
-        "init": "Write a small scope and its test.",
+        "init": "Write a first scope, from an example or from your own runs.",
     },
     "Rules": {
         "check": "Validate scope files.",

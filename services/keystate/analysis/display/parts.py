@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Literal
 
 from keystate.analysis.statistics import Rate, Spread
+from keystate.messages.spend import cost_text
 from keystate.messages.times import MINUTE, SECOND, format_duration
 
 Tone = Literal["plain", "good", "warn", "bad"]
@@ -97,6 +99,18 @@ def of(rate: Rate, noun: str = "") -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def amount(measure: str, value: float) -> str:
+    """Of one of a run's counters: `1,200 tokens`, `a cost of 0.42`."""
+    if measure == "cost":
+        return f"a cost of {cost_text(value)}"
+    return plural(round(value), measure.replace("_", " ").removesuffix("s"))
+
+
+def literal(number: float) -> str:
+    """As a scope file takes it, with no exponent or commas."""
+    return f"{Decimal(f'{number:.10g}'):f}"
 
 
 def seconds(length: float | None) -> str:

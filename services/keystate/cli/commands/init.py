@@ -1,7 +1,8 @@
-"""`keystate init`: writes a small scope and its test."""
+"""`keystate init`: writes a first scope."""
 
+import io
 import json
-import re
+import os
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +10,7 @@ from typing import Annotated
 import typer
 
 from keystate.cli.errors import CannotRun
+from keystate.cli.output.files import is_yaml, scope_path, write_new
 from keystate.rules import RulesError, compile_scope
 from keystate.rules.problems import printable
 
@@ -68,42 +70,66 @@ tests:
 """
 
 
-@app.command()
+@app.command(context_settings={"allow_extra_args": True})
 def init(
-    path: Annotated[Path, typer.Argument(help="A folder, or the scope file to write (NAME.yaml).")] = Path("rules"),
-    name: Annotated[str | None, typer.Option("--scope", help="The scope's name; else the file's, or example.")] = None,
+    context: typer.Context,
+    path: Annotated[
+        Path | None, typer.Argument(help="A folder, or the scope file to write (NAME.yaml).", show_default="rules")
+    ] = None,
+    name: Annotated[
+        str | None,
+        typer.Option(
+            "--scope",
+            metavar="NAME",
+            help="The scope's name. By default, the one that the events give, or else the scope file's name.",
+        ),
+    ] = None,
+    history: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--from",
+            metavar="FILE...",
+            help="Fit the scope to your own runs: events, OpenTelemetry traces or transcripts. - is standard input.",
+        ),
+    ] = None,
 ) -> None:
-    """Write a small scope and its test. No file is overwritten."""
-    names_file = path.suffix.lower() in (".yaml", ".yml")
-    name = name or (path.stem if names_file else "example")
-    stem = re.sub(r"[^\w-]", "_", name)
-    scope_file = path if names_file else path / f"{stem}.yaml"
+    """Write a first scope: a small example with its test or, with --from, one that fits your own runs.
+
+    With --from, the scope has loop detection, a spending limit and the tools that may be empty or repeat, and you are
+    told how many good and bad runs it would have disturbed. Traces and transcripts are also saved as events, beside
+    the scope, for `keystate analyze`. No file is overwritten.
+
+    Exits 1 if a part of the history could not be read (the scope is written from the rest), and 2 if it could not run.
+    """
+    given = [*([path] if path else []), *map(Path, context.args)]
+    # An option takes one value, so in `--from *.json` all files but the first arrive as arguments.
+    files = [each for each in given if history and not _is_destination(each)]
+    path, *others = [each for each in given if each not in files] or [Path("rules")]
+    if others:
+        raise CannotRun(printable(f"Give one folder or scope file to write, not both {path} and {others[0]}."))
+    if name is not None or is_yaml(path):
+        _check_name(name or path.stem)
+    if history:
+        from keystate.cli.commands.init_from import init_from  # The example needs no engine.
+
+        init_from([*history, *files], path, name)
+        return
+    name = name or (path.stem if is_yaml(path) else "example")
+    scope_file = scope_path(path, name)
     text = SCOPE.format(quoted=json.dumps(name, ensure_ascii=False))
-    try:
-        compile_scope(text)
-    except RulesError as error:
-        raise CannotRun(f"That cannot be a scope's name: {printable(error.problems[0].message)}.") from None
-    files = {scope_file: text, scope_file.with_name(f"{scope_file.stem}.test{scope_file.suffix}"): TESTS}
-    _write(files)
+    texts = {scope_file: text, scope_file.with_name(f"{scope_file.stem}.test{scope_file.suffix}"): TESTS}
+    write_new({each: io.BytesIO(text.encode()) for each, text in texts.items()})
     target = printable(shlex.quote(str(scope_file)))
-    print(printable(f"Wrote {' and '.join(map(str, files))}. Next:"))
+    print(printable(f"Wrote {' and '.join(map(str, texts))}. Next:"))
     print(f"  keystate check {target}\n  keystate test {target}\n  keystate serve --rules {target} --data data")
 
 
-def _write(files: dict[Path, str]) -> None:
-    made = []
+def _is_destination(path: Path) -> bool:
+    return is_yaml(path) or os.path.isdir(path) or not (path.suffix or os.path.exists(path) or str(path) == "-")  # noqa: PTH110, PTH112
+
+
+def _check_name(name: str) -> None:
     try:
-        for path in files:
-            if path.exists():
-                raise CannotRun(printable(f"{path} exists already. Choose another path, or another name with --scope."))
-        for path, text in files.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("x", encoding="utf-8") as file:
-                made.append(path)
-                file.write(text)
-    except OSError as error:
-        # What a full disk has cut short would stand in the way of the next try.
-        for each in made:
-            each.unlink(missing_ok=True)
-        message = f"Cannot write {error.filename or path}: {error.strerror}. Choose another path."
-        raise CannotRun(printable(message)) from None
+        compile_scope(SCOPE.format(quoted=json.dumps(name, ensure_ascii=False)))
+    except RulesError as error:
+        raise CannotRun(f"That cannot be a scope's name: {printable(error.problems[0].message)}.") from None

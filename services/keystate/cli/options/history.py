@@ -44,7 +44,7 @@ KafkaOption = Annotated[
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def explained() -> Iterator[None]:
     try:
         yield
     except (CannotReplay, RulesError, SettingsError, StorageError, UnreadableFile) as error:
@@ -59,9 +59,9 @@ def open_history(
     if sum(map(bool, (files, data, kafka))) != 1:
         raise CannotRun("Give one history: files of events (- is standard input), --data DIR or --kafka HOST:PORT.")
     instant, linger = read_until(until)
-    with _explained(), reading() as bar, ExitStack() as stack:
+    with explained(), reading() as bar, ExitStack() as stack:
         settings = Settings.read()
-        paths = [_rereadable(path, stack) if twice else path for path in files or ()]
+        paths = [rereadable(path, stack) if twice else path for path in files or ()]
         watch = OutagePolicy(gap=settings.gap, grace=settings.grace)
         stored = _cluster(kafka, stack) if kafka else partial(stored_entries, data) if data else None
 
@@ -92,7 +92,8 @@ def _cluster(brokers: str, stack: ExitStack) -> Callable[[], Iterator[Entry]]:
     return partial(export.stored_entries, stack.enter_context(cluster_settings({"kafka": brokers})))
 
 
-def _rereadable(path: Path, stack: ExitStack) -> Path:
+def rereadable(path: Path, stack: ExitStack) -> Path:
+    """A pipe is copied to a temporary file."""
     try:
         if str(path) != "-" and not path.is_fifo():
             return path

@@ -38,8 +38,15 @@ class Imported:
     """How many of the problems are of a whole request. The others are of one span."""
 
 
-def import_spans(paths: Iterable[Path], scope: str | None, outcome: str | None, progress: Progress | None) -> Imported:
-    """`scope` replaces the spans' own. With an `outcome`, every run is ended. Raises `UnreadableFile`."""
+def import_spans(
+    paths: Iterable[Path],
+    scope: str | None,
+    outcome: str | None,
+    progress: Progress | None,
+    *,
+    replaces_scope: bool = True,
+) -> Imported:
+    """With an `outcome`, every run is ended. Raises `UnreadableFile`."""
     imported, places = Imported(), list[str]()
 
     def spans() -> Iterator[Span | Broken]:
@@ -48,7 +55,9 @@ def import_spans(paths: Iterable[Path], scope: str | None, outcome: str | None, 
                 places.append(where)
                 yield span
 
-    reading = Reading(limits=DEFAULT_LIMITS, scope=scope, replaces_scope=scope is not None, has_all_spans=True)
+    reading = Reading(
+        limits=DEFAULT_LIMITS, scope=scope, replaces_scope=replaces_scope and scope is not None, has_all_spans=True
+    )
     found = translate_spans(spans(), reading)
     for (_, kind, skipped), count in found.counts.items():
         imported.counts[kind, skipped] += count

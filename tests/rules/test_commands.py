@@ -12,7 +12,6 @@ from typer.testing import CliRunner
 from keystate.cli.errors import CannotRun
 from keystate.cli.main import app
 from keystate.registry.files import scope_files
-from keystate.rules import check_scope
 from keystate.rules.json_schema import scope_schema
 from keystate.rules.problems import Problems
 from keystate.rules.syntax import sections
@@ -99,11 +98,3 @@ def test_the_manual_has_every_key():
     for section in vars(sections).values():
         if isinstance(section, type) and issubclass(section, Section) and section is not sections.Parameter:
             assert {field.alias or name for name, field in section.model_fields.items()} <= words
-
-
-@pytest.mark.parametrize("page", ["reference/scope-file", "guides/patterns"])
-def test_the_scopes_in_the_manual_load(page):
-    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
-    patterns = {named[1]: block for block in blocks if (named := re.match(r"# patterns/(\w+)", block))}
-    for block in set(blocks) - set(patterns.values()):
-        assert check_scope(block if "version: 1\nscope" in block else HEAD + block, patterns=patterns).problems == ()

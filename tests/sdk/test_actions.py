@@ -34,8 +34,15 @@ def test_a_handler_that_fails_says_so_and_gets_the_next_attempt(sandbox, run):
 
     run.report("quality", 0.5)
     run.checkpoint()
-    run.checkpoint()
     assert acks(sandbox) == [("failed", "RuntimeError: no luck"), ("done", None)]
+
+
+def test_one_checkpoint_sees_failed_retries_through_to_the_takeover(sandbox, run):
+    run.on("retry")(lambda action: False)
+    run.report("quality", 0.5)
+    with pytest.raises(TimeoutError, match="still paused"):
+        run.checkpoint(timeout=0)
+    assert [action.policy for action in sandbox.actions()] == ["again", "again", "person"]
 
 
 @pytest.mark.parametrize(

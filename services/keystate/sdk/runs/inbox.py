@@ -48,6 +48,8 @@ class Inbox:
         self.of_run = of_run
         """Gives the inbox of another run of this client."""
         self._has_warned = False
+        self._handled = 0
+        """How many actions the handlers have finished with."""
         self.memory: Memory | None = None
         """What the adapters keep between the run's turns."""
         self._mirror = channel.mirror
@@ -82,24 +84,32 @@ class Inbox:
         self._keep(lambda _: False)
 
     async def checkpoint(self, timeout: float | None, waiter: Waiter) -> None:
-        channel, follower = self.channel, self.channel.session.follower
+        channel = self.channel
         deadline = None if timeout is None else time.monotonic() + timeout
-        await follower.look(channel, waiter)
-        await self._handlers_done(waiter)
-        if self._mirror.paused:
-            with follower.watching(channel):
-                while (news := channel.news()) and self._mirror.paused:
-                    self._mirror.held = True
-                    left = None if deadline is None else deadline - time.monotonic()
-                    if left is not None and left <= 0:
-                        raise TimeoutError(f"Run {channel.run!r} is still paused")
-                    await waiter.wait(news, left)
+        handled = None
+        # A handler's own reports and its ack can bring the next attempt or a takeover, so look again after each.
+        while handled != self._handled:
+            handled = self._handled
+            await channel.session.follower.look(channel, waiter)
             await self._handlers_done(waiter)
+            if self._mirror.paused:
+                await self._resumed(deadline, waiter)
+                await self._handlers_done(waiter)
         if self._mirror.outcome == "aborted":
             raise Aborted(f"Run {channel.run!r} was aborted: {self._mirror.abort_reason or 'no reason was given'}")
         if self.is_over() and not self._has_warned:
             self._has_warned = True
             log.warning("Run %r has already succeeded, so its events are ignored. %s", channel.run, START_ANEW)
+
+    async def _resumed(self, deadline: float | None, waiter: Waiter) -> None:
+        channel = self.channel
+        with channel.session.follower.watching(channel):
+            while (news := channel.news()) and self._mirror.paused:
+                self._mirror.held = True
+                left = None if deadline is None else deadline - time.monotonic()
+                if left is not None and left <= 0:
+                    raise TimeoutError(f"Run {channel.run!r} is still paused")
+                await waiter.wait(news, left)
 
     def is_over(self) -> bool:
         """Whether this process is working on a run that no `start` can reopen."""
@@ -206,6 +216,7 @@ class Inbox:
             self._failed(action, handlers[0], error)
         else:
             self.ack(action, handlers[0].owner.agent, done, None)
+        self._handled += 1
 
     def _failed(self, action: Action, handler: Handler, error: Exception) -> None:
         log.error("The handler of the %s action %s failed", action.type, action.id, exc_info=error)

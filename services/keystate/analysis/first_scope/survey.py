@@ -134,7 +134,9 @@ class _Follower:
 
     def _run(self, scope: str | None, name: str | None) -> Run | None:
         life = self.lives.of(scope, name)
-        return life and (self.runs.get(life.key) or self.runs.setdefault(life.key, Run(life)))
+        if life is None:
+            return None
+        return self.runs.get(life.key) or self.runs.setdefault(life.key, Run(life))
 
 
 def _note_call(run: Run, facts: RunFacts, step: events.StepEvent | None) -> None:

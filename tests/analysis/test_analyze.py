@@ -164,6 +164,19 @@ def test_a_rejected_event_is_named_and_the_rest_are_reported(tmp_path):
     assert "events.jsonl:2" in done.err
 
 
+def test_a_rejected_event_on_standard_input_is_named_by_its_line(tmp_path):
+    story = Story().start().report("nope", 1).end()
+    done = command("analyze", *story.save(tmp_path, "")[:2], "-", stdin=story.text().encode())
+    assert "The first: stdin:2" in done.err
+
+
+def test_a_misspelt_hop_is_not_called_met(tmp_path):
+    rules = SHOP.replace("writer: {}}", "wirter: {}}")
+    text = command("analyze", *shop(40).save(tmp_path, rules)).out
+    assert "No run has the hop wirter." in text
+    assert re.search(r"wirter .* never seen", text)
+
+
 def test_users_text_stays_text_in_every_format(tmp_path):
     name = "=1+1 <script>alert(1)</script> [bold] \x1b[2J"
     files = Story().start(name).end(False).start().add("step", name=name, error="x").end(False).save(tmp_path, "")

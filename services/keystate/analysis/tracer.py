@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from keystate.analysis.error_groups import ErrorGroup, headline, wording
 from keystate.analysis.traces import NO_SPEND, Decision, Fault, Page, Passage, ScopeTraces, Spend, Trace, place_name
 from keystate.engine import Partition
 from keystate.messages.events import ModelEvent, StateEvent, StepError, StepEvent
@@ -30,6 +31,7 @@ _MAX_ITEMS = 500
 """Of each kind in one run, so that an agent in a loop cannot fill the memory."""
 _MAX_LABELS = 16
 _MAX_REASONS = 50
+_MAX_ERROR_GROUPS = 10_000
 
 
 @dataclass(slots=True)
@@ -141,6 +143,8 @@ class Tracer:
             live.versions[step.agent] = sys.intern(step.version)
             known = traces.versions.setdefault(step.agent, {})
             known[live.versions[step.agent]] = known.pop(step.version, None)
+        if step.error:
+            _error(traces, trace, step.name, step.error)
         repeated, empty = counters[0] > trace.repeats, counters[1] > trace.empties
         kind = "error" if step.error else "empty" if empty else "repeat" if repeated else None
         trace.repeats, trace.empties = counters
@@ -178,6 +182,15 @@ def _visit(traces: ScopeTraces, trace: Trace, place: str) -> None:
     _count(traces.visits, place)
     if place not in trace.places and len(trace.places) < _MAX_ITEMS:
         trace.places += (place,)
+
+
+def _error(traces: ScopeTraces, trace: Trace, tool: str, error: StepError) -> None:
+    key = (sys.intern(tool), wording(error))
+    if key not in traces.errors and len(traces.errors) >= _MAX_ERROR_GROUPS:
+        return
+    traces.errors.setdefault(key, ErrorGroup(headline(error))).count += 1
+    if key not in trace.error_groups and len(trace.error_groups) < _MAX_ITEMS:
+        trace.error_groups += (key,)
 
 
 def _observe(trace: Trace, kind: str, place: str) -> None:
@@ -262,6 +275,8 @@ def _end(trace: Trace, live: _Live, record: RunRecord, summary: Summary) -> None
     trace.ended, trace.outcome, trace.verified = parse_time(record.time), record.outcome, bool(record.verified)
     trace.steps, trace.errors, trace.repeats = summary.steps, summary.errors, summary.repeats
     trace.empties, trace.denials = summary.empties, summary.denials
+    trace.versions = tuple(live.versions.items())
+    trace.hops = tuple(map(sys.intern, summary.hops))
     trace.failed_hops = tuple(name for name, hop in summary.hops.items() if hop.failed)
     labels = [(name, value) for name, value in summary.labels.items() if isinstance(value, str | int | float)]
     trace.labels = tuple((sys.intern(name), sys.intern(str(value)[:200])) for name, value in labels[:_MAX_LABELS])

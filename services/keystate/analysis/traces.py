@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from keystate.analysis.error_groups import ErrorGroup
 from keystate.holdouts import Trials
 from keystate.messages.records import Outcome
 from keystate.rules.model import Scope
@@ -92,6 +93,10 @@ class Trace:
     first_step_faulty: bool = False
     first_fault: Fault | None = None
     places: tuple[str, ...] = ()
+    error_groups: tuple[tuple[str, str], ...] = ()
+    """The tool and the wording of each kind of error."""
+    versions: tuple[tuple[str, str], ...] = ()
+    """The version of each agent, when the run ended."""
     warnings: tuple[tuple[str, int], ...] = ()
     """When each state first turned unhealthy."""
     acted_on: tuple[str, ...] = ()
@@ -99,6 +104,7 @@ class Trace:
     episodes: tuple[tuple[str, str], ...] = ()
     """Each stretch in which a policy fired, with the reason of its `resolved` record."""
     fired: tuple[str, ...] = ()
+    hops: tuple[str, ...] = ()
     failed_hops: tuple[str, ...] = ()
     passages: tuple[Passage, ...] = ()
     decisions: tuple[Decision, ...] = ()
@@ -133,6 +139,8 @@ class ScopeTraces:
     refusals: dict[str, dict[str, int]] = field(default_factory=dict)
     """The commonest reasons at each edge."""
     models: dict[str | None, Spend] = field(default_factory=dict)
+    errors: dict[tuple[str, str], ErrorGroup] = field(default_factory=dict)
+    """By tool and wording."""
     trials: Trials = field(default_factory=Trials)
 
     @property

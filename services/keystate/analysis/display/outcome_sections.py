@@ -11,6 +11,7 @@ from keystate.analysis.display.parts import (
     Section,
     Table,
     Tone,
+    listed,
     of,
     plural,
     share,
@@ -67,6 +68,8 @@ def objective(report: ScopeReport) -> Section | None:
             f"{of(result.attained, 'runs')} {'were verified' if result.good == 'verified' else 'succeeded'}.",
         )
     ]
+    if unseen := [hop.name for hop in result.hops if not hop.seen]:
+        remarks.append(Remark(f"No run has the hop {listed(unseen)}.", "warn", "Check its name under `slo.hops`."))
     if result.hops:
         remarks.append(f"The hops' own rates multiply to {share(result.product)}.")
     if result.hops and result.unattributed.count:
@@ -74,7 +77,13 @@ def objective(report: ScopeReport) -> Section | None:
     if whole.tone == "bad" and result.hops and all((hop.attained.rate or 0) >= hop.target for hop in result.hops):
         remarks.append(Remark("Every hop meets its own target, and the workflow does not.", "bad"))
     rows = [
-        (hop.name, hop.owner or "", percent(hop.target), hop.attained, _standing(hop.attained, hop.target))
+        (
+            hop.name,
+            hop.owner or "",
+            percent(hop.target),
+            hop.attained,
+            _standing(hop.attained, hop.target) if hop.seen else Remark("never seen", "warn"),
+        )
         for hop in result.hops
     ]
     return Section("Objective", remarks, [Table(("hop", "owner", "target", "did not fail", ""), rows)])

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from keystate.analysis.display import parts
-from keystate.analysis.display.sections import INTERVALS, sections_of
+from keystate.analysis.display.sections import INTERVALS, TERMS, sections_of
 from keystate.analysis.report.scope import ScopeReport
 from keystate.analysis.statistics import Rate
 
@@ -31,7 +31,7 @@ def report_page(reports: Mapping[str, ScopeReport], notes: Sequence[str]) -> str
     scopes = [
         (name, report, (sections := sections_of(report)), _headlines(sections)) for name, report in reports.items()
     ]
-    return environment.get_template("report.html").render(scopes=scopes, notes=notes, intervals=INTERVALS)
+    return environment.get_template("report.html").render(scopes=scopes, notes=notes, intervals=INTERVALS, terms=TERMS)
 
 
 def _headlines(sections: Sequence[parts.Section]) -> list[tuple[int, parts.Remark]]:

@@ -1,5 +1,6 @@
 """What a report is made of, whatever shows it. All text in these parts is plain."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -65,12 +66,26 @@ class RunBars:
 
 
 @dataclass(frozen=True, slots=True)
+class Card:
+    """One item of a ranked list."""
+
+    title: str
+    evidence: Sequence[str]
+    advice: str
+    runs: Sequence[str]
+    rule: str = ""
+    """Lines of YAML, to paste under `policies`."""
+    backtest: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class Section:
     title: str
     remarks: Sequence[Remark | str] = ()
     tables: Sequence[Table] = ()
     chart: RateChart | RunBars | None = None
     caution: str = ""
+    cards: Sequence[Card] = ()
 
 
 def share(value: float | None, total: int = 1000) -> str:
@@ -111,6 +126,13 @@ def amount(measure: str, value: float) -> str:
 def literal(number: float) -> str:
     """As a scope file takes it, with no exponent or commas."""
     return f"{Decimal(f'{number:.10g}'):f}"
+
+
+def quoted(text: str) -> str:
+    """As a scope file takes it. A character that could break the line is written as its code."""
+    return "".join(
+        char if char.isprintable() else f"\\U{ord(char):08x}" for char in json.dumps(text, ensure_ascii=False)
+    )
 
 
 def seconds(length: float | None) -> str:

@@ -1,6 +1,5 @@
 """What the runs of a history do: which names they use, what they spend, and where they wait or get nothing."""
 
-import json
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec import UNSET
 
+from keystate.analysis.display.parts import quoted
 from keystate.analysis.history import History, Judging
 from keystate.analysis.lives import Life, LifeKey, Lives
 from keystate.engine import Partition
@@ -92,12 +92,6 @@ def add_runs(history: History, surveys: Collection[Survey]) -> None:
     history.judge(Judging({survey.scope: compile_scope(_watching(survey)) for survey in surveys}, follower))
     for survey in surveys:
         survey.runs = [run for key, run in follower.runs.items() if key[0] == survey.scope]
-
-
-def quoted(name: str) -> str:
-    """As YAML text. A character that could break the line is written as its code."""
-    text = json.dumps(name, ensure_ascii=False)
-    return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in text)
 
 
 def _watching(survey: Survey) -> str:

@@ -4,9 +4,9 @@ import re
 import textwrap
 from collections.abc import Iterator
 
-from keystate.analysis.display.parts import amount, literal, plural
+from keystate.analysis.display.parts import amount, literal, plural, quoted
 from keystate.analysis.first_scope.settings import FEW_RUNS, Settings, SpendLimit
-from keystate.analysis.first_scope.survey import DECLARATIONS, Survey, quoted
+from keystate.analysis.first_scope.survey import DECLARATIONS, Survey
 
 _PLAIN = re.compile(r"(?!(?:true|false|null)$)[a-z_][\w-]*", re.IGNORECASE | re.ASCII)
 _LONGEST_NAME = 200

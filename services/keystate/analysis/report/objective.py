@@ -16,6 +16,8 @@ class HopResult(Struct, frozen=True):
     owner: str | None
     target: float
     attained: Rate
+    seen: bool
+    """False if it took part in no run, as when its name is misspelt."""
 
 
 class ObjectiveResult(Struct, frozen=True):
@@ -36,7 +38,11 @@ def objective(scope: Scope, traces: Sequence[Trace]) -> ObjectiveResult | None:
     good = [trace.verified if goal.good == "verified" else trace.succeeded for trace in traces]
     hops = [
         HopResult(
-            name, goal.hops[name].owner or scope.owner, target, rate_of(name not in run.failed_hops for run in traces)
+            name,
+            goal.hops[name].owner or scope.owner,
+            target,
+            rate_of(name not in run.failed_hops for run in traces),
+            any(name in run.hops for run in traces),
         )
         for name, target in hop_targets(goal.target, goal.hops.values()).items()
     ]

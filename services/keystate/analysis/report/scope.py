@@ -9,6 +9,7 @@ from keystate.analysis.report import warnings
 from keystate.analysis.report.checks import Checks, Costs, checks
 from keystate.analysis.report.edges import EdgeReport, edges
 from keystate.analysis.report.faults import Faults, faults
+from keystate.analysis.report.leads import Lead, leads
 from keystate.analysis.report.objective import ObjectiveResult, objective
 from keystate.analysis.report.people import People, people
 from keystate.analysis.report.spend import SpendReport, spend
@@ -42,6 +43,7 @@ class ScopeReport(Struct, kw_only=True, frozen=True):
     success: Rate
     verified: Rate
     bad: Rate
+    leads: list[Lead]
     over_time: list[Period]
     objective: ObjectiveResult | None
     spend: SpendReport
@@ -80,6 +82,7 @@ def scope_report(history: ScopeTraces, label: str | None, costs: Costs | None, c
         success=success,
         verified=rate_of(trace.verified for trace in traces),
         bad=rate_of(trace.bad for trace in traces),
+        leads=leads(history, label, groups),
         over_time=_over_time(traces),
         objective=objective(history.scope, traces),
         spend=spend(history),

@@ -57,8 +57,12 @@ def grouping(label: str, groups: Sequence[Sequence[Trace]]) -> Grouping:
     return Grouping(label, len(groups), always, never, len(groups) - always - never)
 
 
-def compare(groups: Sequence[Sequence[Trace]], measure: Callable[[Trace], float]) -> Comparison:
-    measured = [[(measure(trace), not trace.succeeded) for trace in group] for group in groups]
+def compare(
+    groups: Sequence[Sequence[Trace]],
+    measure: Callable[[Trace], float],
+    has_failed: Callable[[Trace], bool] = lambda trace: not trace.succeeded,
+) -> Comparison:
+    measured = [[(measure(trace), has_failed(trace)) for trace in group] for group in groups]
     telling = [
         group for group in measured if len({value for value, _ in group}) > 1 and len({bad for _, bad in group}) > 1
     ]

@@ -17,6 +17,7 @@ from keystate.analysis.display.parts import Section, listed
 from keystate.analysis.display.sections import INTERVALS, sections_of
 from keystate.analysis.history import Judging
 from keystate.analysis.report.checks import Costs
+from keystate.analysis.report.lead_rules import with_rules
 from keystate.analysis.report.scope import scope_report
 from keystate.analysis.tracer import Tracer
 from keystate.analysis.traces import ScopeTraces
@@ -66,7 +67,7 @@ def main(
     ] = "0.5",
     until: UntilOption = None,
 ) -> None:
-    """Report how runs ended, where faults first showed, and what the rules and the reviewers were worth."""
+    """Report what to look at first, how runs ended, and what the rules and the reviewers were worth."""
     costs, caught = _costs(check_cost, failure_cost), read_share("--catch", catch)
     if not caught:
         raise CannotRun("--catch: a check that catches nothing never pays. Give a share above 0")
@@ -74,13 +75,15 @@ def main(
     if html:
         check_output("--html", html, [*(files or ()), *(rules or ())], partial(_is_report, html))
     tracer = Tracer()
-    with open_history(files, data, kafka, until) as history:
+    with open_history(files, data, kafka, until, twice=True) as history:
         history.judge(judging := Judging(load_scopes(rules) if rules else None, tracer))
-    notes = rejections(judging)
-    if tracer.unmatched_verdicts:
-        notes.append(f"Verdicts on runs that are not in this history: {tracer.unmatched_verdicts:,}.")
-    traces = _chosen(tracer.scopes, scope, within, notes)
-    reports = {name: scope_report(each, within, costs, caught) for name, each in traces.items()}
+        notes = rejections(judging)
+        if tracer.unmatched_verdicts:
+            notes.append(f"Verdicts on runs that are not in this history: {tracer.unmatched_verdicts:,}.")
+        traces = _chosen(tracer.scopes, scope, within, notes)
+        reports = {name: scope_report(each, within, costs, caught) for name, each in traces.items()}
+        if html or form is not Format.CSV:
+            reports = with_rules(reports, {name: each.scope for name, each in tracer.scopes.items()}, history)
     if html:
         _save(html, report_page(reports, notes))
     if form is Format.JSON:

@@ -18,6 +18,7 @@ from keystate.cli.options.until import read_until
 from keystate.cli.output.progress import reading
 from keystate.cli.output.terminal import printable
 from keystate.collector.files.merge import Line, UnreadableFile, read_lines
+from keystate.collector.files.source import CopiedPipe
 from keystate.engine import OutagePolicy
 from keystate.messages.log import Entry
 from keystate.rules import RulesError
@@ -97,7 +98,7 @@ def rereadable(path: Path, stack: ExitStack) -> Path:
     try:
         if str(path) != "-" and not path.is_fifo():
             return path
-        copy = Path(stack.enter_context(TemporaryDirectory())) / "stdin"
+        copy = CopiedPipe(stack.enter_context(TemporaryDirectory()), "stdin" if str(path) == "-" else path.name)
         with copy.open("wb") as file:
             shutil.copyfileobj(sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb")), file)
     except OSError as error:

@@ -11,7 +11,7 @@ from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from keystate.analysis.display.parts import NOTHING, Cell, Remark, Section, Table, estimate, interval
+from keystate.analysis.display.parts import NOTHING, Card, Cell, Remark, Section, Table, estimate, interval
 from keystate.analysis.statistics import Rate
 from keystate.cli.output.terminal import printable, write
 
@@ -51,11 +51,25 @@ def _print(console: Console, title: str, sections: Iterable[Section]) -> None:
             console.print(Text(printable(section.title), "bold"))
         for remark in section.remarks:
             console.print(_text(remark), soft_wrap=not console.is_terminal)
+        for number, card in enumerate(section.cards, 1):
+            _print_card(console, number, card)
         for table in section.tables:
             if table.rows:
                 console.print(Padding(_table(table), (1, 0, 0, 1), expand=False))
         if section.caution:
             console.print(Text(printable(section.caution), "dim"), soft_wrap=not console.is_terminal)
+    console.print()
+
+
+def _print_card(console: Console, number: int, card: Card) -> None:
+    console.print(Text(printable(f"{number}. {card.title}"), "bold"), soft_wrap=not console.is_terminal)
+    for line in (" ".join(card.evidence), card.advice, f"Example runs: {', '.join(card.runs)}"):
+        console.print(Padding(Text(printable(line)), (0, 0, 0, 3), expand=False))
+    if card.rule:
+        console.print("   To be alerted, paste this under `policies:` in the scope file.")
+        for line in card.rule.split("\n"):
+            console.print(Text(line, "cyan"), soft_wrap=True)
+        console.print(Padding(Text(card.backtest), (0, 0, 0, 3), expand=False))
     console.print()
 
 

@@ -33,13 +33,18 @@ _NOT_TEXT = {
 }
 
 
+class CopiedPipe(type(Path())):  # type: ignore[misc]
+    """A temporary file with what came through a pipe. Messages use the pipe's name, which is this file's too."""
+
+
 class Source:
     """`-` is standard input."""
 
     def __init__(self, path: Path, progress: Progress | None = None) -> None:
         self.path = path
         self.progress = progress
-        self.name = "stdin" if str(path) == "-" else os.fsencode(path).decode(errors="backslashreplace")
+        shown = "stdin" if str(path) == "-" else path.name if isinstance(path, CopiedPipe) else path
+        self.name = os.fsencode(shown).decode(errors="backslashreplace")
 
     @property
     def rereadable(self) -> bool:

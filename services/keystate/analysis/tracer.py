@@ -276,7 +276,7 @@ def _end(trace: Trace, live: _Live, record: RunRecord, summary: Summary) -> None
     trace.steps, trace.errors, trace.repeats = summary.steps, summary.errors, summary.repeats
     trace.empties, trace.denials = summary.empties, summary.denials
     trace.versions = tuple(live.versions.items())
-    trace.hops = tuple(map(sys.intern, summary.hops))
+    trace.hops = tuple(sys.intern(name) for name, hop in summary.hops.items() if not hop.absent)
     trace.failed_hops = tuple(name for name, hop in summary.hops.items() if hop.failed)
     labels = [(name, value) for name, value in summary.labels.items() if isinstance(value, str | int | float)]
     trace.labels = tuple((sys.intern(name), sys.intern(str(value)[:200])) for name, value in labels[:_MAX_LABELS])

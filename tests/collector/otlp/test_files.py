@@ -49,6 +49,15 @@ def test_a_trace_split_over_requests_and_files_is_read_whole(imported):
     assert (len(whole), sorted(whole, key=lambda event: event.time)) == (11, whole)
 
 
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_request_with_a_span_on_each_line_is_one_request(imported, count):
+    spans = ",\n".join(json.dumps(span(end=number)) for number in range(1, count + 1))
+    found = imported(f'{{"resourceSpans": [{{"scopeSpans": [{{"spans": [\n{spans}\n]}}]}}]}}'.encode())
+    assert (len(found.events), found.problems) == (count, [])
+    cut_short = imported(b'{"resourceSpans": [\n' + lines(traces(span()), traces(span())))
+    assert (len(cut_short.events), len(cut_short.problems)) == (2, 1)
+
+
 def test_protobuf_alone_and_as_the_collector_writes_it(imported):
     framed = b"".join(len(each).to_bytes(4) + each for each in (protobuf(2), protobuf(3)))
     assert [event.name for event in imported(protobuf(1), gzip.compress(framed)).events] == ["search"] * 3

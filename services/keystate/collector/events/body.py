@@ -62,6 +62,10 @@ def _parts(body: bytes, limits: Limits) -> Iterable[bytes]:
 def spans_lines(start: bytes) -> bool:
     """Whether JSON that begins like this has its objects indented over several lines."""
     first, _, rest = start[:65536].partition(b"\n")
+    if first.rstrip().endswith(b"["):
+        # Either a list with an item on each line, or a line of JSON Lines that was cut short just there.
+        second, _, rest = rest.partition(b"\n")
+        return second.rstrip().endswith((b",", b"{", b"[")) or rest.lstrip().startswith(b"]")
     return first.strip() == b"{" or (first.rstrip().endswith((b",", b"{")) and rest.lstrip().startswith(b'"'))
 
 

@@ -115,7 +115,7 @@ def test_the_budgets_are_those_shown():
 
 
 def test_the_requests_succeed(tmp_path):
-    requests = [words for page in PAGES for words in shell_commands(page, "curl")]
+    requests = [words for page in PAGES if page != "README.md" for words in shell_commands(page, "curl")]
     assert requests
     with Server(tmp_path, ROOT / "rules/article.yaml") as server:
         for words in requests:

@@ -14,7 +14,7 @@ from keystate.slo.report import Spending
 _SPENDING = {
     "target": ("target", "The share of runs that must end well."),
     "runs": ("runs", "Runs that ended in the objective's window."),
-    "bad_runs": ("bad", "Those of them that ended badly."),
+    "bad_runs": ("bad", "Runs that ended badly in the objective's window."),
     "budget_left": ("budget_left", "The unspent share of the error budget; below 0 when it is overspent."),
     "alerting": ("alerting", "1 while a burn alert is open."),
 }
@@ -33,7 +33,7 @@ class ApiMetrics(Collector):
         yield GaugeMetricFamily("keystate_api_ready", "1 while events can be taken.", health.ready)
         yield GaugeMetricFamily("keystate_api_blind", "1 while timers and policies wait after a gap.", health.blind)
         clock = parse_time(health.clock) / SECOND
-        yield GaugeMetricFamily("keystate_api_clock_seconds", "The time up to which all has been judged.", clock)
+        yield GaugeMetricFamily("keystate_api_clock_seconds", "The time up to which events are processed.", clock)
         yield GaugeMetricFamily("keystate_api_long_polls", "Long polls that are open.", len(self._backend.waiters))
         yield from objective_metrics(self._backend.objectives())
 
@@ -63,7 +63,9 @@ def objective_metrics(reports: Sequence[ObjectiveReport]) -> Iterator[Metric]:
                 gauge.add_metric(labels, value)
         yield gauge
     burn = GaugeMetricFamily(
-        "keystate_slo_burn_rate", "At 1 the budget lasts exactly its window.", labels=["scope", "hop", "window"]
+        "keystate_slo_burn_rate",
+        "How fast the error budget is spent. At 1 it lasts exactly its window.",
+        labels=["scope", "hop", "window"],
     )
     for labels, spending in parts:
         rates = {count.window: count.burn for pair in spending.burns for count in (pair.long, pair.short)}

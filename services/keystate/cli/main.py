@@ -40,7 +40,7 @@ SECTIONS = {
         "export": "Write the stored events or records as JSON Lines.",
     },
     "Operate": {
-        "status": "Show where scopes and runs stand.",
+        "status": "Show the status of scopes and runs.",
         "calls": "Show a run's steps and model calls.",
         "breakers": "List, open and close circuit breakers.",
         **CONTROLS,

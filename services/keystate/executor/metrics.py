@@ -28,6 +28,8 @@ class DeliveryMetrics:
         )
         self.backlog = Gauge("keystate_undelivered_actions", "Messages that wait to be delivered.", registry=registry)
         self.oldest = Gauge(
-            "keystate_oldest_undelivered_action_seconds", "How long the oldest of them has waited.", registry=registry
+            "keystate_oldest_undelivered_action_seconds",
+            "How long the oldest undelivered message has waited.",
+            registry=registry,
         )
         self.open_pages = Gauge("keystate_open_pages", "Pages whose problem is not over.", registry=registry)

@@ -22,7 +22,7 @@ LONGEST_RETRY_AFTER = HOUR
 class Answer:
     """How one attempt went.
 
-    `busy` may pass by itself. `unreachable` is about the whole channel. `denied` needs someone to mend a setting, and
+    `busy` may pass by itself. `unreachable` is about the whole channel. `denied` needs someone to fix a setting, and
     is tried again for that reason. `rejected` is about this message, and would only be rejected again.
     """
 

@@ -125,5 +125,5 @@ class Schedule:
         for item in untold.values():
             self._pages.tell(item.action, item.source, now)
             if item.action.id not in still_open:
-                self._pages.close(cleared(item.action, "it was over before it could be told", now), now)
+                self._pages.close(cleared(item.action, "it was resolved before it could be delivered", now), now)
         self._follow_up(now)

@@ -30,7 +30,7 @@ def configure_logging(level: LogLevel = "info", form: LogFormat = "auto") -> Non
 
 def log_quarantine(scope: str, run: str, error: Exception) -> None:
     logging.getLogger("keystate.engine").error(
-        "judging a run raised, so it is quarantined", exc_info=error, extra={"scope": scope, "run": run}
+        "judging a run raised an exception, so it is quarantined", exc_info=error, extra={"scope": scope, "run": run}
     )
 
 

@@ -22,7 +22,7 @@ class AlreadyEnded(KeystateError):
 
 
 class Refused(KeystateError):
-    """A gate gave no leave. Do not act."""
+    """A gate did not allow it. Do not act."""
 
     def __init__(
         self, message: str, reasons: Sequence[str] = (), owner: str | None = None, runbook: str | None = None

@@ -293,7 +293,7 @@ def test_with_keystate_down_the_agent_works_on_but_no_effect_runs(shop, network,
         assert shop.play(script) == "Done"
     assert (shop.searched, shop.paid) == (["hats"], [])
     assert "cannot be reached" in script.requests[-1]
-    assert caplog.text.count("Checkpoints go by what was last heard") == 1
+    assert caplog.text.count("Checkpoints use the last known status") == 1
 
 
 @across(ONE_WAY, but=["langgraph"])

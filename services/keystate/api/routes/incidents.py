@@ -49,7 +49,9 @@ class IncidentControl(Struct, kw_only=True, forbid_unknown_fields=True):
     note: str | None = None
     mode: str | None = None
     agent: str | None = None
-    id: Annotated[str | int | None, Meta(description="With the same one, no run takes the command twice.")] = None
+    id: Annotated[
+        str | int | None, Meta(description="If it is sent again with the same id, no run takes the command twice.")
+    ] = None
     seq: Annotated[Seq, Meta(description="For each run that is given none of its own.")] | None = None
     time: str | float | None = None
     type: Literal["control"] = "control"

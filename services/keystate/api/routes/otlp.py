@@ -36,7 +36,7 @@ _FAILURES = {
 _TOOL = {"key": "gen_ai.tool.name", "value": {"stringValue": "get_weather"}}
 _SPAN = {"traceId": "5b8efff798038103d269b633813fc60c", "spanId": "eee19b7ec3c1b174", "attributes": [_TOOL]}
 
-ScopeParameter = Annotated[str | None, Query(description="For what has no `keystate.scope` attribute.")]
+ScopeParameter = Annotated[str | None, Query(description="The scope of spans that have no `keystate.scope` attribute.")]
 
 
 class _OtlpRoute(APIRoute):
@@ -84,7 +84,7 @@ async def export_traces(request: Request, access: MaySend, scope: ScopeParameter
 
 @router.post("/v1/logs", **_described("resourceLogs", "rejectedLogRecords", []))
 async def export_logs(request: Request, access: MaySend, scope: ScopeParameter = None) -> Response:
-    """OTLP. Evaluation results become reports. Other log records are passed over."""
+    """OTLP. Evaluation results become reports. Other log records are skipped."""
     return await _export(request, access, "logs", scope)
 
 

@@ -139,7 +139,7 @@ def list_deliveries(access: MayFollow, scope: str, run: str) -> Response:
 
 @router.get(RUN_PATH, responses=answers(RunStanding, 404))
 def show_run(access: MayFollow, scope: str, run: str) -> Response:
-    """Where the run stands, and why."""
+    """The run's status, with reasons."""
     standing = access.backend.view.standing(scope, run, now())
     if standing is None:
         raise _no_run(access.backend, scope, run)

@@ -15,7 +15,7 @@ router = APIRouter(tags=["Scopes"])
 
 @router.get("/v1/scopes", responses=answers(ScopePage))
 def list_scopes(access: MayRead) -> Response:
-    """Each scope's live revision, and the edits that stand refused."""
+    """Each scope's live revision, and any edits that were refused."""
     return answer(access.backend.view.scopes(access.scopes()))
 
 

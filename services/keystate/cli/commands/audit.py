@@ -30,7 +30,9 @@ def audit(
         list[str] | None,
         typer.Option(metavar="HASH", help="A record's hash that you kept elsewhere; it must be in the chain."),
     ] = None,
-    data: Annotated[Path | None, typer.Option(metavar="DIR", help="Read a data folder, and call no server.")] = None,
+    data: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Read a data folder instead of calling a server.")
+    ] = None,
     file: Annotated[Path | None, typer.Option(help="Read a file of records; - is standard input.")] = None,
     form: ledger.FormatOption = ledger.Format.TEXT,
     url: UrlOption = None,

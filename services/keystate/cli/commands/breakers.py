@@ -22,7 +22,7 @@ def list_breakers(
     url: UrlOption = None,
     token: TokenOption = None,
 ) -> None:
-    """Show where each breaker stands."""
+    """Show each breaker's status."""
     remote = Remote(url, token)
     page = remote.get("/v1/breakers", scope=scope)
     if scope and not page["breakers"]:

@@ -36,13 +36,19 @@ def main(
     scope: Annotated[str | None, typer.Option(metavar="NAME", help="Which scope, if several have `slo`.")] = None,
     target: Annotated[str | None, typer.Option(metavar="SHARE", help="The end-to-end target: 0.95 or 95%.")] = None,
     hops: Annotated[str | None, typer.Option(metavar="N|A,B,C", help="How many hops, or their names.")] = None,
-    weight: Annotated[list[str] | None, typer.Option(metavar="HOP=N", help="A larger part of the budget.")] = None,
-    fixed: Annotated[list[str] | None, typer.Option(metavar="HOP=SHARE", help="A hop's target, as a given.")] = None,
-    each: Annotated[str | None, typer.Option(metavar="SHARE", help="The other way: each step's success.")] = None,
-    steps: Annotated[str | None, typer.Option(metavar="N,N,N", help="With --each; by default 10,20,30.")] = None,
+    weight: Annotated[
+        list[str] | None, typer.Option(metavar="HOP=N", help="Give a hop this many shares of the error budget.")
+    ] = None,
+    fixed: Annotated[list[str] | None, typer.Option(metavar="HOP=SHARE", help="Set a hop's target yourself.")] = None,
+    each: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="Compute a run's success rate from this rate for each step.")
+    ] = None,
+    steps: Annotated[
+        str | None, typer.Option(metavar="N,N,N", help="Step counts for --each; by default 10,20,30.")
+    ] = None,
     form: Annotated[Format, typer.Option("--format", help="For people or for programs.")] = Format.TEXT,
 ) -> None:
-    """Split an end-to-end target among hops, or see what a rate for each step comes to over many steps.
+    """Split an end-to-end target among hops, or see how a step's success rate compounds over many steps.
 
     For example: `--target 0.95 --hops 4`, `--each 0.95 --steps 10,20,30`, or `rules/content.yaml`.
     Exits 1 if the target is out of reach.
@@ -128,7 +134,7 @@ def _compound(each: float, counts: list[int], form: Format) -> None:
         show_json({"each": each, "steps": [{"steps": count, "success": each**count} for count in counts]})
         return
     table = Table(("steps", "all succeed"), [(count, share(each**count)) for count in counts], whole=True)
-    caution = "This takes steps to fail independently, and any failed step to fail the run."
+    caution = "This assumes that steps fail independently, and that any failed step fails the run."
     show(f"{percent(each)} a step", [Section("", tables=[table], caution=caution)])
 
 
@@ -185,4 +191,4 @@ def _section(objective: Objective, targets: dict[str, float], *, alerts: bool) -
         remarks.append("A page also needs more bad runs than luck would explain.")
     if any(target == 1 for name, target in targets.items() if objective.hops[name].fixed is None):
         remarks.append("The fixed hops use the whole budget, so the others may never fail.")
-    return Section("", remarks, tables, caution="The hop targets multiply: this takes hops to fail independently.")
+    return Section("", remarks, tables, caution="The hop targets multiply: this assumes that hops fail independently.")

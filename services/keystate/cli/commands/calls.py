@@ -42,7 +42,9 @@ def calls(
     run: Annotated[str, typer.Argument(help="The run's id.")],
     last: Annotated[int | None, typer.Option(min=1, metavar="N", help="Show only the latest N calls.")] = None,
     full: Annotated[bool, typer.Option("--full", help="Do not cut long values short.")] = False,
-    data: Annotated[Path | None, typer.Option(metavar="DIR", help="Read a data folder, and call no server.")] = None,
+    data: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Read a data folder instead of calling a server.")
+    ] = None,
     url: UrlOption = None,
     token: TokenOption = None,
     form: Annotated[Format, typer.Option("--format", help="JSON has every value whole.")] = Format.TEXT,

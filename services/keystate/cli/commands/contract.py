@@ -34,7 +34,7 @@ def contract() -> None:
 @app.command()
 def diff(
     old: Annotated[Path, typer.Argument(help="The scope file, or folder, that is in force.")],
-    new: Annotated[Path, typer.Argument(help="The one that is to replace it.")],
+    new: Annotated[Path, typer.Argument(help="The scope file, or folder, that will replace it.")],
     form: Annotated[Literal["text", "json"], typer.Option("--format", help="json is for programs.")] = "text",
 ) -> None:
     """Classify each change to a state's or edge's schema.

@@ -34,7 +34,7 @@ def app_for(command: str, summary: str) -> typer.Typer:
             str | None, typer.Option(metavar="ID", help="All runs of an incident. `keystate status` lists them.")
         ] = None,
         per_second: Annotated[
-            float | None, typer.Option(min=0.1, max=1e6, metavar="N", help="At most so many runs a second.")
+            float | None, typer.Option(min=0.1, max=1e6, metavar="N", help="Act on at most this many runs a second.")
         ] = None,
         name: ledger.NameOption = None,
         note: ledger.NoteOption = None,

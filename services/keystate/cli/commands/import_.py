@@ -94,7 +94,7 @@ def chat(
         print(f"{counted(unread, 'call')} could not be read, so the runs above have too few steps.", file=sys.stderr)
     if unended:
         print(
-            f"Left open for want of an outcome: {unended:,}. See --outcome-field and --default-outcome.",
+            f"Left open, with no outcome: {unended:,}. See --outcome-field and --default-outcome.",
             file=sys.stderr,
         )
     if problems or unread:

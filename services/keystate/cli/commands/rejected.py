@@ -23,7 +23,7 @@ app = typer.Typer(
 )
 
 _SHOWN = 300
-ScopeOption = Annotated[str | None, typer.Option(metavar="NAME", help="Only those that name this scope.")]
+ScopeOption = Annotated[str | None, typer.Option(metavar="NAME", help="Only messages for this scope.")]
 
 
 class Form(StrEnum):
@@ -61,8 +61,10 @@ def list_rejected(
 @app.command()
 def retry(
     context: typer.Context,
-    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="As `list` shows them.")] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Every one that is waiting.")] = False,
+    ids: Annotated[
+        list[str] | None, typer.Argument(metavar="[ID]...", help="Ids from `keystate rejected list`.")
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Send all rejected messages again.")] = False,
     scope: ScopeOption = None,
     kafka: k.Brokers = None,
     prefix: k.Prefix = None,
@@ -73,7 +75,7 @@ def retry(
     kafka_sasl: k.Mechanism = None,
     kafka_user: k.User = None,
 ) -> None:
-    """Send rejected messages again, once the rules are mended. Each keeps the time at which it was first sent.
+    """Send rejected messages again, once the rules are fixed. Each keeps the time at which it was first sent.
 
     Exits 1 if one that was named by its id cannot be sent again.
     """
@@ -98,7 +100,9 @@ def _of_scope(rejects: list[Reject], scope: str | None) -> list[Reject]:
 
 def _chosen(rejects: list[Reject], ids: Sequence[str] | None) -> list[Reject]:
     if unknown := sorted(set(ids or ()) - {reject.id for reject in rejects}):
-        raise CannotRun(f"No rejected message waits under {printable(unknown[0])!r}. See `keystate rejected list`.")
+        raise CannotRun(
+            f"No rejected message is waiting with the id {printable(unknown[0])!r}. See `keystate rejected list`."
+        )
     return [reject for reject in rejects if not ids or reject.id in ids]
 
 

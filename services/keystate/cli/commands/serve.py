@@ -25,9 +25,9 @@ app = typer.Typer(add_completion=False)
 def serve(
     context: typer.Context,
     rules: Annotated[list[Path] | None, flag(None, "PATH", "A scope file or a folder of them; may repeat.")] = None,
-    data: Annotated[Path | None, flag(None, "DIR", "The folder for the database; made if absent.")] = None,
+    data: Annotated[Path | None, flag(None, "DIR", "The database's folder; it is created if needed.")] = None,
     host: server.Host = None,
-    port: Annotated[str | None, flag(None, "PORT", "The port; 0 takes a free one.", "8470")] = None,
+    port: Annotated[str | None, flag(None, "PORT", "The port; 0 picks a free one.", "8470")] = None,
     opa_url: server.OpaUrl = None,
     grpc_port: inbound.GrpcPort = None,
     root_span_ends_run: inbound.RootEndsRun = None,
@@ -50,12 +50,16 @@ def serve(
     influx_ca: server.InfluxAuthority = None,
     log_level: server.LogLevel = None,
     log_format: server.LogFormat = None,
-    max_event_bytes: Annotated[str | None, flag("Limits", "SIZE", "Of one event.", "512KiB")] = None,
-    max_value_bytes: Annotated[str | None, flag("Limits", "SIZE", "Of a state's value.", "64KiB")] = None,
-    max_request_bytes: Annotated[str | None, flag("Limits", "SIZE", "Of a request, unzipped.", "16MiB")] = None,
-    max_run_bytes: Annotated[str | None, flag("Limits", "SIZE", "Of a run's state.", "4MiB")] = None,
-    max_nesting: Annotated[str | None, flag("Limits", "N", "Levels of JSON in an event.", "64")] = None,
-    max_effects_per_run: Annotated[str | None, flag("Limits", "N", "Effects in one run.", "1000")] = None,
+    max_event_bytes: Annotated[str | None, flag("Limits", "SIZE", "The largest event.", "512KiB")] = None,
+    max_value_bytes: Annotated[str | None, flag("Limits", "SIZE", "The largest value of a state.", "64KiB")] = None,
+    max_request_bytes: Annotated[
+        str | None, flag("Limits", "SIZE", "The largest request, once unzipped.", "16MiB")
+    ] = None,
+    max_run_bytes: Annotated[
+        str | None, flag("Limits", "SIZE", "A run that outgrows this is quarantined.", "4MiB")
+    ] = None,
+    max_nesting: Annotated[str | None, flag("Limits", "N", "The deepest nesting of JSON in an event.", "64")] = None,
+    max_effects_per_run: Annotated[str | None, flag("Limits", "N", "The most effects in one run.", "1000")] = None,
 ) -> None:
     """Run the embedded server: one process and one SQLite file.
 

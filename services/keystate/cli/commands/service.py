@@ -30,7 +30,7 @@ class Service(StrEnum):
 
 
 PORTS = {"api": 8470, "collector": 8471, "engine": 8472, "executor": 8473, "recorder": 8474}
-_SKIP_LOST = "Go on from the oldest message, if Kafka has lost some that were not read."
+_SKIP_LOST = "Continue even though Kafka has deleted messages that were not read."
 
 
 @app.command()
@@ -38,7 +38,9 @@ def service(
     context: typer.Context,
     name: Annotated[Service, typer.Argument(metavar="SERVICE", help=f"{', '.join(Service)}.", show_default=False)],
     host: server.Host = None,
-    port: Annotated[str | None, flag(None, "PORT", "For health, metrics and the API.", "8470 to 8474")] = None,
+    port: Annotated[
+        str | None, flag(None, "PORT", "The port for health checks, metrics and the API.", "8470 to 8474")
+    ] = None,
     data: Annotated[Path | None, flag(None, "DIR", "Where the API keeps its cache.", "a temporary folder")] = None,
     kafka: k.Brokers = None,
     prefix: k.Prefix = None,
@@ -49,17 +51,21 @@ def service(
     kafka_sasl: k.Mechanism = None,
     kafka_user: k.User = None,
     partitions: Annotated[
-        str | None, flag("Topics", "N", "Of a new cluster: the most engines it can use.", "4")
+        str | None, flag("Topics", "N", "Partitions of a new cluster, which limit the number of engines.", "4")
     ] = None,
-    replication: Annotated[str | None, flag("Topics", "N", "Of new topics.", "up to 3")] = None,
-    format: Annotated[str | None, flag("Topics", "FORMAT", "Of output topics: avro or json.", "avro")] = None,  # noqa: A002
+    replication: Annotated[str | None, flag("Topics", "N", "The replication factor of new topics.", "up to 3")] = None,
+    format: Annotated[str | None, flag("Topics", "FORMAT", "Write records as avro or json.", "avro")] = None,  # noqa: A002
     skip_lost: Annotated[bool | None, typer.Option("--skip-lost", help=_SKIP_LOST, rich_help_panel="Topics")] = None,
-    etcd: Annotated[str | None, flag("etcd", "HOST:PORT,…", "Where the rules are.", "127.0.0.1:2379")] = None,
-    etcd_prefix: Annotated[str | None, flag("etcd", "KEY", "What its keys begin with.", "/keystate")] = None,
-    etcd_user: Annotated[str | None, flag("etcd", "NAME", "Sign in, with KEYSTATE_ETCD_PASSWORD.")] = None,
+    etcd: Annotated[
+        str | None, flag("etcd", "HOST:PORT,…", "The etcd servers that hold the rules.", "127.0.0.1:2379")
+    ] = None,
+    etcd_prefix: Annotated[
+        str | None, flag("etcd", "KEY", "The prefix of keystate's keys in etcd.", "/keystate")
+    ] = None,
+    etcd_user: Annotated[str | None, flag("etcd", "NAME", "The user; the password is KEYSTATE_ETCD_PASSWORD.")] = None,
     etcd_ca: Annotated[Path | None, flag("etcd", "FILE", "The certificates to trust; implies TLS.")] = None,
     etcd_cert: Annotated[Path | None, flag("etcd", "FILE", "A client certificate.")] = None,
-    etcd_key: Annotated[Path | None, flag("etcd", "FILE", "Its key.")] = None,
+    etcd_key: Annotated[Path | None, flag("etcd", "FILE", "The certificate's private key.")] = None,
     grpc_port: inbound.GrpcPort = None,
     root_span_ends_run: inbound.RootEndsRun = None,
     no_sign_in: access.NoSignIn = None,
@@ -71,8 +77,13 @@ def service(
     request_timeout: access.RequestTimeout = None,
     gap: server.Gap = None,
     grace: server.Grace = None,
-    session: Annotated[str | None, flag("Time", "DURATION", "A process silent this long is replaced.", "6s")] = None,
-    retention: Annotated[str | None, flag("Time", "DURATION", "Of new topics, and of the API's view.", "30d")] = None,
+    session: Annotated[
+        str | None,
+        flag("Time", "DURATION", "A silent process loses its partitions after this. Keep it under --gap.", "6s"),
+    ] = None,
+    retention: Annotated[
+        str | None, flag("Time", "DURATION", "How long new topics and the API keep history.", "30d")
+    ] = None,
     webhook: server.Webhook = None,
     notify: server.Notify = None,
     public_url: server.PublicUrl = None,

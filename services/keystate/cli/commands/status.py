@@ -34,14 +34,16 @@ class Format(StrEnum):
 @app.command()
 def status(
     scope: Annotated[str | None, typer.Argument(help="Show this scope's runs.")] = None,
-    run: Annotated[str | None, typer.Argument(help="Show where this run stands, and why.")] = None,
-    data: Annotated[Path | None, typer.Option(metavar="DIR", help="Read a data folder, and call no server.")] = None,
+    run: Annotated[str | None, typer.Argument(help="Show this run's status, with reasons.")] = None,
+    data: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Read a data folder instead of calling a server.")
+    ] = None,
     url: UrlOption = None,
     token: TokenOption = None,
     limit: Annotated[int, typer.Option(min=1, max=1000, help="How many rows a list shows.")] = 20,
-    form: Annotated[Format, typer.Option("--format", help="JSON holds what the routes answer.")] = Format.TEXT,
+    form: Annotated[Format, typer.Option("--format", help="json prints the API's answer.")] = Format.TEXT,
 ) -> None:
-    """Show where scopes and runs stand, and what waits for a person."""
+    """Show the status of scopes and runs, and what waits for a person."""
     if data is None and url is None and os.environ.get("KEYSTATE_DATA"):
         data = Path(os.environ["KEYSTATE_DATA"])
     found = _from_folder(data, scope, run, limit) if data else _from_server(Remote(url, token), scope, run, limit)

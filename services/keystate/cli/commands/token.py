@@ -52,7 +52,7 @@ def create(
     data: DataOption = None,
     etcd: EtcdOption = None,
 ) -> None:
-    """Create a token and print it, this once. From the first token on, every request needs one."""
+    """Create a token, and print it only this once. From the first token on, every request needs one."""
     _check_names(name, role, scope or (), speaks_for or ())
     now = _now()
     expires_at = None if expires is None else now + _lifetime(expires)
@@ -100,7 +100,7 @@ def revoke(
     data: DataOption = None,
     etcd: EtcdOption = None,
 ) -> None:
-    """Revoke tokens. Running servers refuse them within a second. Revoking the last one does not end the sign-in."""
+    """Revoke tokens. Running servers refuse them within a second. Sign-in stays on after the last one."""
     now = _now()
     with _opened(data, etcd) as store:
         tokens = store.read()

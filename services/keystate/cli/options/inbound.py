@@ -6,7 +6,7 @@ import typer
 
 from keystate.cli.options.server import flag
 
-_ENDS = "An OTLP span without a parent ends its run."
+_ENDS = "End a run when its root OTLP span arrives."
 
 GrpcPort = Annotated[str | None, flag("Ways in", "PORT", "Also take events and OTLP over gRPC; usually 4317.")]
 RootEndsRun = Annotated[bool | None, typer.Option("--root-span-ends-run", help=_ENDS, rich_help_panel="Ways in")]

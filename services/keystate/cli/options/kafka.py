@@ -20,18 +20,18 @@ T = TypeVar("T")
 
 
 Brokers = Annotated[str | None, flag("Kafka", "HOST:PORT,…", "The brokers.", "127.0.0.1:9092")]
-Prefix = Annotated[str | None, flag("Kafka", "NAME", "What the cluster's topics and groups begin with.", "keystate")]
+Prefix = Annotated[str | None, flag("Kafka", "NAME", "The prefix of the cluster's topics and groups.", "keystate")]
 Tls = Annotated[bool | None, typer.Option("--kafka-tls", help="Use TLS.", show_default=False, rich_help_panel="Kafka")]
 Authority = Annotated[Path | None, flag("Kafka", "FILE", "The certificates to trust; implies TLS.")]
 Certificate = Annotated[Path | None, flag("Kafka", "FILE", "A client certificate; implies TLS.")]
-PrivateKey = Annotated[Path | None, flag("Kafka", "FILE", "Its key.")]
+PrivateKey = Annotated[Path | None, flag("Kafka", "FILE", "The certificate's private key.")]
 Mechanism = Annotated[str | None, flag("Kafka", "NAME", "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER.")]
-User = Annotated[str | None, flag("Kafka", "NAME", "As this user, with KEYSTATE_KAFKA_PASSWORD.")]
+User = Annotated[str | None, flag("Kafka", "NAME", "The user; the password is KEYSTATE_KAFKA_PASSWORD.")]
 
 
 @contextmanager
 def cluster_settings(flags: Mapping[str, Any]) -> Iterator["KafkaSettings"]:
-    """Takes those of a command's flags that are settings. Within it, what the operator can mend is a `CannotRun`."""
+    """Takes those of a command's flags that are settings. Within it, what the operator can fix is a `CannotRun`."""
     from keystate.runtime.cluster.errors import Halt
     from keystate.runtime.cluster.settings import KafkaSettings
     from keystate.runtime.settings import SettingsError

@@ -22,7 +22,7 @@ _COUNTS = ("live", "paused", "critical", "elevated", "approvals", "unsettled", "
 
 def of_server(found: Json) -> str:
     status, rules = found["status"], found["rules"]
-    head = [_line(f"Judged up to {status['clock']}", "bold")]
+    head = [_line(f"Events are processed up to {status['clock']}", "bold")]
     if status.get("problem"):
         head.append(_line(f"Not ready: {status['problem']}", "red"))
     if status["blind"]:

@@ -261,7 +261,7 @@ def _why_idle(turn: Turn, policy: Policy) -> tuple[str, str]:
         reasons.append(f"its condition {verdict}{f' ({values})' if values else ''}")
     if policy.parents:
         reasons.append(f"{' and '.join(policy.parents)} {'is' if len(policy.parents) == 1 else 'are'} not exhausted")
-    return "idle", ", and ".join(reasons) or "nothing leads to it"
+    return "idle", ", and ".join(reasons) or "it has no `when`, and no `then` names it"
 
 
 def _of_effect(turn: Turn, data: EffectData) -> s.EffectStanding:

@@ -31,7 +31,7 @@ _FAULTS = {  # By the key, or else by the start of pydantic's name for the fault
     "concurrency": "expected a whole number from 1 to 256",
     "bool": "expected true or false",
     "string": "expected one value here",
-    "too": "an empty list fits nothing. Name at least one value",
+    "too": "an empty list matches nothing. Name at least one value",
 }
 # YAML reads an unquoted secret that starts with * or ! as an alias or a tag, and its complaint would name it.
 _NAMES_A_VALUE = re.compile(r"(?<=\d: ).*(?:no anchor &|the tag |tag handle).*")
@@ -124,7 +124,7 @@ def _settings(file: sections.File, root: Node, problems: Problems) -> Settings:
     channels = {name: _channel(name, given) for name, given in file.channels.items()}
     for name in channels:
         if cycle := _fallback_cycle(name, channels):
-            object_to("channels", name, problem=f"the fallbacks go round in a circle: {' -> '.join(cycle)}. Remove one")
+            object_to("channels", name, problem=f"the fallbacks form a cycle: {' -> '.join(cycle)}. Remove one")
     routes = tuple(map(_route, file.routes))
     if "routes" not in file.model_fields_set and channels:
         fallbacks = {channel.fallback for channel in channels.values()}

@@ -69,11 +69,17 @@ class HealthMetrics:
 
     def collect(self) -> Iterator[Metric]:
         by_service, by_stream = ["service"], ["service", "stream"]
-        ready = GaugeMetricFamily("keystate_service_ready", "Whether it makes progress.", labels=by_service)
+        ready = GaugeMetricFamily(
+            "keystate_service_ready", "1 while the service is making progress.", labels=by_service
+        )
         handled = CounterMetricFamily("keystate_service_messages", "Events or messages handled.", labels=by_service)
-        failures = CounterMetricFamily("keystate_service_failures", "Times that work began again.", labels=by_service)
+        failures = CounterMetricFamily(
+            "keystate_service_failures", "Times that the service restarted its work after an error.", labels=by_service
+        )
         lag = GaugeMetricFamily("keystate_lag_messages", "Offsets not read yet.", labels=by_stream)
-        clock = GaugeMetricFamily("keystate_partition_clock_seconds", "All is judged up to here.", labels=by_stream)
+        clock = GaugeMetricFamily(
+            "keystate_partition_clock_seconds", "The time up to which events are processed.", labels=by_stream
+        )
         runs = GaugeMetricFamily("keystate_partition_live_runs", "Runs that have not ended.", labels=by_stream)
         blind = GaugeMetricFamily("keystate_partition_blind", "Whether timers and policies wait.", labels=by_stream)
         for health in self._services:

@@ -18,7 +18,9 @@ class CommitMetrics:
         )
         self.failures = Counter("keystate_commit_failures", "Commits that failed.", registry=registry)
         self.live_runs = Gauge("keystate_live_runs", "Runs that have not ended.", registry=registry)
-        self.refused = Gauge("keystate_refused_rule_files", "Rule files whose edit stands refused.", registry=registry)
+        self.refused = Gauge(
+            "keystate_refused_rule_files", "Rule files whose latest edit was refused.", registry=registry
+        )
         self._records = Counter("keystate_records", "Records, by kind.", ["kind"], registry=registry)
         self._actions = Counter(
             "keystate_actions", "Actions, other than dry runs.", ["scope", "type"], registry=registry

@@ -27,7 +27,7 @@ async def keep_checkpointing(path: Path) -> None:
         try:
             await asyncio.to_thread(checkpoint, path)
         except sqlite3.Error as error:
-            log.warning("cannot fold the WAL into the database", extra={"error": str(error)})
+            log.warning("cannot checkpoint the WAL", extra={"error": str(error)})
 
 
 async def keep_expiring(store: Store, retention: int, before: Callable[[], int]) -> None:

@@ -6,7 +6,7 @@ from keystate.runtime.settings import Settings, SettingsError
 
 
 def listen(settings: Settings) -> socket.socket:
-    """Raises `SettingsError` if the address cannot be had."""
+    """Raises `SettingsError` if the address cannot be used."""
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
         listener = socket.create_server((settings.host, settings.port), family=family, backlog=2048)

@@ -64,7 +64,7 @@ class Supervised:
                         yield from block(call.shown(chunk))
                         if call.restart:
                             break
-            except Exception as error:  # noqa: BLE001 - it is raised again, unless it draws a retry.
+            except Exception as error:  # noqa: BLE001 - it is raised again, unless it causes a retry.
                 yield from block(call.failed(error))
 
     async def astream(

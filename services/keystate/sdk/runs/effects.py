@@ -1,4 +1,4 @@
-"""An action on the outside world, taken at most once: plan, approval, leave, receipt."""
+"""An action on the outside world, taken at most once: plan, approval, permission, receipt."""
 
 import logging
 import time
@@ -69,7 +69,7 @@ class Ledger:
         return cls(channel, agent, about["name"], about["effect"], about.get("intent"))
 
     async def open(self, review: Json, wait: float | None, waiter: Waiter) -> Effect:
-        """Returns only with leave to act."""
+        """Returns only if the gate allows the effect."""
         session = self._channel.session
         self._channel.planned.discard(self.effect.id)
         deadline = None if wait is None else time.monotonic() + wait
@@ -137,12 +137,12 @@ class Ledger:
         return seq
 
     def _ask_leave(self, stop: Stop) -> Json:
-        # It counts as acting from the asking on. A leave can arrive late, and if our own reconciler had meanwhile
+        # It counts as acting from the asking on. A permission can arrive late, and if our own reconciler had meanwhile
         # found that nothing happened, a second attempt could be allowed beside this one.
         self._channel.acting[self] = self.effect.id
         allowed = False
         try:
-            # The id is new each time. Were it derived from the effect, a restart would be told the old leave again.
+            # The id is new each time. Were it derived from the effect, a restart would get the old permission again.
             gate = self._ask({"status": "sent", "intent": self._intent}, stop)
             allowed = gate["allowed"]
             return gate

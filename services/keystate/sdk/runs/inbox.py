@@ -181,7 +181,7 @@ class Inbox:
                 handling = self._handle(action, handlers)
                 try:
                     self._busy = handlers[0].start(handling)
-                except RuntimeError as error:  # Its loop has closed, or no thread is to be had.
+                except RuntimeError as error:  # Its loop has closed, or no thread can be started.
                     handling.close()
                     self._failed(action, handlers[0], error)
                 else:

@@ -53,7 +53,7 @@ class Run(BaseRun):
         contract_version: int | None = None,
         authority: Authority | None = None,
     ) -> None:
-        """Asks leave to pass work along an edge, and raises `Refused` without it.
+        """Asks the gate before work is passed along an edge. Raises `Refused` if it is not allowed.
 
         `authority` limits the effects that the receiver may plan, as in `{"refund": {"amount": 100}}`.
         """
@@ -111,7 +111,7 @@ class Run(BaseRun):
         recommendation: Any = None,
         wait: Duration | None = None,
     ) -> Iterator[Effect]:
-        """Enters its block only with leave to act, which one `id` gets once, whatever crashes or restarts.
+        """Enters its block only if the gate allows it, which it does once for an `id`, even across restarts.
 
         It waits for approval, up to `wait` if given. In place of leave it raises `AlreadyConfirmed` with the
         receipt, `Unsettled` or another `Refused`. A block that ends without a receipt is reported as unknown.

@@ -132,7 +132,7 @@ class Follower:
     def _note_slow(self, why: str) -> None:
         if not self._slow:
             self._slow = True
-            log.warning("Checkpoints go by what was last heard, until keystate answers again: %s", why)
+            log.warning("Checkpoints use the last known status until keystate answers again: %s", why)
 
     def _listen(self) -> None:
         while True:

@@ -148,7 +148,7 @@ class Outbox:
     def _start(self) -> None:
         try:
             threading.Thread(target=self._deliver, name="keystate-outbox", daemon=True).start()
-        except RuntimeError as error:  # No thread is to be had now. The next event or flush tries again.
+        except RuntimeError as error:  # No thread can be started now. The next event or flush tries again.
             self.failure = str(error)
             return
         self._running = True

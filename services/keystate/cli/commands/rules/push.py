@@ -40,9 +40,9 @@ def push(
         bool, typer.Option("--force", help="Replace an edit that you have not pulled. It stays in the history.")
     ] = False,
     allow_breaking: Annotated[
-        bool, typer.Option("--allow-breaking", help="Push although a contract breaks without notice.")
+        bool, typer.Option("--allow-breaking", help="Push even if a contract has an unannounced breaking change.")
     ] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Make every check, and change no rules.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Run the checks, but change nothing.")] = False,
     url: Annotated[
         str | None, typer.Option(envvar="KEYSTATE_URL", help="The API to ask what this would do to the live runs.")
     ] = None,
@@ -181,7 +181,7 @@ def rollback(
     author: AuthorOption = None,
     etcd: EtcdOption = None,
 ) -> None:
-    """Put an earlier version of a scope back. Tests are not run, and a broken contract only draws a warning."""
+    """Put an earlier version of a scope back. Tests are not run, and a broken contract is only a warning."""
     signature = Signature(author=author_name(author), command="rollback")
 
     async def work(store: RulesStore) -> None:

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 PATIENCE = 20.0
 """The seconds that a write may take. aiokafka would retry it for ever. The broker ends a transaction after as long."""
 PASSING = (errors.KafkaError, OSError)
-"""The failures that a broker's return can mend. Time-outs are among them."""
+"""The failures that end when a broker comes back. Time-outs are among them."""
 FORBIDDEN = (
     errors.TopicAuthorizationFailedError,
     errors.GroupAuthorizationFailedError,

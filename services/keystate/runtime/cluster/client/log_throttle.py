@@ -1,4 +1,4 @@
-"""Keeps the log readable while Kafka is away. aiokafka tells of each retry, up to thousands of times a second."""
+"""Keeps the log readable while Kafka is down. aiokafka logs each retry, up to thousands of times a second."""
 
 import logging
 import time

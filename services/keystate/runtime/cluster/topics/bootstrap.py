@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 async def is_open(kafka: Kafka, number: int) -> bool:
     """Whether the partition has had rules. Its end offset cannot tell: an aborted transaction takes offsets too.
 
-    Nothing may be appended before that, or it would be rejected for want of them.
+    Nothing may be appended before that, or it would be rejected for lack of them.
     Raises `Halt` if the partition was written when the topic had another count.
     """
     place = Place("events", number)

@@ -96,7 +96,7 @@ def check_counts(settings: KafkaSettings, counts: Mapping[Name, int], partitions
 def changed_count(topic: str, count: int, wanted: int) -> Halt:
     return Halt(
         f"The topic {topic} has {count} partitions, but this cluster was laid out for {wanted}. Runs would be "
-        "parted from their state, so nothing is read. Only the reports topic may grow. To change the count, start "
+        "separated from their state, so nothing is read. Only the reports topic may grow. To change the count, start "
         "a new cluster with another KEYSTATE_PREFIX and KEYSTATE_PARTITIONS, and move the agents to it."
     )
 

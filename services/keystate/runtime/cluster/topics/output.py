@@ -49,7 +49,7 @@ def decode(value: bytes) -> Record:
 
 
 def records_in(messages: Iterable[Message], topic: str) -> Iterator[tuple[Message, Record]]:
-    """Skips what is no record. A record from a newer version stops the service, since skipping would lose it."""
+    """Skips other messages. A record from a newer version stops the service, since skipping would lose it."""
     for message in messages:
         try:
             yield message, decode(message.value or b"")
@@ -59,7 +59,10 @@ def records_in(messages: Iterable[Message], topic: str) -> Iterator[tuple[Messag
                 "Upgrade this service; when upgrading a cluster, the engines go last."
             ) from None
         except UnknownRecord as error:
-            log.warning("skipped what is no record", extra={"topic": topic, "offset": message.offset, "reason": error})
+            log.warning(
+                "skipped a message that is not a record",
+                extra={"topic": topic, "offset": message.offset, "reason": error},
+            )
 
 
 def key_of(record: Record) -> bytes | None:

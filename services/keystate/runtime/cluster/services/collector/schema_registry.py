@@ -39,7 +39,7 @@ class SchemaRegistry:
         self._known: dict[int, Unframe] = {}
 
     async def unframe(self, messages: Sequence[Message]) -> dict[int, bytes | Unreadable]:
-        """By offset, for those that are framed. While the registry is away it raises `OSError`, so they wait."""
+        """By offset, for those that are framed. While the registry is down it raises `OSError`, so they wait."""
         results: dict[int, bytes | Unreadable] = {}
         unusable: dict[int, Unreadable] = {}  # Only for this batch: the schema may yet be registered.
         for offset, raw in [(each.offset, each.value) for each in messages if each.value and is_framed(each.value)]:

@@ -37,6 +37,9 @@ class Run:
     def effect_url(self, effect):
         return f"{self.url.replace('/#/runs/', '/#/approvals/')}/{quote(effect, safe='')}"
 
+    def claim_url(self, claim):
+        return f"{self.url.replace('/#/runs/', '/#/challenges/')}/to_clerk/{quote(claim, safe='')}"
+
     def send(self, **fields):
         return self.server.send({"scope": "shop", "run": self.name, "agent": "buyer"} | fields)
 

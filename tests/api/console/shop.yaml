@@ -34,12 +34,19 @@ policies:
 breakers:
   catalogue: {step: catalogue, opens: {min_calls: 4}, cool_down: 1h}
 
+edges:
+  to_clerk: {from: buyer, to: clerk}
+
 effects:
   payment:
     approval: {when: intent.amount > 100}
     receipt_within: 1h
   payout:
     approval: {approvers: [ada, grace], blind: true, second_review: 1}
+  refund:
+    approval: {when: intent.amount > 100}
+    receipt: {schema: {type: object}, checks: [receipt.amount == intent.amount]}
+    once_per: intent.order
 
 slo:
   target: 0.9

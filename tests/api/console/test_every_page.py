@@ -18,9 +18,13 @@ def odd(server):
     run.send(type="start", labels={MARKUP: MARKUP}, invariants={MARKUP: MARKUP})
     run.report("stock", 0.6)
     run.send(type="commitment", commitment=MARKUP, status="promised", to=MARKUP, due="1h")
-    run.claim(MARKUP, "planned", intent={"amount": 240, MARKUP: MARKUP}, evidence=MARKUP, recommendation=MARKUP)
+    run.send(type="handoff", edge="to_clerk", context={"claims": {MARKUP: MARKUP}}, authority={"payment": {MARKUP: 1}})
+    run.send(type="challenge", claim=MARKUP, agent=MARKUP, counter_evidence={MARKUP: MARKUP}, note=MARKUP)
     run.send(type="step", name=MARKUP, agent=MARKUP)
+    run.claim(MARKUP, "planned", intent={"amount": 240, MARKUP: MARKUP}, evidence=MARKUP, recommendation=MARKUP)
     run.lose_receipt("lost")
+    run.claim("lost", "confirmed", receipt=MARKUP)
+    run.claim("lost", "confirmed", receipt={MARKUP: MARKUP})
     run.report("remark", MARKUP)
     server.http.post("/v1/events", json={"scope": "shop", "run": MARKUP, "state": MARKUP, "value": 1})
     return run
@@ -33,6 +37,7 @@ def pages(server, run):
         (run.url, "Timeline"),
         (run.effect_url(MARKUP), "Evidence"),
         (run.effect_url("lost"), "Settle"),
+        (run.claim_url(MARKUP), "Challenges"),
         (f"{server.url}/#/?search=intruder", "Runs"),
         (f"{server.url}/#/", "Needs a person"),
         (f"{server.url}/#/incidents/{incident}", "Affected runs"),
@@ -63,13 +68,15 @@ def test_markup_in_an_id_a_value_or_a_note_stays_text(server, odd, visit):
     page.get_by_label("Note").fill(MARKUP)
     press(page, "Claim")
     expect_answer(page, "Claimed")
-    expect(card(page, "Timeline").locator("blockquote")).to_have_text(MARKUP)
+    expect(card(page, "Timeline").locator("blockquote")).to_have_text([MARKUP, MARKUP])
 
     with_markup = []
     for title in tour(page, server, odd):
         assert page.locator("main img, main b, #intruder").count() == 0, title
         with_markup += [title] if MARKUP in page.get_by_role("main").text_content() else []
-    assert {"Timeline", "Evidence", "Settle", "Runs", "Affected runs", "To approve", "event"} <= set(with_markup)
+    assert {"Timeline", "Evidence", "Settle", "Challenges", "Runs", "Affected runs", "To approve", "event"} <= set(
+        with_markup
+    )
 
 
 @pytest.mark.parametrize(("theme", "width"), [("light", 1280), ("dark", 360)])

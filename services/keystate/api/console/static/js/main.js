@@ -1,5 +1,6 @@
 // The console: signs in, and shows the page that the address names.
 
+import { ChallengePage } from "./challenges/page.js";
 import { html, render, useErrorBoundary, useLayoutEffect, useRef } from "./core/html.js";
 import { restorePlace } from "./core/place.js";
 import { useRoute } from "./core/routes.js";
@@ -28,6 +29,9 @@ function pageAt({ path: [section, ...ids], query }) {
     return html`<${EffectPage} scope=${scope} run=${rest[0]} effect=${rest.slice(1).join("/")} />`;
   }
   if (section === "approvals") return html`<${EffectList} query=${query} />`;
+  if (section === "challenges" && rest.length > 2) {
+    return html`<${ChallengePage} scope=${scope} run=${rest[0]} edge=${rest[1]} claim=${rest.slice(2).join("/")} />`;
+  }
   if (section === "traffic") return html`<${Traffic} query=${query} />`;
   if (section === "objectives") return html`<${Objectives} query=${query} />`;
   if (section === "rules") return scope ? html`<${ScopePage} scope=${scope} query=${query} />` : html`<${RulesList} />`;
@@ -60,7 +64,7 @@ function Console({ me }) {
   return html`
     <${Session.Provider} value=${{ me, ...overview.data }}>
       <button class="skip" onClick=${() => main.current.focus()}>Skip to the content</button>
-      <${TopBar} section=${route.path[0] === "incidents" ? "runs" : route.path[0]} overview=${overview} />
+      <${TopBar} section=${["incidents", "challenges"].includes(route.path[0]) ? "runs" : route.path[0]} overview=${overview} />
       <main ref=${main} tabindex="-1">
         ${overview.data ? html`<${Page} key=${place} route=${route} />` : html`<${Pending} poll=${overview} />`}
       </main>

@@ -10,6 +10,7 @@ export function link(path, query = {}) {
 export const runLink = (scope, run) => link(["runs", scope, run]);
 export const incidentLink = (id) => link(["incidents", id]);
 export const effectLink = (scope, run, effect) => link(["approvals", scope, run, effect]);
+export const challengeLink = (scope, run, { edge, claim }) => link(["challenges", scope, run, edge, claim]);
 
 /** The present address with some of its query changed. */
 export function linkWith(changes) {

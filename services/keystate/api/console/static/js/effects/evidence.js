@@ -7,11 +7,14 @@ import { Card, Notice } from "../parts/layout.js";
 import { Status } from "../parts/status.js";
 import { Relative } from "../parts/time.js";
 import { Exact, Facts, Value } from "../parts/value.js";
+import { authorityText } from "../run/authority.js";
 
-export function Intent({ effect, outdated }) {
+export function Intent({ effect, authority, outdated }) {
   const replaced = html`<${Status} of="failed" label="replaced by a new plan" />`;
+  const grant = effect.planned_by && lookUp(authority, effect.planned_by);
   const rows = [
     ["Planned by", effect.planned_by],
+    ["Its authority", grant && authorityText(grant)],
     ["Owner", effect.owner],
     ["Approvers", effect.approvers?.join(", ")],
     ["Expires", effect.expires_at && html`<${Relative} time=${effect.expires_at} />`],
@@ -23,7 +26,6 @@ export function Intent({ effect, outdated }) {
       <div class="body">
         <div class="intent"><${Exact} of=${effect.intent} /></div>
         <p class="lead">${sentence(effect.reason)}</p>
-        ${effect.receipt != null && html`<h3>Receipt</h3><${Exact} of=${effect.receipt} />`}
         <${Facts} rows=${rows} />
       </div>
     <//>

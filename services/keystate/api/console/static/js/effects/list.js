@@ -1,7 +1,7 @@
 // Effects across runs: those to approve, and those to settle.
 
 import { get } from "../core/api.js";
-import { shortened } from "../core/format.js";
+import { sentence, shortened } from "../core/format.js";
 import { html } from "../core/html.js";
 import { jsonText } from "../core/json.js";
 import { usePoll } from "../core/poll.js";
@@ -55,7 +55,10 @@ function Row({ row }) {
       <td class="wide">
         <a href=${runLink(row.scope, row.run)}><${Id} of=${row.run} /></a><small>${row.scope}</small>
       </td>
-      <td class="wide"><code class="value">${shortened(jsonText(row.intent), 120)}</code></td>
+      <td class="wide">
+        <code class="value">${shortened(jsonText(row.intent), 120)}</code>
+        ${row.status === "human_review" && html`<small>${sentence(shortened(row.reason, 240))}</small>`}
+      </td>
       <td><${EffectStatus} of=${row.status} /></td>
       <td><${Relative} time=${row.since} />${expiry && html`<small>expires <${Relative} time=${expiry} /></small>`}</td>
     </tr>

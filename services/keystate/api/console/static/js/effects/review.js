@@ -4,6 +4,7 @@ import { useAct, useDraft } from "../core/act.js";
 import { oneOf } from "../core/format.js";
 import { html, useState } from "../core/html.js";
 import { ActButton, Confirm, DecisionCard, Overtaken } from "../parts/decision.js";
+import { Notice } from "../parts/layout.js";
 import { Exact } from "../parts/value.js";
 
 const DECISIONS = {
@@ -21,7 +22,7 @@ const DECISIONS = {
   },
 };
 
-export function Review({ effect: shown, changed, refresh, changes }) {
+export function Review({ effect: shown, changed, changes, concerns, refresh }) {
   const { scope, run, effect, name, intent_hash, evidence_hash, status } = shown;
   const [note, setNote, noteSent] = useDraft("note", scope, run, effect);
   const [decision, setDecision] = useState(null);
@@ -49,12 +50,17 @@ export function Review({ effect: shown, changed, refresh, changes }) {
           onConfirm=${decide} onClose=${() => setDecision(null)}>
           <p>${asked.effect}</p>
           <div class="intent"><${Exact} of=${shown.intent} /></div>
+          <${Concerns} concerns=${concerns} />
           ${closed && html`<${Overtaken} />`}
         <//>
       `
       }
     <//>
   `;
+}
+
+export function Concerns({ concerns }) {
+  return concerns.length > 0 && html`<${Notice} tone="warn" title="Check before you approve" lines=${concerns} />`;
 }
 
 function whoIsNext({ status, reviews = [], reviews_needed, approvers = [], planned_by }) {

@@ -1,8 +1,9 @@
 // Records whether an unsettled effect really happened.
 
 import { useAct, useDraft } from "../core/act.js";
+import { shortened } from "../core/format.js";
 import { html, useRef, useState } from "../core/html.js";
-import { isObject, parseJson } from "../core/json.js";
+import { isObject, jsonText, parseJson } from "../core/json.js";
 import { ActButton, Confirm, DecisionCard, Overtaken } from "../parts/decision.js";
 import { Notice } from "../parts/layout.js";
 import { Exact } from "../parts/value.js";
@@ -23,22 +24,26 @@ const CLAIMS = {
   },
 };
 
-export function Settle({ effect: shown, changed, refresh, changes }) {
+export function Settle({ effect: shown, changed, changes, refresh }) {
   const { scope, run, effect, name } = shown;
   const [note, setNote, noteSent] = useDraft("note", scope, run, effect);
   const [text, setText] = useDraft("receipt", scope, run, effect);
   const [status, setStatus] = useState(null);
   const [stopped, setStopped] = useState(false);
+  const [overrule, setOverrule] = useState(false);
   const { act, busy, outcome } = useAct(refresh);
   const field = useRef();
   const closed = changed || !UNSETTLED.includes(shown.status);
   const asked = CLAIMS[status];
-  const receipt = status === "confirmed" ? receiptOf(text) : undefined;
+  const received = receiptsOf(shown);
+  const receipt = status === "confirmed" ? (received.find((each) => asText(each) === text) ?? receiptOf(text)) : undefined;
+  const mayOverrule = status === "confirmed" && shown.refused_receipts?.length > 0;
   const mayArrive = status === "not_committed" && shown.status === "sent";
 
   function dismiss() {
     setStatus(null);
     setStopped(false);
+    setOverrule(false);
   }
 
   function askToConfirm() {
@@ -49,7 +54,7 @@ export function Settle({ effect: shown, changed, refresh, changes }) {
 
   async function settle() {
     const event = { scope, run, type: "effect", effect, name: name ?? undefined, status, receipt, send: shown.sends };
-    if (!(await act({ ...event, note: note.trim() || undefined }, asked.done))) return;
+    if (!(await act({ ...event, overrule: overrule || undefined, note: note.trim() || undefined }, asked.done))) return;
     noteSent();
     setText("");
   }
@@ -68,17 +73,30 @@ export function Settle({ effect: shown, changed, refresh, changes }) {
   return html`
     <${DecisionCard} title="Settle" needs="settle" next=${!changed && whoIsNext(shown)} outcome=${changed ? null : outcome}
       ...${{ changes, note, setNote, fields, buttons }}>
-      ${!changed && html`<p class="advice">${advice(shown.status)}</p>`}
+      ${!changed && html`<p class="advice">${advice(shown)}</p>`}
+      ${
+        !closed &&
+        received.map(
+          (each) => html`
+          <button type="button" onClick=${() => setText(asText(each))}>
+            <span>Use <code class="value">${shortened(jsonText(each), 60)}</code></span>
+          </button>
+        `,
+        )
+      }
       ${
         asked &&
         html`
-        <${Confirm} ...${asked} off=${closed || (mayArrive && !stopped)} onConfirm=${settle} onClose=${dismiss}>
+        <${Confirm} ...${asked} off=${closed || (mayArrive && !stopped) || (overrule && !note.trim())}
+          onConfirm=${settle} onClose=${dismiss}>
           <div class="intent"><${Exact} of=${shown.intent} /></div>
           ${
             receipt === undefined
               ? html`<p>The agent may then send it again. If it did happen after all, it will happen twice.</p>`
               : html`<h3>Receipt</h3><${Exact} of=${receipt} />`
           }
+          ${status === "not_committed" && received.length > 0 && html`<${ReceiptCame} />`}
+          ${mayOverrule && html`<${Overrule} ...${{ overrule, setOverrule, note, setNote }} />`}
           ${mayArrive && html`<${MayArrive} stopped=${stopped} setStopped=${setStopped} />`}
           ${closed && html`<${Overtaken} />`}
         <//>
@@ -99,6 +117,37 @@ function MayArrive({ stopped, setStopped }) {
   `;
 }
 
+function ReceiptCame() {
+  const lines = ["Make sure that it does not belong to something that really happened."];
+  return html`<${Notice} tone="bad" title="A receipt has arrived for this effect" lines=${lines} />`;
+}
+
+function Overrule({ overrule, setOverrule, note, setNote }) {
+  return html`
+    <label class="tick">
+      <input type="checkbox" checked=${overrule} onChange=${() => setOverrule(!overrule)} />
+      Accept it even if it fails the receipt checks
+    </label>
+    ${
+      overrule &&
+      html`
+      <label>
+        Why you accept it (required)
+        <textarea rows="2" value=${note} onInput=${(event) => setNote(event.target.value)} />
+      </label>
+    `
+    }
+  `;
+}
+
+/** The different receipts that have arrived, from which the operator can pick one without retyping it. */
+function receiptsOf({ receipt, refused_receipts = [] }) {
+  const all = [receipt, ...refused_receipts.map((refused) => refused.receipt)].filter((each) => each != null);
+  return [...new Map(all.map((each) => [asText(each), each])).values()];
+}
+
+const asText = (receipt) => (typeof receipt === "string" ? receipt : JSON.stringify(receipt));
+
 /** Anything but an object stays text: a reference such as 000123 or 1e5 is not a number. */
 function receiptOf(text) {
   try {
@@ -115,8 +164,11 @@ function whoIsNext({ status, owner }) {
   return `It waits for an operator to find out whether it happened.${owner ? ` Its owner is ${owner}.` : ""}`;
 }
 
-function advice(status) {
+function advice({ status, receipt, refused_receipts = [] }) {
   if (!UNSETTLED.includes(status)) return "It is settled.";
   if (status === "sent") return "Its receipt may still come. Settle it only if you know what happened.";
+  if (receipt != null && refused_receipts.length) {
+    return "Check whether it happened twice. If it did, undo one of them. Then record the receipt that counts.";
+  }
   return "Check the system that it was sent to. Do not guess. The run's retries wait until it is settled.";
 }

@@ -5,11 +5,6 @@ import { Status } from "../parts/status.js";
 
 export const UNSETTLED = ["sent", "unknown", "reconciling", "human_review"];
 
-const LABELS = {
-  planned: "awaits approval",
-  sent: "awaits its receipt",
-  unknown: "outcome unknown",
-  human_review: "needs an operator",
-};
+const LABELS = { planned: "awaits approval", sent: "awaits its receipt", unknown: "outcome unknown" };
 
 export const EffectStatus = ({ of }) => html`<${Status} of=${of} label=${LABELS[of]} />`;

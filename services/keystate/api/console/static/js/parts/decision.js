@@ -96,8 +96,8 @@ export function Confirm({ title, label, kind, off, onConfirm, onClose, children 
   `;
 }
 
-/** For a confirmation that was open when its effect moved on. */
-export function Overtaken() {
+/** For a confirmation that was open when its subject changed. */
+export function Overtaken({ subject = "effect" }) {
   const lines = ["Press Cancel and check the page again."];
-  return html`<${Notice} tone="bad" title="This effect changed while you were looking" lines=${lines} />`;
+  return html`<${Notice} tone="bad" title="This ${subject} changed while you were looking" lines=${lines} />`;
 }

@@ -36,19 +36,11 @@ function CallList({ standing: { scope, run, counters } }) {
     <${Freshness} poll=${poll} /><span>${count(counters.steps, "step")}</span><span>${spend(counters)}</span>
   `;
   const { calls, next, kept_since } = poll.data ?? {};
-  const times = calls && timesMade(calls);
   return html`
     <${Card} title="Calls" aside=${aside}>
       ${!calls && html`<${Pending} poll=${poll} />`}
       ${calls?.length === 0 && html`<${Empty}>This run's calls have expired.<//>`}
-      <ol class="calls">
-        ${calls?.map(
-          (call, index) => html`
-          <${Call} key=${call.position} call=${call} times=${times.get(identity(call))}
-            opensDay=${!index || day(call.time) !== day(calls[index - 1].time)} />
-        `,
-        )}
-      </ol>
+      ${calls && html`<${CallItems} calls=${calls} />`}
       ${kept_since && !next && html`<p class="hint">Calls before <${Moment} time=${kept_since} /> have expired.</p>`}
       ${
         (next || trail.length > 0) &&
@@ -61,6 +53,15 @@ function CallList({ standing: { scope, run, counters } }) {
       }
     <//>
   `;
+}
+
+export function CallItems({ calls }) {
+  const times = timesMade(calls);
+  const item = (call, index) => html`
+    <${Call} key=${call.position} call=${call} times=${times.get(identity(call))}
+      opensDay=${!index || day(call.time) !== day(calls[index - 1].time)} />
+  `;
+  return html`<ol class="calls">${calls.map(item)}</ol>`;
 }
 
 /** Steps of one agent with the same tool and input are the same call. */

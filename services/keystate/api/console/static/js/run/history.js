@@ -15,6 +15,10 @@ export function useRun(scope, run) {
   return { ...poll, deepen: () => setDepth(depth * 2) };
 }
 
+export function useStanding(scope, run) {
+  return usePoll(async () => get(pathOf(scope, run)), [scope, run], { steady: oneColumn.matches });
+}
+
 /** `data` is `{standing, records, after}`, with all the records of one effect, however early in the run they are. */
 export function useRecordsOfEffect(scope, run, effect) {
   async function load(before) {

@@ -1,5 +1,6 @@
 // One run: why it is where it is, what a person can do, and then all the evidence.
 
+import { Challenges } from "../challenges/list.js";
 import { html } from "../core/html.js";
 import { lastList } from "../core/place.js";
 import { link } from "../core/routes.js";
@@ -7,6 +8,7 @@ import { RejectedOfRun } from "../pages/rejected.js";
 import { Freshness, Pending, useTitle } from "../parts/layout.js";
 import { Risk, RunStatus } from "../parts/status.js";
 import { Id } from "../parts/value.js";
+import { Authority } from "./authority.js";
 import { Calls } from "./calls.js";
 import { ScoreChart } from "./chart.js";
 import { Children } from "./children.js";
@@ -47,12 +49,14 @@ export function RunPage({ scope, run }) {
           html`<div class="stack"><${Graph} standing=${standing} /><${ScoreChart} records=${records} /></div>`
         }
       </div>
+      <${Challenges} standing=${standing} />
       <${Children} standing=${standing} />
       <${RejectedOfRun} scope=${scope} run=${run} />
       <${Calls} standing=${standing} />
       <${States} standing=${standing} />
       <${Policies} standing=${standing} />
       <${Effects} standing=${standing} />
+      <${Authority} standing=${standing} />
       <${Commitments} standing=${standing} />
       <${Timeline} records=${records} deliveries=${deliveries} deepen=${poll.deepen} />
     `

@@ -1,11 +1,12 @@
 // What a person who was just paged reads first: what happened, its causes, and what has been tried.
 
+import { isOpen } from "../challenges/statuses.js";
 import { get } from "../core/api.js";
 import { capital, count, sentence } from "../core/format.js";
 import { html } from "../core/html.js";
 import { lookUp, visible } from "../core/json.js";
 import { usePoll } from "../core/poll.js";
-import { effectLink, incidentLink } from "../core/routes.js";
+import { challengeLink, effectLink, incidentLink } from "../core/routes.js";
 import { useSession } from "../core/session.js";
 import { UNSETTLED } from "../effects/statuses.js";
 import { Card, Notice } from "../parts/layout.js";
@@ -36,6 +37,7 @@ export function Situation({ standing, records }) {
         <${CallTrouble} standing=${standing} takeover=${cleared ? null : takeover} />
         <${Waits} waits=${standing.waits.filter(({ effect }) => !effect)} />
         <${OpenEffects} standing=${standing} />
+        <${OpenChallenges} standing=${standing} />
         <${Causes} standing=${standing} />
         <${Refusal} refusal=${standing.refusal} />
         <${Tried} tried=${standing.tried.filter(({ type }) => type === "retry" || type === "downgrade")} />
@@ -147,17 +149,32 @@ function Waits({ waits }) {
 
 function OpenEffects({ standing: { scope, run, effects } }) {
   const open = Object.entries(effects).filter(([, { status }]) => status === "planned" || UNSETTLED.includes(status));
-  return open.slice(0, MOST_SHOWN).map(([id, { name, status }]) => {
+  return open.slice(0, MOST_SHOWN).map(([id, { name, status, refused_receipts }]) => {
+    const refused = status === "human_review" && refused_receipts.at(-1);
     const [tone, title, verb] =
       status === "planned"
         ? ["info", "An effect waits for approval", "Review"]
-        : ["warn", "An effect may or may not have happened", "Settle"];
+        : ["warn", refused ? "A receipt was refused" : "An effect may or may not have happened", "Settle"];
+    const lines = refused ? [sentence(refused.reason)] : [];
     return html`
-      <${Notice} key=${id} tone=${tone} title=${title}>
+      <${Notice} key=${id} tone=${tone} title=${title} lines=${lines}>
         <p><a href=${effectLink(scope, run, id)}>${verb} ${name} <${Id} of=${id} /></a></p>
       <//>
     `;
   });
+}
+
+function OpenChallenges({ standing: { scope, run, challenges } }) {
+  const open = challenges.filter(isOpen);
+  if (!open.length) return null;
+  const item = (challenge) => html`
+    <p>
+      <a href=${challengeLink(scope, run, challenge)}>
+        <${Id} of=${challenge.challenger} /> challenges the claim “<${Id} of=${challenge.claim} />”
+      </a>
+    </p>
+  `;
+  return html`<${Notice} tone="warn" title=${count(open.length, "open challenge")}>${open.slice(0, MOST_SHOWN).map(item)}<//>`;
 }
 
 function Causes({ standing }) {

@@ -1,6 +1,8 @@
 // Each kind of record in words: `{status, title, reasons, note, value, reviews}`, where `status` picks its look.
 
+import { STATUSES as CHALLENGE } from "../challenges/statuses.js";
 import { score, words } from "../core/format.js";
+import { authorityText } from "./authority.js";
 
 const by = (agent) => (agent ? ` by ${agent}` : "");
 const dry = (record) => (record.dry_run ? (record.holdout ? " (held out)" : " (dry run)") : "");
@@ -61,7 +63,7 @@ const WORDING = {
   gate: (record) => ({
     status: record.allowed ? "allowed" : "refused",
     title: `${record.allowed ? "Allowed" : "Refused"}: ${gateSubject(record)}${by(record.agent)}`,
-    reasons: record.reasons,
+    reasons: record.authority ? [`The receiver may plan: ${authorityText(record.authority)}`] : record.reasons,
     note: record.status === "planned" ? record.review?.note : null,
   }),
   effect: ({ effect, name, status, reason, note, receipt, earlier_reviews }) => ({
@@ -71,6 +73,12 @@ const WORDING = {
     note,
     value: receipt,
     reviews: earlier_reviews,
+  }),
+  challenge: ({ claim, status, agent, note, counter_evidence, missing_evidence, evidence }) => ({
+    status: CHALLENGE[status].look,
+    title: `${agent} ${CHALLENGE[status].verb} the claim “${claim}”`,
+    note,
+    value: evidence ?? counter_evidence ?? missing_evidence,
   }),
   commitment: ({ commitment, status, to }) => ({
     status,
@@ -110,5 +118,6 @@ function actionTitle(record) {
 
 function gateSubject({ gate, edge, effect, claim }) {
   if (gate === "handoff") return `handoff ${edge}`;
+  if (gate === "challenge") return `challenge event for the claim “${claim}”`;
   return gate === "approval" ? `${claim} ${effect}` : `${effect} ${words(claim ?? "")}`;
 }

@@ -34,6 +34,7 @@ bench: $(INSTALLED)
 
 chaos: $(INSTALLED)
 	$(BIN)/python -m scripts.install cluster
+	$(BIN)/pip install --quiet --constraint constraints.txt huggingface-hub numpy onnxruntime tokenizers
 	$(BIN)/pytest -m chaos
 	$(BIN)/python -m tests.runtime.cluster.chaos
 

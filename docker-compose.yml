@@ -154,12 +154,21 @@ services:
     depends_on:
       etcd: {condition: service_healthy}
 
+  outline-observer:
+    build: .
+    restart: unless-stopped
+    command: [observe, keystate.cli.demo.observer, --url, "http://api:8470"]
+    depends_on:
+      demo-rules: {condition: service_completed_successfully}
+      api: {condition: service_healthy}
+
   demo:
     build: .
-    command: [demo, --url, "http://api:8470"]
+    command: [demo, --url, "http://api:8470", --no-observer]
     environment:
       KEYSTATE_PUBLIC_URL: *public-url
     depends_on:
+      outline-observer: {condition: service_started}
       demo-rules: {condition: service_completed_successfully}
       api: {condition: service_healthy}
       collector: {condition: service_healthy}

@@ -75,3 +75,14 @@ tests:
       - {state: draft_words, value: 700}
       - {type: end, outcome: success}
       - expect: {outcome: success, verified: false}
+
+  - name: a judge that is down alerts the newsroom, and the outliner is not retried for an outline that it has replaced
+    timeline:
+      - {state: sources_confirmed, value: 0.95}
+      - {state: viewpoints, value: 2}
+      - {at: 1m, state: outline_quality, value: 0.6}
+      - {at: 2m, type: handoff, edge: outline_to_writer, agent: outliner}
+      - at: 14m
+        expect:
+          states: {outline_quality: pending}
+          actions: [{policy: rework_outline, at: 1m}, {command: observer_late, at: 4m}]

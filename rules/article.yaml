@@ -20,8 +20,9 @@ states:
       healthy: value >= (1 if run.mode == "brief" else 2)
       failed: value == 0
   outline_quality:
-    description: The outline's structure, as scored by an agent that did not write it.
+    description: The outline's structure, as scored by an observer such as the one in examples/observers.yaml.
     producer: outline_judge
+    observes: {handoff: outline_to_writer}
     schema: {type: number, minimum: 0, maximum: 1}
     criteria: {healthy: value >= 0.7, failed: value < 0.4}
     score: value
@@ -44,6 +45,9 @@ stages:
   research: {states: [sources_confirmed, viewpoints], budget: 10m}
   writing: {states: [outline_quality, draft_words], budget: 15m}
   editing: {states: [open_queries], budget: 5m}
+
+edges:
+  outline_to_writer: {from: outliner, to: writer}
 
 # The weakest stage sets the score. Running out of time can pull it down to 0.4, which is elevated and not critical.
 score: min(research.score, writing.score, editing.score, weighted(run.slack, 0.6))

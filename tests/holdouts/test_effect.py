@@ -2,8 +2,10 @@ from random import Random
 
 import pytest
 
+from benchmarks.holdouts import trials as simulated
 from keystate.holdouts import Trial, effects
 from keystate.registry.files import load_scopes
+from tests.support.embedded import Server
 from tests.support.learning import command
 
 RULES = """version: 1
@@ -75,3 +77,23 @@ def test_a_holdout_of_all_runs_is_refused(rules):
     checked = command("check", rules)
     assert checked.code
     assert "leaves no runs to compare with" in checked.out + checked.err
+
+
+def test_the_server_measures_what_analyze_does(tmp_path):
+    events = []
+    for number in range(80):
+        run = {"scope": "s", "run": f"r{number}"}
+        events += [run | {"state": "q", "value": 0}, run | {"type": "step", "name": "n", "cost": number % 7}]
+        events.append(run | {"type": "end", "outcome": "success" if number % 3 else "failure"})
+        events += [run | {"type": "verdict", "judge": "human", "passed": False}] * (number % 10 == 0)
+    with Server(tmp_path, RULES % 0.4, "--gap", "10m") as server:
+        server.send(*events, {"scope": "s", "run": "unfinished", "state": "q", "value": 0})
+        (effect,) = server.get("/v1/scopes/s/holdouts")["holdouts"]
+        assert (effect["fired"] + effect["held_out"], effect["unfinished"]) == (80, 1)
+        assert command("analyze", "--data", server.data, "--format", "json").json["scopes"]["s"]["holdouts"] == [effect]
+
+
+def test_a_retry_that_mends_nothing_is_seldom_called_useful_in_simulations():
+    found = simulated(recovery=0, count=20, runs=80)
+    assert sum(effect.success is not None for effect in found) >= 15
+    assert sum(effect.finding == "helps" for effect in found) <= 1

@@ -26,6 +26,7 @@ from keystate.api.routes import (
     reference,
     run,
     scopes,
+    stream,
 )
 from keystate.api.routes.counts import SharedCounts
 from keystate.api.routes.paths import RouteAsSent
@@ -39,6 +40,7 @@ ROUTERS = (
     otlp.router,
     a2a.router,
     lists.router,
+    stream.router,
     incidents.router,
     scopes.router,
     preview.router,

@@ -11,6 +11,7 @@ from keystate.api.access.callers import Caller, NoSignIn, SignIn
 from keystate.api.access.hosts import Hosts
 from keystate.api.waiters import Waiters
 from keystate.collector.prepare import prepare
+from keystate.history.stream import Cursor, Read, Wanted
 from keystate.history.view import View
 from keystate.messages.events import Event, GateEvent, ModelEvent, Validation
 from keystate.messages.limits import DEFAULT_LIMITS, Limits
@@ -107,6 +108,15 @@ class Freshness(Protocol):
         """Returns once the view has the run's calls that are judged, with the position below which they lie."""
 
 
+class Stream(Protocol):
+    """The log and the records, in the order in which they were written. Both may raise `CatchingUp`."""
+
+    async def since(self, instant: int) -> Cursor: ...
+
+    async def read(self, after: Cursor, wanted: Wanted) -> Read:
+        """One page, without waiting for news. Raises `UnknownCursor`."""
+
+
 GateCheck = Callable[[GateEvent, Scope, Batch], Awaitable[Sequence[Validation]]]
 """Runs before the engine, and gives the verdicts to log with the event. It does not raise."""
 
@@ -115,6 +125,7 @@ GateCheck = Callable[[GateEvent, Scope, Batch], Awaitable[Sequence[Validation]]]
 class Backend:
     sink: Sink
     view: View
+    stream: Stream
     waiters: Waiters
     """The runtime wakes them once the view has new records, and closes them when it drains."""
     objectives: Callable[[], Sequence[ObjectiveReport]] = tuple

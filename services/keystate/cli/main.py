@@ -34,6 +34,7 @@ SECTIONS = {
     "Serve": {
         "serve": "Run the embedded server.",
         "service": "Run a service of the cluster.",
+        "observe": "Run observers, or try them on a history.",
         "token": "Create, list and revoke access tokens.",
         "notify": "Try a notification route.",
         "backup": "Copy the database of a live server.",
@@ -68,6 +69,7 @@ EXTRAS = {
     "fastavro": "cluster",
     "influxdb_client": "influx",
     "apprise": "apprise",
+    **dict.fromkeys(("huggingface_hub", "numpy", "onnxruntime", "tokenizers"), "drift"),
 }
 
 

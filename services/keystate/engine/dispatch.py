@@ -10,7 +10,7 @@ from keystate.engine.calls import loops, models, steps
 from keystate.engine.gates import answers, commitments, effects
 from keystate.engine.lifecycle import attempts, family, phases, waits
 from keystate.engine.plan import POLICIES
-from keystate.engine.policies import breakers, firing, modes, triggers
+from keystate.engine.policies import breakers, firing, modes, observers, triggers
 from keystate.engine.run import UNKNOWN
 from keystate.engine.states import aggregator, evaluator, stages
 from keystate.engine.storage.snapshot import size_of
@@ -74,6 +74,7 @@ def handle(turn: Turn, event: e.Event) -> None:
         if run.waits:
             waits.end_approval(turn)
     _HANDLERS[kind](turn, event)
+    observers.note_work(turn, event)
     evaluate(turn)
 
 
@@ -148,6 +149,8 @@ def _settle(turn: Turn, *, may_fire: bool) -> None:
     """Updates states, stages and scores, fires the first policy that can fire, and repeats until none can."""
     run, firings = turn.run, 0
     while True:
+        if turn.plan.observed:
+            observers.review(turn)
         aggregator.update(turn)
         if not turn.plan.by_precedence:
             run.deferred = False
@@ -188,6 +191,8 @@ def _handle_report(turn: Turn, event: e.StateEvent) -> None:
     elif not steady or node.computed:
         _note_growth(turn)
     changed = evaluator.report(turn, node, data, agent, value, event.confidence, time)
+    if data.unscored and observers.note_score(turn, data, time):
+        changed = True
     if run.loop is not None and run.loop.kind == "transfer":
         loops.note_work(turn, [event.state, value])
         turn.cache.marked |= turn.plan.counter_readers | POLICIES

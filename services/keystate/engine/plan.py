@@ -89,6 +89,7 @@ class Plan:
         self.breakers_read = {name for name in scope.breakers if ("breakers", name) in reads}
         self.breakers_of = lru_cache(1024)(self._breakers_of)
         self.detects_loops = not _LOOP_READS.isdisjoint(reads)
+        self.observed = tuple((state, state.observes) for state in scope.states.values() if state.observes)
         self.read_mode = tuple(
             self.states[state.id]
             for state in scope.states.values()

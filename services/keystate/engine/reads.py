@@ -36,7 +36,7 @@ SOURCES: Mapping[str, Mapping[str, str]] = {
         "score": "run.stages[{id}].score",
         "done": "(run.stages[{id}].status == 'done')",
         "slack": f"({_SLACK.format(budget='{spec}.budget', start='(stage.budget_from or stage.start_age)')} "
-        "if (stage := run.stages[{id}]).status == 'started' else None)",
+        "if (stage := run.stages[{id}]).status == 'started' and stage.stopped_age is None else None)",
     },
     "run": {
         **{member: f"run.{member}" for member in RUN_MEMBERS},
@@ -97,11 +97,17 @@ def is_blocked(run: Run, spec: State) -> bool:
     data = run.states[spec.id]
     if data.blocked_until is not None and data.status in UNHEALTHY:
         return True
-    return bool(spec.upstream) and any(run.states[above].status in UNHEALTHY for above in spec.upstream)
+    return bool(spec.upstream) and any(blocks(run.states[above]) for above in spec.upstream)
+
+
+def blocks(data: StateData) -> bool:
+    return data.status in UNHEALTHY or (data.unscored is not None and data.unscored.late)
 
 
 def _of_reading(data: StateData, spec: State, member: str) -> Any:
     if data.reading is None or data.status in ("stale", "skipped"):
+        return None
+    if data.unscored and data.status == "pending":
         return None
     if spec.derive and data.observation and data.observation.derived is None:
         return None

@@ -55,6 +55,15 @@ class Observation(Stored):
     """The latest vote found no quorum."""
 
 
+class Unscored(Stored):
+    """Work that the state's observer has yet to score."""
+
+    since_age: int
+    """When the first of it came."""
+    latest_at: int
+    late: bool = False
+
+
 class StateData(Stored):
     status: Status = "pending"
     score: float | None = None
@@ -87,6 +96,7 @@ class StateData(Stored):
     """After an edit, it is not due before this age. `NEVER` makes it optional in this run."""
     added: bool = False
     """An edit made it required while the run was live."""
+    unscored: Unscored | None = None
 
 
 class StageData(Stored):
@@ -97,6 +107,8 @@ class StageData(Stored):
     """It was skipped by a downgrade, which reopening an earlier stage does not undo."""
     budget_from: int = 0
     """After an edit, its budget counts from this age instead of its start."""
+    stopped_age: int | None = None
+    """Its budget stands still from this age, because an observer of one of its states is late."""
 
 
 class PolicyData(Stored):

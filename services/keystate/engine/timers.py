@@ -68,6 +68,8 @@ def of_state(run: Run, spec: State, data: StateData) -> int:
     soonest = NEVER if data.blocked_until is None or run.waits else data.blocked_until
     if data.status == "skipped":
         return soonest
+    if data.unscored and spec.observes and not data.unscored.late:
+        soonest = min(soonest, _at(run, data.unscored.since_age + spec.observes.within))
     if spec.ttl is not None and run.passed_at < (stale := goes_stale_at(run, spec, data)) < soonest:
         soonest = stale
     if spec.combine and run.passed_at < data.fresh_until < soonest:

@@ -70,7 +70,7 @@ def call_page(
             if len(page.calls) == limit or filled >= PAGE_BYTES:
                 page.next = page.calls[-1].position
                 break
-            page.calls.append(_row(position, _decode(body or logged(db, log_row, start, size))))
+            page.calls.append(call_row(position, _decode(body or logged(db, log_row, start, size))))
             filled += size
     return page
 
@@ -81,7 +81,7 @@ def logged(db: sqlite3.Connection, log_row: int, start: int, size: int) -> bytes
         return entries.read(size)
 
 
-def _row(position: int, entry: CallEvent) -> CallRow:
+def call_row(position: int, entry: CallEvent) -> CallRow:
     event = entry.as_step() if isinstance(entry, ChildEnded) else entry
     error = event.error
     row = CallRow(

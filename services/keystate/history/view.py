@@ -3,7 +3,7 @@
 import math
 import sqlite3
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from msgspec import Raw, json
@@ -258,6 +258,10 @@ class View:
     def holdouts(self, scope: str) -> Holdouts | None:
         with self._reading() as db:
             return holdouts(db, scope)
+
+    def reading(self) -> AbstractContextManager[sqlite3.Connection]:
+        """For a runtime that keeps tables of its own beside the view's."""
+        return self._reading()
 
     def scopes(self, among: Scopes = None) -> ScopePage:
         with self._reading() as db:

@@ -76,6 +76,35 @@ class ValueSchema:
     """What is wrong with a value, each with its place; empty if it fits."""
 
 
+@dataclass(frozen=True, slots=True)
+class Work:
+    """The events that an observer scores: handoffs on an edge, steps of a tool or calls of a model. `*` is any."""
+
+    kind: Literal["handoff", "step", "model"]
+    name: str
+
+    def includes(self, kind: str, name: str | None, *, failed: bool, output: Any) -> bool:
+        """A call that failed has nothing to score, nor has a model call that only asks for tools."""
+        has_result = not failed and (kind != "model" or bool(output))
+        return kind == self.kind and self.name in ("*", name) and has_result
+
+    def __str__(self) -> str:
+        return f"{{{self.kind}: {self.name!r}}}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Observes:
+    work: Work
+    within: int
+    sample: float
+    owner: str | None
+
+
+def in_sample(name: str, run: str, share: float) -> bool:
+    """Picks that share of runs by a hash, so that every process picks the same ones for a name."""
+    return share >= 1 or int.from_bytes(sha256(f"{name}\0{run}".encode()).digest()[:8]) < share * 2**64
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class State:
     id: str
@@ -106,6 +135,7 @@ class State:
     quorum: int | Expression
     forecast: int | None
     stage: str | None
+    observes: Observes | None = None
     contract_version: int = 1
     deprecated: "Mapping[int, OldVersion]" = field(default_factory=dict)
     """Older versions of its schema. Reports carry no version, so these serve `contract diff`."""
@@ -165,9 +195,7 @@ class Policy:
     """The share of runs in which it is a dry run. It is 0 if it is one in all of them."""
 
     def is_dry_in(self, run: str) -> bool:
-        if not self.holdout:
-            return self.dry_run
-        return int.from_bytes(sha256(f"{self.id}\0{run}".encode()).digest()[:8]) < self.holdout * 2**64
+        return in_sample(self.id, run, self.holdout) if self.holdout else self.dry_run
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -43,6 +43,7 @@ RULES = {
     "GET /v1/incidents": PEOPLE,
     "GET /v1/incidents/{incident}": PEOPLE,
     "POST /v1/incidents/{incident}/control": {"operator", "admin"},
+    "GET /v1/stream": PEOPLE,
     "GET /v1/scopes": PEOPLE,
     "GET /v1/scopes/{scope}": PEOPLE,
     "GET /v1/scopes/{scope}/holdouts": PEOPLE,

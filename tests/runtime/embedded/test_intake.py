@@ -12,6 +12,7 @@ from keystate.api.waiters import Waiters
 from keystate.messages.events import Validation
 from keystate.runtime.embedded.metrics import CommitMetrics
 from keystate.runtime.embedded.sink import GroupCommit
+from keystate.runtime.embedded.stream import StoredStream
 from tests.runtime.embedded.shop import assert_replays, of_kind, refund, report
 
 
@@ -20,7 +21,7 @@ async def backend(shop):
     commits = []
     sink = GroupCommit(shop.committer, shop.store, commits.append, CommitMetrics(CollectorRegistry()), 10_000)
     sink.drain()
-    return Backend(sink=sink, view=shop.view, waiters=Waiters()), commits
+    return Backend(sink=sink, view=shop.view, stream=StoredStream(shop.view), waiters=Waiters()), commits
 
 
 def client(backend):

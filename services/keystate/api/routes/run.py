@@ -32,7 +32,7 @@ After = Annotated[int, Query(ge=0, le=2**53, description="Only what has a higher
 async def show_handoff(access: MayFollow, scope: str, run: str, edge: str) -> Response:
     """The latest allowed handoff at this edge, as the gate saw it. It is kept until the run succeeds or is aborted."""
     backend = access.backend
-    _require_scope(backend, scope)
+    require_scope(backend, scope)
     await backend.sink.catch_up(scope, run)
     if handoff := backend.view.handoff(scope, run, edge):
         return answer(handoff)
@@ -76,7 +76,7 @@ async def poll_actions(
         give_up_at = time.monotonic() + min(parse_duration(wait), LONGEST_WAIT) / SECOND
     except ValueError as error:
         raise ApiError(400, f"'wait': {error}") from None
-    _require_scope(backend, scope)
+    require_scope(backend, scope)
     while True:
         # No await may come between this look and the wait, or an action committed in between would wake nobody.
         actions = backend.view.actions(scope, run, after, target or None, PAGE)
@@ -147,11 +147,11 @@ def show_run(access: MayFollow, scope: str, run: str) -> Response:
     return answer(standing)
 
 
-def _require_scope(backend: Backend, scope: str) -> None:
+def require_scope(backend: Backend, scope: str) -> None:
     if scope not in backend.sink.scopes and not backend.view.scopes([scope]).scopes:
         raise ApiError(404, f"there is no scope {scope!r}. GET /v1/scopes lists them")
 
 
 def _no_run(backend: Backend, scope: str, run: str) -> ApiError:
-    _require_scope(backend, scope)
+    require_scope(backend, scope)
     return ApiError(404, f"the scope {scope!r} has no run {run!r}: it has not started, or its history has expired")

@@ -6,9 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from keystate import Action, Refused, Run
+from keystate.cli.demo.observer import UNOBSERVED, outline_quality
+from keystate.observers import Seen
 
 _BEAT = 0.35
 _LONGEST_WAIT = 60
+_HEADINGS = ("The storm", "The repairs", "The cost", "The critics")
 
 
 def _work(run: Run, agent: str, step: str, state: str, value: float) -> None:
@@ -25,9 +28,23 @@ def _research(run: Run, facts: float = 0.96) -> None:
     _work(run, "opinion_analyst", "gather_views", "viewpoints", 3)
 
 
-def _outline(run: Run, quality: float) -> None:
-    run.as_agent("outline_agent").step("outline", cost=0.03, caller="orchestrator")
-    _work(run, "outline_observer", "score_outline", "outline_quality", quality)
+def _outline(run: Run, sourced: int) -> None:
+    """The agent says nothing of its outline's quality. The observer reads the handoff, and reports that."""
+    run.checkpoint()
+    time.sleep(_BEAT)
+    sections = [{"heading": heading, "sources": int(index < sourced)} for index, heading in enumerate(_HEADINGS)]
+    outline = {"opening": "The harbour reopens today.", "sections": sections, "ending": "What comes next."}
+    outliner = run.as_agent("outline_agent")
+    outliner.step("outline", cost=0.03, caller="orchestrator")
+    if UNOBSERVED.is_set():
+        run.as_agent("outline_observer").report("outline_quality", outline_quality(Seen(outline)))
+        return
+    outliner.handoff("outline_to_writer", outline)
+    deadline = time.monotonic() + _LONGEST_WAIT
+    while (standing := run.standing()) is None or standing.states["outline_quality"].status == "pending":
+        if time.monotonic() > deadline:
+            raise TimeoutError("no observer scored the outline. Run: keystate observe keystate.cli.demo.observer")
+        time.sleep(0.05)
 
 
 def _draft(run: Run) -> None:
@@ -44,17 +61,17 @@ def _instruction(run: Run, agent: str) -> Action:
 
 def clean(run: Run) -> None:
     _research(run)
-    _outline(run, 0.88)
+    _outline(run, sourced=4)
     _draft(run)
 
 
 def mended(run: Run) -> None:
     _research(run)
-    _outline(run, 0.55)
+    _outline(run, sourced=1)
     retry = _instruction(run, "outline_agent")
     time.sleep(2 * _BEAT)
-    run.as_agent("outline_agent").ack(retry, note="reworked the flow")
-    _outline(run, 0.84)
+    run.as_agent("outline_agent").ack(retry, note="found sources for two more sections")
+    _outline(run, sourced=3)
     _draft(run)
 
 
@@ -65,7 +82,7 @@ def downgraded(run: Run) -> None:
     time.sleep(_BEAT)
     run.ack(downgrade, note="writing a short brief instead")
     with run.stage("writing"):
-        _outline(run, 0.78)
+        _outline(run, sourced=3)
         _draft(run)
 
 
@@ -73,7 +90,7 @@ def taken_over(run: Run) -> None:
     _work(run, "fact_checker", "check_facts", "facts_verified", 0.35)
     run.actions(wait=_LONGEST_WAIT)  # On a cluster the takeover may come a moment after the next checkpoint.
     _research(run, facts=0.94)
-    _outline(run, 0.86)
+    _outline(run, sourced=3)
     _draft(run)
 
 

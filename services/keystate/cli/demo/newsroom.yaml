@@ -20,6 +20,7 @@ states:
   outline_quality:
     description: Structure of the outline, scored by an independent observer.
     producer: outline_observer
+    observes: {handoff: outline_to_writer, within: 30s, owner: copy_desk}
     schema: {type: number, minimum: 0, maximum: 1}
     criteria: {healthy: value >= 0.7, failed: value < 0.4}
     score: value
@@ -56,6 +57,9 @@ policies:
   - id: hand_over
     when: facts_verified.failed
     action: {type: takeover}
+
+edges:
+  outline_to_writer: {from: outline_agent, to: writer}
 
 effects:
   photo_licence:

@@ -13,6 +13,9 @@ def explain_state(turn: Turn, spec: State) -> str:
     data = turn.run.states[spec.id]
     if data.status == "skipped":
         return f"{spec.id} is skipped with its stage {spec.stage}"
+    if data.unscored and data.status == "pending":
+        late = ", and is late" if data.unscored.late else ""
+        return f"{spec.id} is pending: its observer has yet to score the latest work{late}"
     if data.status == "missing":
         return _missing(spec, data)
     if data.status == "stale":

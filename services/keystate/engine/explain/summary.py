@@ -54,7 +54,7 @@ def _hops(turn: Turn) -> dict[str, Hop]:
     failed = dict.fromkeys(scope.objective.hops if scope.objective else (), False)
     failed.update({name: agent.erred or agent.refused for name, agent in run.agents.items() if name})
     for state, data in run.states.items():
-        if data.status in ("failed", "missing"):
+        if data.status in ("failed", "missing") or (data.unscored and data.unscored.late):
             failed.update(dict.fromkeys(scope.states[state].producers or filter(None, [data.agent]), True))
     absent = _absent(turn, {name for name, has_failed in failed.items() if not has_failed and name not in run.agents})
     return {

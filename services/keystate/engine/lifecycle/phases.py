@@ -8,7 +8,7 @@ from keystate.engine.explain.reasons import explain_causes, explain_policy
 from keystate.engine.explain.summary import summarise, why_unverified
 from keystate.engine.gates import effects
 from keystate.engine.lifecycle import family, waits
-from keystate.engine.policies import actions, claims, modes, triggers
+from keystate.engine.policies import actions, claims, modes, observers, triggers
 from keystate.engine.run import UNKNOWN, Run, StageData, StateData
 from keystate.engine.states import stages
 from keystate.engine.storage.ledger import Seen
@@ -233,6 +233,7 @@ def _close_all(turn: Turn) -> None:
         if data := turn.run.policies.get(policy.id):
             triggers.close(turn, policy, data, "run_ended")
     actions.clear(turn, "still_paused", "", "run_ended")
+    observers.clear_alerts(turn, "run_ended")
 
 
 def _drop_judgement(run: Run) -> None:

@@ -6,7 +6,8 @@ from typing import Literal
 from keystate.engine.facts import RunFacts
 from keystate.engine.policies import breakers
 from keystate.engine.policies.triggers import is_waiting, sways
-from keystate.engine.run import UNHEALTHY, PolicyData
+from keystate.engine.reads import blocks
+from keystate.engine.run import PolicyData
 from keystate.engine.turn import Turn
 from keystate.messages.times import format_duration
 from keystate.rules.model import INSTRUCTIONS, Policy
@@ -42,7 +43,7 @@ def _upstream(turn: Turn, policy: Policy, data: PolicyData) -> str | None:
     if policy.type != "retry" or not states or not all(facts.state(state, "blocked") for state in states):
         return None
     above = {up: None for state in states for up in turn.plan.scope.states[state].upstream}
-    if unhealthy := [up for up in above if turn.run.states[up].status in UNHEALTHY]:
+    if unhealthy := [up for up in above if blocks(turn.run.states[up])]:
         return f"{', '.join(unhealthy)} must recover first"
     return f"what {', '.join(states)} depends on has only just recovered"
 

@@ -186,7 +186,8 @@ def is_pending(turn: Turn, policy: Policy) -> bool:
     for name, member in policy.when.reads if policy.when else ():
         if member in ("score", "risk", "done") and name not in scope.states:
             beneath = scope.stages[name].scored if name in scope.stages else scope.states if name == "run" else ()
-            if any(run.states[state].status == "pending" and run.states[state].reopened_at for state in beneath):
+            states = (run.states[state] for state in beneath)
+            if any(data.status == "pending" and (data.reopened_at or data.unscored) for data in states):
                 return True
     return any(
         parent in run.policies and run.policies[parent].used and is_pending(turn, scope.policies[parent])

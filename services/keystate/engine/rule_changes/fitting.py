@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from keystate.engine import dispatch, timers
 from keystate.engine.plan import plan_of
-from keystate.engine.policies import actions, triggers
+from keystate.engine.policies import actions, observers, triggers
 from keystate.engine.rule_changes import time_limits
 from keystate.engine.rule_changes.renames import Renames, criteria, renames
 from keystate.engine.run import NEVER, PolicyData, StageData, StateData
@@ -34,6 +34,7 @@ def apply_edit(turn: Turn, old: Scope) -> None:
     )
     _fit_stages(turn, old, was)
     _fit_states(turn, old, was, due)
+    observers.fit(turn, old, was.states)
     _fit_policies(turn, old, was)
     if wanted:
         _resolve_unwanted(turn, {name for name, former in was.policies.items() if former in wanted})

@@ -49,7 +49,10 @@ def refresh(turn: Turn, node: StateNode) -> None:
     run, spec, marked = turn.run, node.spec, node.value_readers
     data = run.states[spec.id]
     previous = data.status
-    data.status = status = _status(turn, node, data)
+    status = _status(turn, node, data)
+    if data.unscored and status != "skipped" and (data.unscored.late or status != "healthy"):
+        status = "pending"  # What is known is about earlier work, and the silence is the observer's.
+    data.status = status
     if node.moving_score:
         levels.rescore(turn, node, data)
     score = data.level_score if status in LEVELS else 0.0 if status in UNHEALTHY else None

@@ -20,6 +20,7 @@ HEADLINES = {
     "human_review": "An effect needs a person to settle it",
     "quarantined": "A run was quarantined",
     "breaker_open": "A circuit breaker is open",
+    "observer_late": "An observer is not reporting",
     "unpriced": "A model has no known price",
     "predictor_drift": "The learned warning's false-alarm rate has drifted",
     "blind": "keystate could not receive or act",

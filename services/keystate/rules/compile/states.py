@@ -6,8 +6,9 @@ from itertools import pairwise
 
 from keystate.rules.compile import graph
 from keystate.rules.compile.draft import Draft
+from keystate.rules.compile.findings import Findings
 from keystate.rules.expressions.names import READING, RESERVED
-from keystate.rules.model import Expression, Stage, State
+from keystate.rules.model import Expression, Observes, Stage, State, Work
 from keystate.rules.problems import quoted
 from keystate.rules.syntax import sections
 from keystate.rules.syntax.nodes import Location
@@ -93,7 +94,7 @@ def _state(draft: Draft, name: str, stage: str | None, direct: tuple[str, ...], 
         ttl=given.ttl,
         due=due,
         due_from_run=due_from_run,
-        optional=given.optional or given.derive is not None,
+        optional=given.optional or given.derive is not None or bool(given.observes and given.observes.sample < 1),
         dependencies=direct,
         upstream=upstream,
         derive=draft.optional((*at, "derive"), given.derive),
@@ -101,6 +102,7 @@ def _state(draft: Draft, name: str, stage: str | None, direct: tuple[str, ...], 
         quorum=_quorum(draft, (*at, "quorum"), given),
         forecast=given.forecast,
         stage=stage,
+        observes=_observes(draft, (*at, "observes"), given),
         contract_version=given.contract_version,
         deprecated=draft.old_versions(at, given),
     )
@@ -113,6 +115,26 @@ def _check_observer(draft: Draft, at: Location, given: sections.State) -> None:
             findings.error_at(findings.key((*at, key)), f"nobody reports a derived state. Remove `{key}` or `derive`")
     if given.quorum is not None and given.combine is None:
         findings.warn_at(findings.key((*at, "quorum")), "`quorum` does nothing without `combine`. Add that, or drop it")
+
+
+def compile_work(given: sections.Work, at: Location, findings: Findings) -> Work | None:
+    named = [Work(kind, name) for kind in ("handoff", "step", "model") if (name := getattr(given, kind))]
+    if len(named) != 1:
+        findings.error(at, "give exactly one of `handoff`, `step` and `model`, such as {handoff: outline_to_writer}")
+    elif named[0].name != "*" and "*" in named[0].name:
+        findings.error((*at, named[0].kind), "a `*` can only stand alone here. Give one whole name, or `*` for any")
+    return named[0] if named else None
+
+
+def _observes(draft: Draft, at: Location, state: sections.State) -> Observes | None:
+    given, findings = state.observes, draft.findings
+    if given is None or (work := compile_work(given, at, findings)) is None:
+        return None
+    if state.derive is not None:
+        findings.error_at(findings.key(at), "nobody reports a derived state. Remove `observes` or `derive`")
+    if work.kind == "handoff":
+        findings.known((*at, "handoff"), [work.name], draft.file.edges, "edge")
+    return Observes(work=work, within=given.within, sample=given.sample, owner=given.owner)
 
 
 def _due(file: sections.ScopeFile, given: sections.State, stage: str | None) -> tuple[int | None, bool]:

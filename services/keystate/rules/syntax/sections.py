@@ -53,6 +53,24 @@ class Contract(Section):
     """Older versions, each with the date on which it ends."""
 
 
+class Work(Section):
+    handoff: Name | None = None
+    """Each handoff that is offered on this edge. Give one of `handoff`, `step` and `model`."""
+    step: Text | None = None
+    """Each successful call of this tool; `"*"` is any."""
+    model: Text | None = None
+    """Each answer of this model; `"*"` is any."""
+
+
+class Observes(Work):
+    within: Period = 2 * MINUTE
+    """How long the observer may take before its owner is alerted."""
+    sample: Annotated[fields.Share, Field(gt=0)] = 1
+    """The share of runs that are scored. Below 1, the state is optional."""
+    owner: Name | None = None
+    """Who looks after the observer. Without it: the scope's owner."""
+
+
 class State(Contract):
     producer: Names = []
     """The agents that may report it. Without any, all may."""
@@ -81,6 +99,8 @@ class State(Contract):
     """How many agents' values `combine` needs: a number or an expression."""
     forecast: Period | None = None
     """How far ahead `.forecast` carries the recent trend."""
+    observes: Observes | None = None
+    """The work that an observer scores for this state. No agent is then blamed when the observer is late."""
 
 
 class Stage(Section):

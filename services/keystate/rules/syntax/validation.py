@@ -36,6 +36,11 @@ _REQUIRED: dict[str, tuple[Any, str]] = {  # What stands in for each required ke
     "input": (0, "input: 2.5"),
     "output": (0, "output: 10"),
     "burn": (1, "burn: 6"),
+    "observers": ([], "observers: [{scope: my_workflow, state: on_task, drift: {}}]"),
+    "state": ("unnamed", "state: outline_quality"),
+    "url": ("http://localhost", "url: http://127.0.0.1:8080/v1"),
+    "model": ("unnamed", "model: gpt-4o-mini"),
+    "rubric": ("unnamed", "rubric: The outline covers both sides."),
     "pattern": ("unnamed", "pattern: loop_detection"),
 }
 _NEEDED = {

@@ -35,6 +35,7 @@ from keystate.runtime.embedded.rule_files import follow_rules, log_refused, rule
 from keystate.runtime.embedded.settings import EmbeddedSettings
 from keystate.runtime.embedded.sink import GroupCommit
 from keystate.runtime.embedded.store import Commit, Store
+from keystate.runtime.embedded.stream import StoredStream
 from keystate.runtime.embedded.upkeep import keep_checkpointing, keep_expiring
 from keystate.runtime.serving.access import Door
 from keystate.runtime.serving.http import checks_for, serve_http
@@ -112,6 +113,7 @@ class EmbeddedServer:
         self._backend = Backend(
             sink=self._sink,
             view=self.view,
+            stream=StoredStream(self.view),
             waiters=Waiters(),
             objectives=self._objectives,
             checks=checks_for(settings, self.view),

@@ -81,6 +81,9 @@ class HttpLink:
             raise LinkError(f"{self._address} does not answer like keystate")
         return answer["records"], answer["more"]
 
+    def get(self, path: str, timeout: float, stop: Stop | None = None) -> Json:
+        return self._request(path, timeout, stop=stop)
+
     def probe(self, scope: str) -> None:
         """Raises `LinkError`, with the status 404 if keystate does not have the scope."""
         self._request(f"/v1/scopes/{quote(scope, safe='')}/runs/probe/actions", 10)

@@ -100,6 +100,10 @@ class Feed:
         while (self._positions[place] or 0) < end:  # noqa: ASYNC110 - Rare, and off the hot path.
             await asyncio.sleep(0.01)
 
+    def reached(self, place: Place) -> int:
+        """The offset up to which the view has a partition's records, or what came of its events."""
+        return (self.judged.get(place.number) if place.name == "events" else self._positions.get(place)) or 0
+
     def objectives(self) -> Sequence[ObjectiveReport]:
         """Any thread may ask."""
         counts, made = self._counts, self._tracker

@@ -15,6 +15,7 @@ from keystate.runtime.cluster.services.api.feed import Feed
 from keystate.runtime.cluster.services.api.freshness import FeedFreshness
 from keystate.runtime.cluster.services.api.sign_in import had_tokens, note_tokens
 from keystate.runtime.cluster.services.api.sink import KafkaSink
+from keystate.runtime.cluster.services.api.stream import TopicStream
 from keystate.runtime.cluster.tasks import together
 from keystate.runtime.cluster.topics.bootstrap import is_open
 from keystate.runtime.serving.access import Door
@@ -73,6 +74,7 @@ async def _serve(process: Process, service_health: ServiceHealth, door: Door) ->
     with open_cache(process.settings.data, process.settings.prefix) as cache:
         await persist(service_health, "view", lambda _: cache.fit(process.kafka))
         feed, calls = Feed(process, cache, service_health), CallFeed(process.kafka, cache)
+        stream = TopicStream(process.kafka, feed)
         sink = KafkaSink(process, feed, cache.view)
 
         async def once_whole() -> None:
@@ -94,15 +96,19 @@ async def _serve(process: Process, service_health: ServiceHealth, door: Door) ->
                 service_health, "the rules", lambda pulse: feed.rules.watch_for_doubt(pulse, process.settings.beat)
             ),
             door.recheck_polls(feed.waiters),
-            _open_routes(process, feed, _backend(process, feed, calls, sink, cache, door)),
+            stream.close_at_end(),
+            _open_routes(process, feed, _backend(process, feed, calls, sink, cache, door, stream)),
         )
 
 
-def _backend(process: Process, feed: Feed, calls: CallFeed, sink: KafkaSink, cache: Cache, door: Door) -> Backend:
+def _backend(
+    process: Process, feed: Feed, calls: CallFeed, sink: KafkaSink, cache: Cache, door: Door, stream: TopicStream
+) -> Backend:
     settings = process.settings
     return Backend(
         sink=sink,
         view=cache.view,
+        stream=stream,
         waiters=feed.waiters,
         objectives=feed.objectives,
         freshness=FeedFreshness(feed, calls, process.kafka.partitions),

@@ -1,0 +1,1 @@
+"""The observers that need no code: `judge` and `drift`."""

@@ -1,6 +1,7 @@
 """Where the measured programs run: their variables, and the baselines' own virtual environment."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -24,6 +25,8 @@ def first_release() -> list[str] | None:
     """The command of commit c937323, on today's libraries. None in a clone that lacks that commit."""
     folder = ROOT / ".cache" / "first-release"
     if not (folder / "services").exists():
+        if not shutil.which("git"):
+            return None
         archive = subprocess.run(["git", "archive", "c937323", "services"], cwd=ROOT, capture_output=True, check=False)
         if archive.returncode:
             return None

@@ -115,6 +115,10 @@ def read_rules(value: bytes) -> RulesEntry:
     return load(value, RulesEntry)
 
 
+def is_of_first_release(value: bytes) -> bool:
+    return value[:1] == b"\x01"
+
+
 def read_circuits(value: bytes) -> dict[str, Circuit]:
     return load(value, dict[str, Circuit])
 

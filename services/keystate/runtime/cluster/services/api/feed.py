@@ -54,6 +54,8 @@ class Feed:
         self.answers = Answers()
         self.clocks: dict[int, tuple[int, int | None, bool]] = {}
         """Each partition's clock, the end of its grace, and whether it is blind."""
+        self.has_old_engine: dict[int, bool] = defaultdict(bool)
+        """Whether an engine of the first release was the last to judge each partition."""
         self.judged: dict[int, int] = {}
         """The offset in each partition of events up to which its engine has committed."""
         self.lag = 0
@@ -174,6 +176,7 @@ class Feed:
         try:
             if key.part == "clock":
                 self.clocks[number] = engine.read_clock(row.value)
+                self.has_old_engine[number] = engine.is_of_first_release(row.value)
             elif key.part == "rules":
                 await self.rules.take(number, engine.read_rules(row.value))
             elif key.part == "deleted":

@@ -18,6 +18,7 @@ from keystate.messages.records import Record
 from keystate.messages.times import format_time
 from keystate.rules.model import Scope
 from keystate.runtime.cluster.process import Process, now
+from keystate.runtime.cluster.services.api import old_engines
 from keystate.runtime.cluster.services.api.answers import Answer
 from keystate.runtime.cluster.services.api.appender import Append, Appender
 from keystate.runtime.cluster.services.api.feed import Feed
@@ -144,7 +145,8 @@ class KafkaSink:
                 entry_batch.receipt = answer.id
                 answers.append((entry_batch, answer))
             for counts in batch.span_counts:
-                if self._feed.rules.opened[number := partition_of(counts.scope, "", self._partitions)]:
+                number = partition_of(counts.scope, "", self._partitions)
+                if self._feed.rules.opened[number] and not self._feed.has_old_engine[number]:
                     entry_batches.setdefault(number, []).append(
                         EntryBatch(partitions=self._partitions, entries=[counts])
                     )
@@ -174,6 +176,8 @@ class KafkaSink:
                     if not await self._rules_are_coming(entry, number, deadline):
                         batch.entries[index] = batch.rejection(index, reason, entry)
                         break
+                if not reason and self._feed.has_old_engine[number] and (reason := old_engines.objection(entry)):
+                    batch.entries[index] = batch.rejection(index, reason, entry)
             if rules.opened[number]:
                 indexes[number].append(index)
         return indexes

@@ -2,7 +2,8 @@
 
 The runs are those of the `loops` benchmark. Tasks are dealt into five folds. For each, a model and its threshold are
 trained on the other four, and the fold's runs are replayed through the engine. So neither has seen the runs that are
-counted. Each repeat deals the folds anew, and the range is over the repeats.
+counted. Each repeat splits the tasks anew, and the range is over the splits. A small set's figures vary more, so it is
+split more often.
 """
 
 import time
@@ -27,6 +28,7 @@ from keystate.rules import compile_scope
 FALSE_ALARMS = 0.1
 RULES = "version: 1\nscope: {}\n"
 _LONG_RUN = 40
+_SMALL_SET = 800
 
 
 def run(plan: Plan) -> None:
@@ -47,11 +49,13 @@ def _measure(path: Path, plan: Plan) -> list[StepEvent]:
     model = train(name, examples, FALSE_ALARMS).predictor
     took = time.process_time() - began
     events, figures = [line[1] for line in lines], defaultdict(list)
-    for seed in range(plan.repeats):
+    splits = max(plan.repeats, plan.repeats * _SMALL_SET // len(examples))
+    for seed in range(splits):
         for what, shares in _cross_validated(name, examples, events, Random(seed)).items():
             figures[what].append(shares)
     failed = sum(example.bad for example in examples)
-    heading(f"{name}: {len(examples) - failed:,} good runs and {failed:,} failed ones, caught before their last step")
+    runs = f"{len(examples) - failed:,} good runs and {failed:,} failed ones"
+    heading(f"{name}: {runs}, caught before their last step, in {splits} splits")
     for what, shares in figures.items():
         caught, false_alarms = zip(*shares, strict=True)
         row(what, _spread(caught), f"false alarms {_spread(false_alarms)}")

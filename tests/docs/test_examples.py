@@ -17,6 +17,7 @@ from typer.testing import CliRunner
 import keystate
 from keystate.cli.main import app
 from keystate.rules import check_scope
+from keystate.rules.predictor import UNTRAINED
 from keystate.rules.syntax.sections import ScopeFile
 from keystate.testing import Sandbox
 from scripts.reference import commands
@@ -56,6 +57,7 @@ def shell_commands(page, program):
 def test_the_scopes_load(page):
     examples = blocks(page, "yaml")
     patterns = {named[1]: block for block in examples if (named := re.match(r"# patterns/(\w+)", block))}
+    patterns["model.json"] = UNTRAINED.text()
     for block in set(examples) - set(patterns.values()):
         keys = set(YAML().load(block)) - {"version"}
         if keys & set(ScopeFile.model_fields):

@@ -11,6 +11,7 @@ from keystate.runtime.embedded import export
 from keystate.runtime.replay import replay
 from tests.support.cluster import Cluster
 from tests.support.embedded import Server, eventually
+from tests.support.learning import command
 from tests.support.predictors import WARNED, model
 from tests.support.receiver import Receiver
 
@@ -25,6 +26,13 @@ def flagged_but_good(server, numbers):
 
 def pages(receiver):
     return [request.json for request in receiver.taken if b"predictor_drift" in request.body]
+
+
+def false_alarms(server):
+    return server.get("/v1/scopes/story")["false_alarms"]
+
+
+DRIFTED = {"runs": 20, "flagged": 20, "expected": 0.1, "drifted": True}
 
 
 def replayed(folder, entries):
@@ -43,8 +51,14 @@ def test_on_the_embedded_server(tmp_path):
         with server:
             flagged_but_good(server, range(20))
             eventually(lambda: pages(receiver))
+            assert false_alarms(server) == DRIFTED
+            assert "flagged 20 of the latest 20" in command("status", "story", "--url", server.url).out
+            server.send({"scope": "story", "run": "live", "type": "step", "name": "pay", "error": "declined"})
+            assert server.standing("story", "live")["prediction"]["likely_to_fail"]
+            assert "risk of failure is 0.68" in command("status", "story", "live", "--url", server.url).out
             file.write_text(model(bias=-1.9))
             eventually(lambda: len(pages(receiver)) == 2)
+            assert false_alarms(server) == DRIFTED | {"runs": 0, "flagged": 0, "drifted": False}
             server.stop()
     stored = [json.loads(record) for record in export.stored_records(server.data)]
     assert [kind for kind, _ in about_drift(stored)] == ["action", "cleared"]
@@ -52,6 +66,7 @@ def test_on_the_embedded_server(tmp_path):
 
 
 @pytest.mark.cluster
+@pytest.mark.chaos
 def test_on_the_cluster_the_runs_of_all_partitions_count_together(tmp_path):
     with Receiver() as receiver, Cluster(tmp_path, webhook=receiver.url) as cluster:
         key = f"/{cluster.prefix}/patterns/model.json"
@@ -60,6 +75,7 @@ def test_on_the_cluster_the_runs_of_all_partitions_count_together(tmp_path):
         cluster.start("all")
         flagged_but_good(cluster, range(20))
         eventually(lambda: pages(receiver))
+        eventually(lambda: false_alarms(cluster) == DRIFTED)
         cluster.etcd.ctl("put", key, stdin=model(bias=-1.9))
         eventually(lambda: len(pages(receiver)) == 2)
         stored = about_drift(cluster.topic())

@@ -4,6 +4,7 @@ A runtime feeds a `Partition`, stores what it returns together with its changes,
 """
 
 from keystate.engine.admission import objection
+from keystate.engine.calls.false_alarms import describe_false_alarms
 from keystate.engine.clock import OutagePolicy
 from keystate.engine.explain.status import describe
 from keystate.engine.gates import once
@@ -15,6 +16,7 @@ from keystate.engine.storage.journal import caught_up, live_runs
 from keystate.engine.storage.ledger import EffectData
 from keystate.engine.storage.snapshot import (
     CIRCUITS,
+    FALSE_ALARMS,
     RUN,
     SPANS,
     Key,
@@ -31,6 +33,7 @@ from keystate.engine.storage.span_counts import read_span_counts
 
 __all__ = [
     "CIRCUITS",
+    "FALSE_ALARMS",
     "RUN",
     "SPANS",
     "EffectData",
@@ -41,6 +44,7 @@ __all__ = [
     "SnapshotError",
     "caught_up",
     "describe",
+    "describe_false_alarms",
     "describes",
     "foresee",
     "intent_hash",

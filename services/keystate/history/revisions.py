@@ -12,7 +12,7 @@ from keystate.rules import RulesError, compile_scope
 from keystate.rules.model import Scope
 
 _LAST_RULES = "FROM revisions WHERE scope = ? AND text IS NOT NULL ORDER BY id DESC LIMIT 1"
-_SPAN_COUNTS = "SELECT value FROM state WHERE scope = ? AND run = '' AND part = ?"
+_SCOPE_PART = "SELECT value FROM state WHERE scope = ? AND run = '' AND part = ?"
 _HISTORY_SHOWN = 50
 
 
@@ -55,7 +55,8 @@ def _row(db: sqlite3.Connection, scope: str) -> ScopeRow | None:
     if last is None:
         return None
     rules = last_rules(db, scope)
-    spans = db.execute(_SPAN_COUNTS, (scope, engine.SPANS)).fetchone()
+    spans = db.execute(_SCOPE_PART, (scope, engine.SPANS)).fetchone()
+    tally = db.execute(_SCOPE_PART, (scope, engine.FALSE_ALARMS)).fetchone()
     return ScopeRow(
         scope=scope,
         revision=last[2],
@@ -66,6 +67,7 @@ def _row(db: sqlite3.Connection, scope: str) -> ScopeRow | None:
         runbook=rules.runbook if rules else None,
         dry_run=bool(rules and rules.dry_run),
         spans=engine.read_span_counts(spans[0]) if spans else [],
+        false_alarms=engine.describe_false_alarms(rules, tally and tally[0]) if rules else None,
     )
 
 

@@ -7,7 +7,7 @@ from msgspec import UNSET, Struct
 from keystate.messages.events import ErrorKind, RunRef
 from keystate.messages.log import SpanCount
 from keystate.messages.records import EffectStatus, Outcome, Risk
-from keystate.messages.standing import ChallengeStanding, EffectStanding
+from keystate.messages.standing import ChallengeStanding, EffectStanding, FalseAlarmStanding
 
 RunStatus = Literal["live", "paused", "quarantined", "ended"]
 
@@ -252,6 +252,8 @@ class ScopeRow(Struct, kw_only=True):
     dry_run: bool
     spans: list[SpanCount]
     """The OpenTelemetry spans that it has been sent, by kind: first those that were read, then the skipped."""
+    false_alarms: FalseAlarmStanding | None = None
+    """Null unless it has a predictor."""
 
 
 class ScopeDetail(ScopeRow, kw_only=True):

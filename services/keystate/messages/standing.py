@@ -164,6 +164,23 @@ class ChildStanding(Struct, kw_only=True):
     children: list["ChildStanding"] = []
 
 
+class PredictionStanding(Struct, kw_only=True):
+    failure_risk: float
+    likely_to_fail: bool
+    reason: str
+
+
+class FalseAlarmStanding(Struct, kw_only=True):
+    """How often a scope's predictor has flagged the latest runs that succeeded."""
+
+    runs: int
+    flagged: int
+    expected: float
+    """The share that it was trained to flag."""
+    drifted: bool
+    """The owner has been alerted."""
+
+
 class RunStanding(Struct, kw_only=True):
     scope: str
     run: str
@@ -198,6 +215,8 @@ class RunStanding(Struct, kw_only=True):
     summary: Summary | None = None
     stuck_reason: str | None = None
     """Set while the run is going round without progress."""
+    prediction: PredictionStanding | None = None
+    """Set while the scope's predictor scores the run."""
     attempt: int = 1
     waits: list[WaitStanding] = []
     """While there are any, the run's time stands still."""

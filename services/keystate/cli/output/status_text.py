@@ -43,7 +43,7 @@ def of_scope(found: Json) -> str:
     rules, runs = found["rules"], found["runs"]
     head = [_line(rules["scope"] + (" (deleted)" if rules["deleted"] else ""), "bold")]
     head += _facts(description=rules["description"], owner=rules["owner"])
-    head += _facts(rules=f"{rules['revision']}, since {rules['since']}")
+    head += _facts(rules=f"{rules['revision']}, since {rules['since']}", predictor=_false_alarms(rules))
     rows = [
         [
             run["run"],
@@ -81,6 +81,7 @@ def of_run(run: Json) -> str:
         mode=run["mode"] != "normal" and run["mode"],
         labels=_pairs(run["labels"]),
         stuck=run.get("stuck_reason"),
+        prediction=(run.get("prediction") or {}).get("reason"),
         spend=spend_text(run["counters"]),
         counters=_pairs({name: count for name, count in run["counters"].items() if count and name not in SPEND}),
         verdicts=_pairs({judge: "passed" if passed else "failed" for judge, passed in run["verdicts"].items()}),
@@ -144,6 +145,16 @@ def _needs(page: Json) -> list[str]:
     ]
     table = _table(["what", "scope", "run", "effect", "since", "owner", "why"], rows)
     return [_line("Waiting for a person", "bold"), *table, *_more(len(rows), page["total"])] if rows else []
+
+
+def _false_alarms(scope: Json) -> str | None:
+    if not (tally := scope.get("false_alarms")):
+        return None
+    if not tally["runs"]:
+        return "no run that it scored has succeeded yet"
+    seen = f"flagged {tally['flagged']} of the latest {tally['runs']} runs that succeeded"
+    drifted = ". It has drifted: train it again" if tally["drifted"] else ""
+    return f"{seen} ({tally['flagged'] / tally['runs']:.0%}, expected {tally['expected']:.0%}){drifted}"
 
 
 def _spans(scopes: Sequence[Json]) -> list[str]:

@@ -3,10 +3,13 @@
 from math import sqrt
 
 from keystate.engine.policies.actions import action_id, scope_alert
+from keystate.engine.storage import snapshot
 from keystate.engine.storage.slots import FalseAlarms, ScopeRuns
 from keystate.messages.log import PredictionResult
 from keystate.messages.records import ClearedRecord, Record
+from keystate.messages.standing import FalseAlarmStanding
 from keystate.messages.times import format_time
+from keystate.rules.model import Scope
 from keystate.rules.predictor import Predictor
 
 COMMAND = "predictor_drift"
@@ -27,7 +30,7 @@ def count(group: ScopeRuns, result: PredictionResult, now: int) -> list[Record]:
         return _clear(group, f"{seen}, which is as expected.", now) if low <= flagged / runs <= high else []
     # The test is repeated after every run, so it takes a wide margin to keep chance from raising the alert.
     if runs >= FEWEST_RUNS and flagged > runs * high + _margin(runs, high) + 2:
-        effect, expected = "Its warnings disturb good runs", max(predictor.false_alarms, predictor.flagged)
+        effect, expected = "Its warnings disturb good runs", _expected(predictor)
     elif flagged < runs * low - _margin(runs, low):
         effect, expected = "It may be missing failures too", predictor.flagged
     else:
@@ -51,8 +54,22 @@ def follow_rules(group: ScopeRuns, now: int) -> list[Record]:
     return records
 
 
+def describe_false_alarms(scope: Scope, stored: bytes | None) -> FalseAlarmStanding | None:
+    if scope.predictor is None:
+        return None
+    tally = snapshot.load(stored, FalseAlarms) if stored else None
+    if tally is None or tally.model != scope.predictor_id:
+        tally = FalseAlarms(scope.predictor_id)
+    runs, flagged, expected = len(tally.latest), sum(tally.latest), _expected(scope.predictor)
+    return FalseAlarmStanding(runs=runs, flagged=flagged, expected=expected, drifted=tally.alert is not None)
+
+
+def _expected(predictor: Predictor) -> float:
+    return max(predictor.false_alarms, predictor.flagged)
+
+
 def _usual_rates(predictor: Predictor) -> tuple[float, float]:
-    expected = max(predictor.false_alarms, predictor.flagged)
+    expected = _expected(predictor)
     return predictor.flagged / 2, min(1.5 * expected, (1 + expected) / 2)
 
 

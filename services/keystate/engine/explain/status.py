@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from keystate.engine.explain import prediction
 from keystate.engine.explain.calls import stuck_reason
 from keystate.engine.explain.conditions import values_read
 from keystate.engine.explain.reasons import explain_exhaustion, explain_policy
@@ -120,6 +121,9 @@ def _add_judgement(turn: Turn, standing: s.RunStanding) -> None:
     run.stages = {stage: run.stages.get(stage) or StageData() for stage in scope.stages}
     run.causes = [cause for cause in run.causes if cause in scope.states]
     standing.slack = facts.run("slack")
+    if reason := prediction.explain(run.prediction, scope.predictor):
+        risk, likely = facts.run("failure_risk"), facts.run("likely_to_fail")
+        standing.prediction = s.PredictionStanding(failure_risk=risk, likely_to_fail=likely, reason=reason)
     standing.states = {state.id: _of_state(turn, state) for state in scope.states.values()}
     for stage in scope.stages.values():
         data = run.stages[stage.id]

@@ -158,7 +158,7 @@ class Feed:
         latest, where = {message.key: message for message in messages}, self._where(number)
         for message in sorted(latest.values(), key=attrgetter("offset")):
             key = None if message.key == POSITION else decode_key(message.key or b"", where)
-            if key is None or not (key.run or key.part in (engine.SPANS, engine.CIRCUITS)):
+            if key is None or not (key.run or key.part in (engine.SPANS, engine.CIRCUITS, engine.FALSE_ALARMS)):
                 row = PartitionState(number, message.offset, message.timestamp, message.key or b"", message.value)
                 news.own.append(row)
                 await self._take_own(row, news.judged)

@@ -2,7 +2,7 @@
 
 import { diffArrays } from "../../vendor/jsdiff/diff/array.js";
 import { get, scopePath } from "../core/api.js";
-import { capital, number } from "../core/format.js";
+import { capital, count, number, percent } from "../core/format.js";
 import { html, useMemo } from "../core/html.js";
 import { lookUp } from "../core/json.js";
 import { usePoll } from "../core/poll.js";
@@ -34,7 +34,7 @@ export function ScopePage({ scope, query }) {
   `;
 }
 
-function Revisions({ scope, rules: { history, refused, deleted, spans }, query }) {
+function Revisions({ scope, rules: { history, refused, deleted, spans, false_alarms }, query }) {
   // A revert gives a revision its old name again, so the history links by time.
   const found = history.findIndex(({ time, revision }) => (query.at ? time === query.at : revision === query.revision));
   const index = Math.max(0, found);
@@ -52,6 +52,7 @@ function Revisions({ scope, rules: { history, refused, deleted, spans }, query }
     <div class="split">
       <div class="stack">
         ${!index && html`<${Holdouts} key=${scope} scope=${scope} />`}
+        ${!index && false_alarms && html`<${FalseAlarms} ...${false_alarms} />`}
         ${!index && spans.length > 0 && html`<${Spans} spans=${spans} />`}
         ${
           chosen.text != null &&
@@ -105,6 +106,19 @@ function pastEdits(refused) {
     .filter(({ standing }) => !standing)
     .map((edit) => ({ ...edit, errors: edit.errors.filter((error) => !still.has(message(error))) }))
     .filter(({ errors }) => errors.length);
+}
+
+function FalseAlarms({ runs, flagged, expected, drifted }) {
+  const seen = runs
+    ? `It flagged ${number(flagged)} of the latest ${count(runs, "run")} that succeeded (${percent(flagged / runs)}).`
+    : "No run that it scored has succeeded yet.";
+  const advice = "Train it again on recent runs with keystate learn.";
+  return html`
+    <${Card} title="The predictor's false alarms" aside="About ${percent(expected)} expected">
+      <p>${seen}</p>
+      ${drifted && html`<${Notice} tone="warn" title="The rate has drifted" lines=${[advice]} />`}
+    <//>
+  `;
 }
 
 function Spans({ spans }) {

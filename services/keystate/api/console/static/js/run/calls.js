@@ -119,8 +119,14 @@ export function CallTrouble({ standing, takeover }) {
   const failed = calls.findLast((call) => call.error);
   const failures = calls.filter(({ name, error }) => error && name === failed.name).length;
   const spent = spend(standing.counters);
+  const risk = standing.prediction?.likely_to_fail && standing.prediction.reason;
   return html`
     ${stuck && !said && html`<${Notice} tone="warn" title="The run is stuck" lines=${[visible(stuck)]} />`}
+    ${
+      risk &&
+      !takeover?.reason.includes(risk) &&
+      html`<${Notice} tone="warn" title="The run is likely to fail" lines=${[visible(risk)]} />`
+    }
     ${
       failed &&
       html`

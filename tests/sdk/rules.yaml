@@ -34,7 +34,9 @@ edges:
     owner: logistics
     runbook: https://wiki.example/ship
     checks: [quality.healthy, payload.weight < 30]
+  to_payer: {from: clerk, to: payer}
 effects:
+  refund: {once_per: intent.order, receipt: {checks: [receipt.order == intent.order]}}
   payment:
     approval: {when: intent.amount > 100, expires: 15m}
     receipt_within: 30s

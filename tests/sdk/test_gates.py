@@ -272,3 +272,45 @@ def test_an_agent_killed_after_paying_does_not_pay_again(server, client, run_id)
     assert subprocess.run([sys.executable, "-c", script, server.url, run_id], check=False).returncode == 9
     with pytest.raises(Unsettled):
         pay(client.start("shop", run_id), [])
+
+
+def test_a_second_run_is_told_which_run_has_paid_and_a_promise_goes_to_a_person(sandbox, run):
+    with run.effect("refund", "p1", {"order": 7}) as effect:
+        effect.confirm("I promise")
+    assert effect.status == "human_review"
+    with pytest.raises(Refused) as refused, sandbox.client().start("shop", "r2").effect("refund", "p1", {"order": 7}):
+        pytest.fail("it was paid twice")
+    assert refused.value.held_by == "r1"
+
+
+def test_a_receiver_reads_the_latest_allowed_handoff_and_keeps_to_its_authority(client, run_id):
+    run = client.start("shop", run_id, invariants={"region": "eu"})
+    clerk, payer = run.as_agent("clerk"), run.as_agent("payer")
+    assert payer.received("to_payer") is None
+    clerk.handoff("to_payer", {"order": 1}, context={"objective": "pay"}, authority={"payment": {"amount": 20}})
+    with pytest.raises(Refused):
+        payer.handoff("to_payer", {"order": 2}, authority={"payment": {}})
+    handoff = payer.received("to_payer")
+    assert (handoff.payload, handoff.context) == ({"order": 1}, {"objective": "pay"})
+    assert (handoff.invariants, len(handoff.hash)) == ({"region": "eu"}, 64)
+    with pytest.raises(Refused, match="up to amount 20"):
+        pay(payer, [], 21)
+    assert pay(payer, [], 20)
+
+
+def test_async_agents_challenge_answer_and_withdraw_claims(server, run_id):
+    async def argue():
+        async with AsyncClient(server.url, timeout=60) as client:
+            run = client.start("shop", run_id)
+            clerk, payer = run.as_agent("clerk"), run.as_agent("payer")
+            await clerk.handoff("to_payer", context={"claims": [{"id": "a"}, {"id": "b"}]})
+            for claim in (await payer.received("to_payer")).context["claims"]:
+                await payer.challenge(claim["id"], missing_evidence="an invoice")
+            with pytest.raises(Refused, match="has not answered"):
+                await payer.accept_evidence("a")
+            await clerk.answer_challenge("a", {"invoice": 7})
+            await payer.accept_evidence("a")
+            await clerk.withdraw_claim("b")
+            return (await run.standing()).challenges
+
+    assert [challenge.status for challenge in asyncio.run(argue())] == ["accepted", "withdrawn"]

@@ -102,6 +102,15 @@ def _missing(first: int, last: int) -> str:
 _UNSTARTED = ("verdict", "child")
 """The records that a run can have without having started."""
 
+_CHALLENGE_DEEDS = {
+    "open": "challenged",
+    "answered": "gave evidence for",
+    "withdrawn": "withdrew",
+    "accepted": "accepted the evidence for",
+    "upheld": "ruled against",
+    "dismissed": "ruled for",
+}
+
 Told = tuple[str, Json] | None
 
 
@@ -157,10 +166,10 @@ def _of_effect(record: Json) -> Told:
 
 
 def _of_challenge(record: Json) -> Told:
-    text = (
-        f"the challenge by {record.get('challenger')} of the claim {record.get('claim')} "
-        f"at {record.get('edge')} is {record.get('status')}"
-    )
+    deed = _CHALLENGE_DEEDS.get(str(record.get("status")), record.get("status"))
+    text = f"{deed} the claim {record.get('claim')} of {record.get('author') or 'its sender'} at {record.get('edge')}"
+    if record.get("agent") != record.get("challenger"):
+        text += f", which {record.get('challenger')} challenged"
     return text, _pick(record, "statement", "counter_evidence", "missing_evidence", "evidence", "note")
 
 

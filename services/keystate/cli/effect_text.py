@@ -27,7 +27,7 @@ def lines(detail: Json) -> Iterator[str]:
             yield from ledger.labelled({"receipt": each["receipt"], "why": each["reason"]}, 4, as_json=["receipt"])
     if detail["same_key"]:
         more = detail["same_key_total"] - len(detail["same_key"])
-        yield from ("", f"Other effects with the same key{f' ({more} more are not shown)' if more else ''}")
+        yield from ("", f"Other effects with the same key{f' ({more} more not shown)' if more else ''}")
         for row in detail["same_key"]:
             yield f"  {row['effect']}, of run {row['run']}, is {row['status']} since {row['since']}"
             yield from ledger.labelled({"intent": row["intent"]}, 4, as_json=["intent"])

@@ -553,7 +553,9 @@ class Partition:
         if run.forget_at is not None and not run.unsettled and run.forget_at <= run.passed_at:
             self._runs.close(group, slot, remember=False)
         elif (
-            run.phase == "ended" and run.outcome not in phases.REOPENABLE and not (slot.ledger and slot.ledger.effects)
+            run.phase == "ended"
+            and run.outcome not in phases.REOPENABLE
+            and not (slot.ledger and slot.ledger.outlives_run())
         ):
             self._runs.close(group, slot, remember=True)
             self._alarm = min(self._alarm, run.forget_at or NEVER)

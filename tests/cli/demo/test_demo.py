@@ -36,7 +36,9 @@ def test_the_demo_stays_up_for_a_person_and_its_history_serves_a_second_time(tmp
         api = stack.enter_context(httpx.Client(base_url=url, timeout=60, trust_env=False))
         needs = api.get("/v1/needs").json()["needs"]
         runs = {need["run"].rpartition("-")[0]: {"scope": "newsroom", "run": need["run"]} for need in needs}
-        assert set(runs) == {"taken-over", "approval", "lost-receipt"}
+        assert set(runs) == {"taken-over", "approval", "lost-receipt", "false-receipt"}
+        for refusal in (f"the run {runs['lost-receipt']['run']} holds the key", "up to amount 50", "claim withdrawn"):
+            assert refusal in " ".join(demo.output().split())
 
         (planned,) = api.get("/v1/approvals").json()["effects"]
         approval = {"effect": planned["effect"], "intent_hash": planned["intent_hash"], "decision": "approve"}
@@ -57,7 +59,7 @@ def test_the_demo_stays_up_for_a_person_and_its_history_serves_a_second_time(tmp
     scripted = [("mended", "retry"), ("downgraded", "downgrade"), ("taken-over", "takeover")]
     # On a stalled machine any run can outlast its budget, and be downgraded as well.
     assert [firing for firing in fired if firing in scripted] == scripted * 2
-    assert sum(record.get("verified") is True for record in records) == 5 + 3
+    assert sum(record.get("verified") is True for record in records) == 7 + 3
 
 
 def test_its_rules_can_be_printed_and_pass_the_check(tmp_path):

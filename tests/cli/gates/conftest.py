@@ -10,7 +10,13 @@ version: 1
 scope: refunds
 states:
   order_found: {criteria: {healthy: value == true}}
+edges:
+  to_payer: {from: checker, to: payer}
 effects:
+  once:
+    once_per: intent.amount
+    approval: {when: intent.amount > 1000}
+    receipt: {checks: [receipt.amount == intent.amount]}
   refund: {approval: {when: intent.amount > 100, approvers: [ann, bob]}}
   blind: {approval: {blind: true, second_review: 1}}
   limited: {approval: {max_per_hour: 3}}

@@ -33,8 +33,11 @@ states:
   pulse: {criteria: {healthy: value}, ttl: 2s, optional: true}
 policies:
   - {id: mend, when: quality.unhealthy, wait: 1h, action: {type: retry, target: clerk}}
+edges:
+  onward: {from: clerk, to: payer}
 effects:
   refund: {approval: {approvers: [finance]}}
+  pay: {once_per: intent.order}
 """
 CHAIN = "version: 1\nscope: chain\nowner: sre\nslo: {target: 0.99, good: reported}"
 
@@ -181,6 +184,34 @@ def test_an_effect_is_approved_through_the_routes_of_the_console(cluster, hook):
     assert [record["allowed"] for record in records if record["kind"] == "gate"] == [True, True]
     assert cluster.get("/v1/runs", search="pay")["total"] == 1
     eventually(lambda: cluster.get(f"{run_path('shop', 'pay')}/deliveries")["deliveries"])
+
+
+def test_one_of_many_runs_gets_a_key_and_not_committed_frees_it(cluster):
+    def claim(run, *statuses):
+        pay = {"scope": "shop", "run": run, "type": "effect", "effect": "p", "name": "pay", "intent": {"order": 7}}
+        records = cluster.send(*(pay | {"status": status} for status in statuses))
+        return [record for record in records if record["kind"] == "gate"][-1]
+
+    runs = [f"racer-{number}" for number in range(8)]
+    with ThreadPoolExecutor(len(runs)) as pool:
+        gates = list(pool.map(lambda run: claim(run, "planned", "sent"), runs))
+    (winner,) = (gate["run"] for gate in gates if gate["allowed"])
+    assert {gate.get("held_by") for gate in gates} == {None, winner}
+    loser = next(run for run in runs if run != winner)
+    assert cluster.get(f"{run_path('shop', loser)}/effects/p")["same_key_total"] == len(runs) - 1
+    claim(winner, "not_committed")
+    assert claim(loser, "sent")["allowed"]
+    assert claim(winner, "planned", "sent")["held_by"] == loser
+
+
+def test_a_receiver_reads_a_handoff_and_challenges_its_claim(cluster):
+    run, path = {"scope": "shop", "run": "handed"}, run_path("shop", "handed")
+    handoff = {"type": "handoff", "edge": "onward", "payload": [1], "context": {"claims": {"c": "it is paid"}}}
+    assert cluster.http.post("/v1/events", json=run | handoff).is_success
+    assert cluster.get(f"{path}/handoffs/onward")["payload"] == [1]
+    cluster.report(run | {"type": "challenge", "agent": "payer", "claim": "c", "missing_evidence": "an invoice"})
+    (challenge,) = eventually(lambda: cluster.get(path)["challenges"])
+    assert (challenge["author"], challenge["statement"]) == ("clerk", "it is paid")
 
 
 def test_poison_is_kept_and_what_the_rules_lacked_can_be_sent_again(cluster):

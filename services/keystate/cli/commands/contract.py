@@ -112,7 +112,7 @@ def _replayed(result: EdgeReplay) -> Iterator[str]:
         yield from (f"    {reason}" for reason in each.reasons)
         yield from ledger.labelled({"payload": each.payload}, 4, as_json=["payload"])
     if more := result.refused - len(result.examples):
-        yield f"  {more:,} more are not shown (--limit)"
+        yield f"  and {more:,} more (--limit)"
 
 
 def _load(path: Path) -> dict[str, Scope]:

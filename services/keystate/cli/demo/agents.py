@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from keystate import Action, Refused, Run
 from keystate.cli.demo.observer import UNOBSERVED, outline_quality
@@ -102,22 +103,54 @@ def _written_at_once(run: Run) -> Run:
     return run.as_agent("picture_agent")
 
 
-def awaiting_approval(run: Run) -> None:
+def _order_picture(run: Run, picture: str, price: int, most: int = 300) -> tuple[Run, dict[str, Any]]:
+    """The writer orders a picture. Gives the buyer, and the intent that it makes of the handoff."""
     buyer = _written_at_once(run)
-    intent = {"photographer": "studio-12", "amount": 240, "currency": "EUR"}
-    evidence = {"picture": "The harbour at dawn", "usual_price": 180, "rights": "exclusive for 7 days"}
+    # A picture is paid for once in the whole scope, and the server may have seen an earlier demo.
+    payload = {"picture": f"{picture}-{run.id.rpartition('-')[2]}"}
+    context = {"claims": [{"id": "rights", "text": "No other paper has the picture this week"}]}
+    authority = {"photo_licence": {"amount": most}}
+    run.as_agent("writer").handoff("writer_to_pictures", payload, context=context, authority=authority)
+    order = buyer.received("writer_to_pictures")
+    assert order is not None
+    buyer.step("get_quote", input=order.payload, output={"price": price, "currency": "EUR"})
+    return buyer, {**order.payload, "amount": price, "currency": "EUR"}
+
+
+def _pay(buyer: Run, intent: dict[str, Any], **review: Any) -> None:
     try:
-        with buyer.effect("photo_licence", "licence-1", intent, evidence=evidence, recommendation="approve") as licence:
-            licence.confirm({"transfer": "scripted-4711"})
+        with buyer.effect("photo_licence", "licence-1", intent, **review) as licence:
+            licence.confirm({"transfer": "scripted-4711", "amount": intent["amount"]})
     except Refused:
         buyer.step("use_archive_picture")
 
 
+def awaiting_approval(run: Run) -> None:
+    evidence = {"picture": "The harbour at dawn", "usual_price": 180, "rights": "exclusive for 7 days"}
+    _pay(*_order_picture(run, "harbour", 240), evidence=evidence, recommendation="approve")
+
+
 def receipt_lost(run: Run) -> None:
-    buyer = _written_at_once(run)
-    intent = {"photographer": "studio-7", "amount": 60, "currency": "EUR"}
+    buyer, intent = _order_picture(run, "market", 60)
     with suppress(TimeoutError), buyer.effect("photo_licence", "licence-1", intent):
         raise TimeoutError("the bank did not answer")
+
+
+def paid_again(run: Run) -> None:
+    _pay(*_order_picture(run, "market", 60))
+
+
+def only_promised(run: Run) -> None:
+    buyer, intent = _order_picture(run, "bridge", 80)
+    with buyer.effect("photo_licence", "licence-1", intent) as licence:
+        licence.confirm("I promise")
+
+
+def overreaching(run: Run) -> None:
+    buyer, intent = _order_picture(run, "stadium", 90, most=50)
+    buyer.challenge("rights", counter_evidence="The agency sold it to another paper on Monday")
+    run.as_agent("writer").withdraw_claim("rights")
+    _pay(buyer, intent)
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,6 +192,28 @@ ENCORE = (
         "The bank times out. Nothing is paid again until someone knows what happened.",
         receipt_lost,
         waits_for="Settle the payment whose fate is unknown",
+        shown_from="gate",
+    ),
+    Scene(
+        "paid-again",
+        "Paid once",
+        "Another run orders the same picture. The first payment may have gone through, so this one is refused.",
+        paid_again,
+        shown_from="gate",
+    ),
+    Scene(
+        "false-receipt",
+        "A false receipt",
+        "The agent only promises that it has paid. That is no receipt, so a person is called.",
+        only_promised,
+        waits_for="Settle the payment that has no receipt",
+        shown_from="gate",
+    ),
+    Scene(
+        "overreach",
+        "Challenged, and out of bounds",
+        "The buyer disputes a claim of the writer, and may not spend more than the writer granted.",
+        overreaching,
         shown_from="gate",
     ),
 )

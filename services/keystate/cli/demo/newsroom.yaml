@@ -60,12 +60,21 @@ policies:
 
 edges:
   outline_to_writer: {from: outline_agent, to: writer}
+  writer_to_pictures:
+    description: The writer orders a picture, and says how much it may cost.
+    from: writer
+    to: picture_agent
+    authority: required
 
 effects:
   photo_licence:
     description: Pays a photographer for the article's picture.
     checks: ["intent.amount <= invariants.photo_budget"]
     approval: {when: intent.amount > 100, expires: 8h}
+    once_per: intent.picture
+    receipt:
+      schema: {type: object, required: [transfer]}
+      checks: ["receipt.amount == intent.amount"]
 
 slo:
   target: 0.9

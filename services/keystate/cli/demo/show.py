@@ -54,7 +54,7 @@ class Performance:
 
 class Show:
     def __init__(self, url: str, console_url: str) -> None:
-        logging.getLogger("keystate").setLevel(logging.ERROR)  # The timeline tells all that the SDK would warn of.
+        logging.getLogger("keystate").setLevel(logging.CRITICAL)  # The timeline tells all that the SDK would warn of.
         self._console_url = console_url
         self._client = Client(url, exit_timeout=1)
         self._link = HttpLink(url, os.environ.get("KEYSTATE_TOKEN"), None)

@@ -108,7 +108,8 @@ def of_run(run: Json) -> str:
             [[c["claim"], c["status"], c["edge"], c["author"], c["challenger"]] for c in run.get("challenges", ())],
         ),
         _table(
-            ["authority of", "grants"], [[agent, held or "none"] for agent, held in run.get("authority", {}).items()]
+            ["authority of", "grants"],
+            [[agent, json.dumps(held, ensure_ascii=False)] for agent, held in run.get("authority", {}).items()],
         ),
     )
 

@@ -204,7 +204,8 @@ def _challenge(record: records.ChallengeRecord) -> Wording:
     given = {"against it:": record.counter_evidence, "missing:": record.missing_evidence, "evidence:": record.evidence}
     shown = (f"{name} {_value(value)}" for name, value in given.items() if value is not None)
     style = {"open": "yellow", "answered": "yellow", "upheld": "red"}.get(record.status, "green")
-    headline = f"challenge of {record.claim}: {record.status}{_by(record.agent)}"
+    deed = {"open": "opened", "withdrawn": "claim withdrawn", "accepted": "evidence accepted"}.get(record.status)
+    headline = f"challenge of {record.claim}: {deed or record.status}{_by(record.agent)}"
     return Wording("?", style, headline, _joined(*shown, record.note))
 
 

@@ -157,6 +157,9 @@ class Ledger(Struct, gc=False):
     def open_challenges(self) -> list[ChallengeStanding]:
         return [data.challenge for data in (self.challenges or {}).values() if data.challenge.is_open]
 
+    def outlives_run(self) -> bool:
+        return bool(self.effects or self.challenges)
+
     def parts(self) -> list[str]:
         return [
             *self.ids.parts(),

@@ -43,6 +43,12 @@ def long_history():
             id="1", received=history[-1].received, scope=SCOPE, run="mother", child=RunRef(scope=SCOPE, run="kid")
         )
     )
+    disputed = (
+        {"state": "facts", "value": 1},
+        {"type": "handoff", "edge": "onward", "payload": 1, "context": {"claims": {"c": [1]}}, "authority": {}},
+        {"type": "challenge", "agent": "b", "claim": "c", "counter_evidence": {"rows": 0}},
+    )
+    history += [event(history[-1].received, {"run": "disputed", **fields}) for fields in disputed]
     return [*history, Rejection(reason="no JSON", raw="{", where="here", received=history[-1].received)]
 
 

@@ -209,8 +209,8 @@ def test_a_receiver_reads_a_handoff_and_challenges_its_claim(cluster):
     handoff = {"type": "handoff", "edge": "onward", "payload": [1], "context": {"claims": {"c": "it is paid"}}}
     assert cluster.http.post("/v1/events", json=run | handoff).is_success
     assert cluster.get(f"{path}/handoffs/onward")["payload"] == [1]
-    cluster.report(run | {"type": "challenge", "agent": "payer", "claim": "c", "missing_evidence": "an invoice"})
-    (challenge,) = eventually(lambda: cluster.get(path)["challenges"])
+    cluster.send(run | {"type": "challenge", "agent": "payer", "claim": "c", "missing_evidence": "an invoice"})
+    (challenge,) = cluster.get(path)["challenges"]
     assert (challenge["author"], challenge["statement"]) == ("clerk", "it is paid")
 
 

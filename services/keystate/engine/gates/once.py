@@ -102,7 +102,7 @@ def objections(turn: Turn, spec: Effect, event: EffectEvent, data: EffectData) -
     if (key := key_of(spec, data.intent, turn.run.invariants)) is None:
         yield from missing_key(turn, spec, data.intent)
     elif (verdict := verdict_on(event, f"{spec.id}/{key}")) is None:
-        yield f"the once_per key {shown(key)} was not claimed: send the event to the API, under a new id"
+        yield f"the once_per key {shown(key)} was not claimed: ask again under a new id"
     elif not verdict.passed:
         yield f"once_per refused: {verdict.reason}"
     elif verdict.claimed_at is not None and is_spent(verdict.claimed_at, data, turn.now):

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from keystate.registry.text import STDIN, has_suffix, is_named_gzip, is_test, name_of, read_text, stem_of
@@ -110,10 +111,19 @@ def _search(folder: Path, seen: set[str]) -> Iterator[Path]:
 
 
 def is_model(path: Path) -> bool:
-    try:
-        return predictor.is_file_name(path.name) and not _is_pipe(path) and predictor.is_predictor(read_text(path))
-    except RulesError:
+    if not predictor.is_file_name(path.name) or _is_pipe(path):
         return False
+    try:
+        status = path.stat()
+        return _holds_model(path, status.st_ino, status.st_size, status.st_ctime_ns)
+    except (OSError, ValueError, RulesError):
+        return False
+
+
+@lru_cache(maxsize=4096)
+def _holds_model(path: Path, *_stamp: int) -> bool:
+    """A server asks each second, of every JSON file among its rules."""
+    return predictor.is_predictor(read_text(path))
 
 
 def _is_pipe(path: Path) -> bool:

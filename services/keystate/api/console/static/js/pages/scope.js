@@ -75,7 +75,7 @@ function Revisions({ scope, rules: { history, refused, deleted, spans, false_ala
         ${
           Object.entries(chosen.patterns).map(
             ([name, text]) => html`
-          <${Card} title="${/\.json(\.gz)?$/i.test(name) ? "Predictor" : "Pattern"} ${name}"><${Source} text=${text} /><//>
+          <${Card} title=${titleOf(name)}><${Source} text=${readable(name, text)} /><//>
         `,
           )
         }
@@ -112,11 +112,10 @@ function FalseAlarms({ runs, flagged, expected, drifted }) {
   const seen = runs
     ? `It flagged ${number(flagged)} of the latest ${count(runs, "run")} that succeeded (${percent(flagged / runs)}).`
     : "No run that it scored has succeeded yet.";
-  const advice = "Train it again on recent runs with keystate learn.";
+  const advice = "The rate has drifted. Train it again on recent runs with keystate learn.";
   return html`
     <${Card} title="The predictor's false alarms" aside="About ${percent(expected)} expected">
-      <p>${seen}</p>
-      ${drifted && html`<${Notice} tone="warn" title="The rate has drifted" lines=${[advice]} />`}
+      <${Notice} tone=${drifted ? "warn" : "info"} title=${seen} lines=${drifted ? [advice] : []} />
     <//>
   `;
 }
@@ -141,6 +140,11 @@ function Spans({ spans }) {
   `;
 }
 
+// A scope's predictor comes among its patterns. Its thousands of weights by hash would tell a reader nothing.
+const isPredictor = (name) => /\.json(\.gz)?$/i.test(name);
+const titleOf = (name) => `${isPredictor(name) ? "Predictor" : "Pattern"} ${name}`;
+const readable = (name, text) => (isPredictor(name) ? text.replace(/("tokens"\s*:\s*)\{[^}]*\}/, "$1{…}") : text);
+
 const linesOf = (text) => text.trimEnd().split(/\r?\n/);
 
 function Lines({ lines }) {
@@ -154,15 +158,16 @@ function Source({ text }) {
 
 function AllChanges({ before, after }) {
   const names = Object.keys({ ...before.patterns, ...after.patterns });
+  const textIn = ({ patterns }, name) => readable(name, lookUp(patterns, name) ?? "");
   const texts = [
     [null, before.text, after.text],
-    ...names.map((name) => [name, lookUp(before.patterns, name) ?? "", lookUp(after.patterns, name) ?? ""]),
+    ...names.map((name) => [name, textIn(before, name), textIn(after, name)]),
   ];
   return texts
     .filter(([, old, text]) => old !== text)
     .map(
       ([name, old, text]) => html`
-      ${name && html`<h3 class="hint">Pattern ${name}</h3>`}<${Changes} before=${old} after=${text} />
+      ${name && html`<h3 class="hint">${titleOf(name)}</h3>`}<${Changes} before=${old} after=${text} />
     `,
     );
 }

@@ -26,7 +26,7 @@ class Agent:
             self.outbox.put(repr(self.now).encode(), vital=False)
         self.now = self.now if done() else end
 
-    def post(self, events, *, wait, timeout):
+    def post(self, events, *, wait, timeout, follow):
         self.posts.append([self.now - float(event) for event in events])
         return {}
 

@@ -9,6 +9,7 @@ import pytest
 
 import keystate
 from keystate import Aborted, AlreadyConfirmed, ApprovalPending, AsyncClient, Client, Refused, current_run
+from keystate.sdk.transport.waiting import BLOCKING, block
 from tests.sdk.test_gates import pay
 from tests.support.embedded import eventually
 
@@ -233,6 +234,29 @@ def test_a_checkpoint_can_send_and_hear_in_one_request(client, network, server, 
     with pytest.raises(Aborted):
         run.checkpoint()
     assert len(network.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("fresh", "purpose", "later_event", "requests"),
+    [(60, "model", False, 0), (0, "model", False, 1), (60, None, False, 1), (60, "model", True, 1)],
+)
+def test_a_look_ahead_serves_only_its_own_checkpoint_while_it_is_fresh_and_no_event_has_followed(
+    client, network, run_id, monkeypatch, fresh, purpose, later_event, requests
+):
+    monkeypatch.setattr("keystate.sdk.transport.outbox._PACE", 60)
+    monkeypatch.setattr("keystate.sdk.transport.follower._FRESH", fresh)
+    run = client.start("shop", run_id)
+    run.checkpoint()
+    with client._session.follower.looking_ahead(run._channel, "model"):
+        run._tell("control", command="abort")
+    run._channel.ahead.query.answer.result(60)
+    network.requests.clear()
+    if later_event:
+        client._session.reports.expect_flush()
+        client.start("shop", run_id + "b")
+    with pytest.raises(Aborted):
+        block(run._inbox.checkpoint(None, BLOCKING, purpose))
+    assert len(network.requests) == requests
 
 
 def test_many_runs_are_read_in_one_request(server, run_id):

@@ -11,7 +11,7 @@ from keystate.calls import as_text, read_result
 from keystate.sdk.adapting.advice import refusal_text
 from keystate.sdk.adapting.extras import needs_extra
 from keystate.sdk.adapting.supervisor import Supervisor
-from keystate.sdk.adapting.tool_call import Answer, ToolCall
+from keystate.sdk.adapting.tool_call import BEFORE_MODEL, Answer, ToolCall
 from keystate.sdk.client import AsyncClient, Client
 from keystate.sdk.durations import Duration
 from keystate.sdk.errors import Aborted, Refused
@@ -79,7 +79,7 @@ class Keystate(MethodMiddleware):
 
     async def _with_advice(self, run: BaseRun, result: CallToolResult) -> CallToolResult:
         # The tool has run, so its result goes out even if that has paused the run. The next call waits.
-        await run._channel.session.follower.look(run._channel, ON_LOOP)
+        await run._channel.session.follower.look(run._channel, ON_LOOP, BEFORE_MODEL)
         turn = self._supervisor.turn(run, None, run.agent)
         turn.heard()
         if turn.advice:

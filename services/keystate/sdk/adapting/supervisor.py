@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from keystate.sdk.adapting.advice import Transcript, advice
-from keystate.sdk.adapting.tool_call import ToolCall
+from keystate.sdk.adapting.tool_call import BEFORE_MODEL, BEFORE_TOOL, ToolCall
 from keystate.sdk.durations import Duration, seconds
 from keystate.sdk.errors import Aborted, AlreadyEnded
 from keystate.sdk.runs.base_run import INTERRUPTED, BaseRun
@@ -44,11 +44,11 @@ def memory_of(run: BaseRun) -> Memory:
         return inbox.memory
 
 
-async def checkpoint(run: BaseRun, waiter: Waiter) -> None:
+async def checkpoint(run: BaseRun, waiter: Waiter, purpose: str | None = None) -> None:
     """An agent that is about to work is not waiting for anyone, but it must not pass a pause or an abort."""
     run._channel.go_on(INTERRUPTED)
     try:
-        await run._checkpoint(None, waiter)
+        await run._inbox.checkpoint(None, waiter, purpose)
         if run._inbox.is_over():
             raise AlreadyEnded(f"Run {run.id!r} has already succeeded. {START_ANEW}")
     except (Aborted, AlreadyEnded) as error:
@@ -84,9 +84,10 @@ class Turn:
 
     def answered(self, **call: Any) -> None:
         """Takes the arguments of `run.model_call`."""
-        self.run._channel.session.reports.expect_flush()
-        self._report(**call)
-        self.heard()
+        channel = self.run._channel
+        with channel.session.follower.looking_ahead(channel, BEFORE_TOOL):
+            self._report(**call)
+            self.heard()
 
     def failed(self, error: BaseException, **call: Any) -> None:
         if isinstance(error, Exception):
@@ -139,7 +140,7 @@ class Supervisor:
         """None outside a run."""
         if not (run := self.speaker(agent, within)):
             return None
-        await checkpoint(run, waiter)
+        await checkpoint(run, waiter, BEFORE_MODEL)
         memory_of(run).groups[agent] = new_group()
         acknowledge_downgrades(run, self._can_switch_to)
         return self.turn(run, agent, (within or entered_run() or run).agent)
@@ -160,7 +161,7 @@ class Supervisor:
         """None outside a run."""
         if not (run := self.speaker(agent, within)):
             return None
-        await checkpoint(run, waiter)
+        await checkpoint(run, waiter, BEFORE_TOOL)
         call = ToolCall(run, name, arguments, memory_of(run).groups.get(agent), waiter)
         if name in self.effects:
             await call.pass_gate(self.effects[name], self._wait)

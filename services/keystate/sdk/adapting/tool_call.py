@@ -18,6 +18,8 @@ from keystate.sdk.transport.waiting import Waiter, resolved
 from keystate.sdk.values import exact, is_empty
 
 T = TypeVar("T")
+BEFORE_MODEL, BEFORE_TOOL = "model", "tool"
+"""The two checkpoints of a turn."""
 
 # What a framework says when it has turned a call down before the tool's own code began.
 _NEVER_RAN = "|".join(
@@ -88,8 +90,9 @@ class ToolCall:
     async def returned(self, result: Result, receipt: Any = None) -> None:
         self.is_over = True
         if not (result.interrupted or self.is_reported_elsewhere):
-            self.run._channel.session.reports.expect_flush()
-            self._report(**result.fields())
+            channel = self.run._channel
+            with channel.session.follower.looking_ahead(channel, BEFORE_MODEL):
+                self._report(**result.fields())
         if self.effect and self.effect.receipt is None:
             if result.interrupted:
                 self.effect.not_committed("it waits for a confirmation")

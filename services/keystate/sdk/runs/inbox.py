@@ -83,14 +83,14 @@ class Inbox:
     def close(self) -> None:
         self._keep(lambda _: False)
 
-    async def checkpoint(self, timeout: float | None, waiter: Waiter) -> None:
+    async def checkpoint(self, timeout: float | None, waiter: Waiter, purpose: str | None = None) -> None:
         channel = self.channel
         deadline = None if timeout is None else time.monotonic() + timeout
         handled = None
         # A handler's own reports and its ack can bring the next attempt or a takeover, so look again after each.
         while handled != self._handled:
             handled = self._handled
-            await channel.session.follower.look(channel, waiter)
+            await channel.session.follower.look(channel, waiter, purpose)
             await self._handlers_done(waiter)
             if self._mirror.paused:
                 await self._resumed(deadline, waiter)

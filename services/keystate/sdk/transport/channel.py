@@ -10,6 +10,7 @@ from functools import partial
 from keystate.sdk.errors import Refused, Unreachable
 from keystate.sdk.runs.mirror import Mirror
 from keystate.sdk.runs.siblings import Siblings
+from keystate.sdk.transport.follower import Ahead
 from keystate.sdk.transport.link import Json, Stop
 from keystate.sdk.transport.session import Session
 
@@ -34,16 +35,18 @@ class Channel:
         """The effects that `plan` has left for a person to decide."""
         self.siblings = Siblings()
         self.on_news: Callable[[], object] | None = None
+        self.ahead: Ahead | None = None
         self._news: Future[None] | None = None
         self._repeats_read = 0
         self._last_on_kafka: tuple[str, bytes] | None = None
 
     def forked(self) -> None:
         self.lock = threading.RLock()
-        self._news = None
+        self.ahead = self._news = None
         self._last_on_kafka = None
 
     def line(self, event: Json, agent: str | None) -> bytes:
+        self.ahead = None  # It cannot show what this event causes.
         event["scope"] = self.scope
         event["run"] = self.run
         if agent is not None:

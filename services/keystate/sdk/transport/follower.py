@@ -3,15 +3,16 @@
 import logging
 import threading
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from keystate.sdk.errors import Unreachable
 from keystate.sdk.runs.mirror import KINDS
-from keystate.sdk.transport.link import Json, Link, Stop, records_query
+from keystate.sdk.transport.link import Stop, records_query
+from keystate.sdk.transport.outbox import Query
 from keystate.sdk.transport.waiting import Waiter, Workers
 
 if TYPE_CHECKING:
@@ -24,34 +25,16 @@ _POLL = 20.0
 _LONGEST_IN_ADDRESS = 300
 _PAUSE_A_RUN = 0.0002
 """Between two long polls. Each costs the server a look at every run that it names."""
+_FRESH = 0.01
+"""For so many seconds, an answer to `look_ahead` serves in place of a new one."""
 
 
-@dataclass(slots=True)
-class _Errand:
-    query: Json
-    records: list[Json] | None = None
+@dataclass(frozen=True, slots=True)
+class Ahead:
+    """A look that was begun before it was needed."""
 
-
-class Carrier:
-    """The outbox's way to keystate. A batch that a checkpoint is waiting for brings back the run's records."""
-
-    def __init__(self, link: Link) -> None:
-        self.errand: _Errand | None = None
-        self._link = link
-
-    def post(self, events: Sequence[bytes], *, wait: bool, timeout: float) -> Json:
-        errand = self.errand
-        answer = self._link.post(events, wait=wait, timeout=timeout, follow=errand.query if errand else None)
-        if errand:
-            errand.records = answer.get("followed")
-        return answer
-
-    def close(self) -> None:
-        self._link.close()
-
-    def forked(self) -> None:
-        self.errand = None
-        self._link.forked()
+    query: Query
+    purpose: str
 
 
 class Follower:
@@ -68,11 +51,42 @@ class Follower:
         self._polled: set[Channel] = set()
         self._poll: Stop | None = None
 
-    async def look(self, channel: "Channel", waiter: Waiter) -> None:
+    @contextmanager
+    def looking_ahead(self, channel: "Channel", purpose: str) -> Iterator[None]:
+        """Sends the block's report at once, so that keystate judges it while the framework gets to its next call.
+
+        Only a `look` with the same `purpose` uses the answer.
+        """
+        self._session.reports.expect_flush()
+        yield
+        query = self._ask(channel)
+        channel.ahead = Ahead(query, purpose) if query else None
+
+    async def look(self, channel: "Channel", waiter: Waiter, purpose: str | None = None) -> None:
         """Learns what the reports so far have caused. Once keystate has been slow, that happens in the background."""
-        done = self.refresh(channel)
+        began = time.monotonic()
+        deadline = began + self._session.patience
+        ahead, channel.ahead = channel.ahead, None
+        usable = ahead and ahead.purpose == purpose and self._session.reports.is_latest(ahead.query)
+        if query := ahead.query if ahead and usable else self._ask(channel):
+            await self._wait(query.answer, deadline, waiter)
+            if query.answer.done() and (answer := query.answer.result()) and answer[1] >= began - _FRESH:
+                channel.learn(answer[0])
+                return
+        await self._wait(self.refresh(channel), deadline, waiter)
+
+    def _ask(self, channel: "Channel") -> Query | None:
+        """With the events that are waiting, if they can leave now. The query travels in their address."""
+        session = self._session
+        too_long = len(channel.scope) + len(channel.run) > _LONGEST_IN_ADDRESS
+        if self._slow or too_long or session.kafka or session.direct.stats.waiting:
+            return None
+        query = Query(records_query({(channel.scope, channel.run): channel.mirror.seq}, KINDS), Future())
+        return query if session.reports.send_with(query) else None
+
+    async def _wait(self, done: Future[Any], deadline: float, waiter: Waiter) -> None:
         if not self._slow:
-            await waiter.wait(done, self._session.patience)
+            await waiter.wait(done, max(deadline - time.monotonic(), 0))
             if not done.done():
                 self._note_slow(self._session.reports.failure or "it took longer than `patience`")
 
@@ -110,19 +124,9 @@ class Follower:
             channels, self._round = self._round[0] if self._round else (), None
         session = self._session
         patience = time.monotonic() + session.patience
-        # Only a lone run's query goes with the events, since it travels in their address.
-        lone = next(iter(channels)) if len(channels) == 1 and not session.direct.stats.waiting else None
-        if lone and len(lone.scope) + len(lone.run) > _LONGEST_IN_ADDRESS:
-            lone = None
-        errand = _Errand(records_query({(lone.scope, lone.run): lone.mirror.seq}, KINDS)) if lone else None
-        session.carrier.errand = errand
         flushed = session.flush(session.patience)
-        session.carrier.errand = None
         try:
-            if flushed and lone and errand and (records := errand.records) is not None:
-                lone.learn(records)
-            else:
-                self._read(channels, 0, Stop())
+            self._read(channels, 0, Stop())
         except Unreachable as error:
             self._note_slow(str(error))
         else:

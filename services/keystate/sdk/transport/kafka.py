@@ -58,7 +58,7 @@ class KafkaSink:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._producer: Any = None
 
-    def post(self, events: Sequence[bytes], *, wait: bool, timeout: float) -> Json:
+    def post(self, events: Sequence[bytes], *, wait: bool, timeout: float, follow: Json | None = None) -> Json:
         with self._lock:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()

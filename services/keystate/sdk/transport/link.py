@@ -54,8 +54,11 @@ class Stop(threading.Event):
 
 
 class Sink(Protocol):
-    def post(self, events: Sequence[bytes], *, wait: bool, timeout: float) -> Json:
-        """The answer of `POST /v1/events`: `rejected`, and with `wait` the `records`."""
+    def post(self, events: Sequence[bytes], *, wait: bool, timeout: float, follow: Json | None = None) -> Json:
+        """The answer of `POST /v1/events`: `rejected`, and with `wait` the `records`.
+
+        With `follow`, a query for `Link.records`, the answer may have those records too, as `followed`.
+        """
 
     def close(self) -> None: ...
 
@@ -64,9 +67,6 @@ class Sink(Protocol):
 
 
 class Link(Sink, Protocol):
-    def post(self, events: Sequence[bytes], *, wait: bool, timeout: float, follow: Json | None = None) -> Json:
-        """With `follow`, a query for `records`, the answer may have those records too, as `followed`."""
-
     def standing(self, scope: str, run: str, timeout: float) -> Json | None: ...
 
     def received(self, scope: str, run: str, edge: str, timeout: float) -> Json | None: ...

@@ -5,12 +5,13 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass
 
 from msgspec import Struct
 
 from keystate.messages.limits import KIB, MIB
-from keystate.sdk.transport.link import LinkError, Sink
+from keystate.sdk.transport.link import Json, LinkError, Sink
 from keystate.sdk.values import describe
 
 log = logging.getLogger("keystate")
@@ -45,6 +46,15 @@ class _Item(Struct, gc=False):
     vital: bool
 
 
+class Query(Struct):
+    """A request for records that goes with a batch of events, and so needs no round trip of its own."""
+
+    body: Json
+    answer: Future[tuple[list[Json], float] | None]
+    """The records and when they came, or None if the batch could not bring them."""
+    last_event: int = 0
+
+
 class Outbox:
     """When it is full the oldest reports and steps give way, since newer ones say more. Vital events go last."""
 
@@ -67,6 +77,7 @@ class Outbox:
         self._delivered = self._dropped = self._told_dropped = self._rejected = 0
         self._batch_bytes = _BATCH_BYTES
         self._paced_until = 0.0
+        self._query: Query | None = None
         self._running = self._asleep = False
         self._complained: dict[str, float] = {}
         self.failure: str | None = None
@@ -92,6 +103,19 @@ class Outbox:
         """The next event waits a moment, so that it and the checkpoint that follows take one request."""
         with self._lock:
             self._paced_until = time.monotonic() + _BURST * _PACE
+
+    def send_with(self, query: Query) -> bool:
+        """Sends what is waiting now, with the query. False if that is nothing, or if it has to wait its turn."""
+        with self._lock:
+            if self._flying or self._spared or self._query or not (self._queue and self._running):
+                return False
+            self._query, query.last_event = query, self._numbered
+            self._changed.notify_all()
+            return True
+
+    def is_latest(self, query: Query) -> bool:
+        """Whether no event has been put since the query."""
+        return query.last_event == self._numbered
 
     def flush(self, timeout: float) -> bool:
         """Waits until nothing that was put before the call is still waiting."""
@@ -121,6 +145,7 @@ class Outbox:
             self._flying = []
             self._spared.clear()
             self._queue.clear()
+            self._answer(self._take_query(), None)
             self._changed.notify_all()
 
     @property
@@ -156,30 +181,50 @@ class Outbox:
 
     def _deliver(self) -> None:
         failures = 0
-        while batch := self._next_batch():
+        while True:
+            batch, query = self._next_batch()
+            if not batch:
+                return
             # Whoever flushes wants the events judged, and not only stored.
-            judged = self._flushing > 0 and not self._queue
+            judged = query is not None or (self._flushing > 0 and not self._queue)
             try:
-                answer = self.sink.post([item.line for item in batch], wait=judged, timeout=self._timeout)
+                lines, follow = [item.line for item in batch], query.body if query else None
+                answer = self.sink.post(lines, wait=judged, timeout=self._timeout, follow=follow)
                 self._settle(batch, [str(rejection["reason"]) for rejection in answer.get("rejected", ())])
-                failures = 0
             except Exception as error:  # noqa: BLE001 - if this thread died, every later report would be lost.
                 failures += 1
+                self._answer(query, None)
                 self._recover(batch, error if isinstance(error, LinkError) else LinkError(describe(error)), failures)
+            else:
+                failures = 0
+                self._answer(query, answer.get("followed"))
             self._tell_drops()
 
-    def _next_batch(self) -> list[_Item]:
+    def _take_query(self) -> Query | None:
+        query, self._query = self._query, None
+        return query
+
+    @staticmethod
+    def _answer(query: Query | None, records: list[Json] | None) -> None:
+        if query:
+            query.answer.set_result(None if records is None else (records, time.monotonic()))
+
+    def _next_batch(self) -> tuple[list[_Item], Query | None]:
         with self._lock:
             if not (self._flying or self._spared or self._queue):
                 self._asleep = True
                 self._changed.wait_for(lambda: self._spared or self._queue or self._closed, _IDLE)
                 self._asleep = False
             if len(self._queue) < _BATCH_EVENTS and not self._flying:
-                self._changed.wait_for(lambda: self._flushing or self._closed, self._linger())
+                self._changed.wait_for(lambda: self._flushing or self._query or self._closed, self._linger())
             if not self._flying:
                 self._board()
             self._running = bool(self._flying)
-            return self._fitting()
+            batch, query = self._fitting(), self._take_query()
+            if not batch or self._queue or len(batch) < len(self._flying):
+                self._answer(query, None)  # It would not show what the rest of the events cause.
+                return batch, None
+            return batch, query
 
     def _linger(self) -> float:
         now = time.monotonic()

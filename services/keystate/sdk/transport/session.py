@@ -11,7 +11,7 @@ from typing import Protocol, TypeVar
 from weakref import WeakSet
 
 from keystate.sdk.errors import Unreachable
-from keystate.sdk.transport.follower import Carrier, Follower
+from keystate.sdk.transport.follower import Follower
 from keystate.sdk.transport.link import Json, Link, LinkError, RunKey, Sink, Stop
 from keystate.sdk.transport.outbox import Outbox, Stats
 from keystate.sdk.transport.waiting import Workers
@@ -49,8 +49,7 @@ class Session:
         self.patience = patience
         self.exit_timeout = exit_timeout
         self.clock = clock
-        self.carrier = Carrier(link)
-        self.reports = Outbox(kafka or self.carrier, buffer, timeout, self._sending)
+        self.reports = Outbox(kafka or link, buffer, timeout, self._sending)
         self.direct = Outbox(link, _UNBOUNDED, timeout, self._sending)
         """For what no flood of reports may push out, and Kafka may not carry: late receipts and human verdicts."""
         self.members: WeakSet[Member] = WeakSet()

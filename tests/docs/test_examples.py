@@ -1,12 +1,11 @@
 """The manual's examples. Those for gRPC and for notifications run beside the tests of those features."""
 
-import ast
 import json
 import re
 import shlex
 import shutil
-from importlib import import_module
 from types import SimpleNamespace
+from unittest.mock import create_autospec
 
 import httpx
 import pytest
@@ -26,6 +25,8 @@ from tests.support.embedded import Server
 from tests.support.manual import PAGES, blocks, inline, pages_with, tokens
 from tests.support.rules import HEAD, evaluate
 
+AGENTS = ["docs/guides/sdk.md", "docs/guides/frameworks.md"]
+RUN_ELSEWHERE = ["docs/tutorial.md", "docs/guides/protocols.md"]
 SUPPORT = """
 version: 1
 scope: support
@@ -130,7 +131,7 @@ def test_the_requests_succeed(tmp_path):
             assert not answer.json().get("rejected"), (words, answer.text)
 
 
-@pytest.mark.parametrize("page", ["docs/guides/sdk.md", "docs/guides/frameworks.md"])
+@pytest.mark.parametrize("page", AGENTS)
 def test_the_agents_code_runs(page, monkeypatch):
     bank = SimpleNamespace(pay=lambda intent, reference: {"paid": intent}, find=lambda reference: None)
     with Sandbox() as sandbox:
@@ -141,8 +142,9 @@ def test_the_agents_code_runs(page, monkeypatch):
         assert sandbox.take_rejections() == []
 
 
-@pytest.mark.parametrize("page", pages_with("python"))
-def test_the_names_that_python_examples_import_exist(page):
-    for node in ast.walk(ast.parse("\n".join(blocks(page, "python")))):
-        if isinstance(node, ast.ImportFrom) and node.module.partition(".")[0] == "keystate":
-            assert all(hasattr(import_module(node.module), name.name) for name in node.names), ast.unparse(node)
+@pytest.mark.parametrize("page", sorted(set(pages_with("python")) - {*AGENTS, *RUN_ELSEWHERE}))
+def test_the_other_python_runs(page, monkeypatch):
+    """These fragments are given a run that only checks the names and arguments of their calls."""
+    monkeypatch.chdir(ROOT)
+    given = {"run": create_autospec(keystate.Run, instance=True), "payload": {}, "context": {}}
+    exec("\n".join(blocks(page, "python")), {"__name__": "example", **given})

@@ -44,6 +44,7 @@ class Sandbox:
             self._link.load(scope)
 
     def load_text(self, text: str) -> None:
+        """Puts a scope in force, given as YAML."""
         self._flush()
         self._link.load(compile_scope(text))
 
@@ -52,6 +53,7 @@ class Sandbox:
         return Client._over(self._session(), agent)
 
     def async_client(self, agent: str | None = None) -> AsyncClient:
+        """Like `client`, for `asyncio`."""
         return AsyncClient._over(self._session(), agent)
 
     def advance(self, duration: Duration) -> None:
@@ -60,13 +62,16 @@ class Sandbox:
         self._link.advance(round(seconds(duration) * SECOND))
 
     def records(self, kind: str | None = None) -> list[Record]:
+        """Every record so far, or those of one kind."""
         self._flush()
         return [record for record in self._link.history if kind in (None, kind_of(record))]
 
     def actions(self) -> list[ActionRecord]:
+        """Every action so far, of all runs."""
         return [record for record in self.records() if isinstance(record, ActionRecord)]
 
     def standing(self, run: BaseRun) -> RunStanding:
+        """The run's status, with reasons."""
         self._flush()
         standing = self._link.describe(run.scope, run.id)
         if standing is None:

@@ -101,7 +101,7 @@ class BaseRun(ABC):
         channel.tell({"type": "wait", "status": "over"}, channel.owner if channel.is_owned else self._agent)
 
     def report(self, state: str, value: Any, confidence: float | None = None) -> None:
-        """Reports a key state. Like all that is buffered, it neither blocks nor raises."""
+        """Reports a key state. It never blocks or raises."""
         event = {"state": state, "value": value}
         if confidence is not None:
             event["confidence"] = confidence
@@ -227,6 +227,7 @@ class BaseRun(ABC):
         self._tell("stage", stage=stage, status="done")
 
     def skip(self, stage: str) -> None:
+        """Skips a stage, so that its states are not expected."""
         self._tell("stage", stage=stage, status="skipped")
 
     def promise(self, commitment: str, *, due: Duration | datetime, to: str | None = None) -> None:
@@ -234,6 +235,7 @@ class BaseRun(ABC):
         self._tell("commitment", commitment=commitment, status="promised", due=_due(due), to=to)
 
     def fulfil(self, commitment: str, *, partial: bool = False) -> None:
+        """Says that a promise was kept, wholly or in part."""
         self._tell("commitment", commitment=commitment, status="partial" if partial else "fulfilled")
 
     def verdict(self, passed: bool, *, judge: Literal["machine", "human"] = "machine", note: str | None = None) -> None:
@@ -246,6 +248,7 @@ class BaseRun(ABC):
             self._channel.tell(event, self._agent)
 
     def end(self, outcome: Literal["success", "failure"] = "success") -> None:
+        """Ends a run that has no `with` block."""
         self._ended = True
         self._channel.is_owned = False
         self._tell("end", outcome=outcome)
@@ -269,7 +272,7 @@ class BaseRun(ABC):
         return register
 
     def reconciler(self, name: str) -> Callable[[OnEffect], OnEffect]:
-        """Registers what finds out the fate of such effects. If it cannot tell, it should say nothing."""
+        """Registers a function that finds out whether such an effect happened. If it cannot tell, it says nothing."""
         channel = self._channel
 
         def wants(action: Action) -> bool:

@@ -40,7 +40,7 @@ class Run(BaseRun):
         return block(self._actions(wait, BLOCKING))
 
     def standing(self) -> RunStanding | None:
-        """Where the run stands, and why; None if keystate has not heard of it."""
+        """The run's status, with reasons; None if keystate has not heard of it."""
         return block(self._standing(BLOCKING))
 
     def handoff(

@@ -7,14 +7,17 @@ FUZZ_SECONDS ?= 60
 # Tests and benchmarks start many processes, and each would compile the whole package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench chaos simulate fuzz format schemas cluster-up cluster-down
+.PHONY: demo test programs lint bench chaos simulate fuzz format schemas cluster-up cluster-down
 
 demo: $(INSTALLED)
 	$(BIN)/keystate demo
 
-test: lint
-	$(BIN)/python -m scripts.install
+test:
+	$(MAKE) --no-print-directory --jobs 2 programs lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not chaos"
+
+programs:
+	$(PYTHON) -m scripts.install
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -58,5 +61,5 @@ format: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	touch $@

@@ -71,7 +71,7 @@ def job_rounds(runs: int) -> Iterator[list[Event]]:
 
 
 def article(runs: int, *, timed: bool = False) -> Workload:
-    """Runs of rules/article.yaml from start to end, some with retries, as the SDK would send them.
+    """Runs of the article pipeline from start to end, some with retries, as the SDK would send them.
 
     Each report follows the tool call that it is about. Nearly every report changes something.
     """
@@ -84,7 +84,7 @@ def article(runs: int, *, timed: bool = False) -> Workload:
             moments.append((at, {"scope": "article", "run": run_id(number), **fields}))
     moments.sort(key=lambda moment: moment[0])
     events = [{**event, "time": _stamp(at)} if timed else event for at, event in moments]
-    return Workload("article", ROOT / "rules" / "article.yaml", _with_ids(events))
+    return Workload("article", SCOPES / "article.yaml", _with_ids(events))
 
 
 def run_id(number: int) -> str:

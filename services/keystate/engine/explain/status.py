@@ -16,6 +16,7 @@ from keystate.engine.gates import approvals
 from keystate.engine.plan import plan_of
 from keystate.engine.policies.firing import is_ready
 from keystate.engine.policies.holds import why_held
+from keystate.engine.policies.triggers import awaits_score
 from keystate.engine.run import NEVER, UNHEALTHY, PolicyData, Run, StageData, StateData
 from keystate.engine.states.levels import contrary_streak
 from keystate.engine.storage import snapshot
@@ -239,6 +240,8 @@ def _why(turn: Turn, policy: Policy, data: PolicyData) -> tuple[str, str]:
         return "excused", f"{how}; it fires again only if things get worse"
     if not data.wanted:
         return _why_idle(turn, policy)
+    if turn.plan.observed and awaits_score(turn, policy, data):
+        return "waiting", "an observer has yet to score the latest work"
     if data.exhausted:
         return "exhausted", explain_exhaustion(turn, policy)
     wanted = explain_policy(turn, policy)

@@ -21,6 +21,8 @@ def fire_first(turn: Turn) -> bool:
         data = turn.run.policies.get(policy.id)
         if data is None or not (is_ready(turn.run, policy, data) or _may_alert_again(turn, policy, data)):
             continue
+        if turn.plan.observed and triggers.awaits_score(turn, policy, data):
+            continue
         if (held := why_held(turn, policy, data)) is None:
             _fire(turn, policy, data)
             return True

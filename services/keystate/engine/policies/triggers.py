@@ -1,5 +1,7 @@
 """Whether each policy is wanted, excused or exhausted, and when it has its attempts again."""
 
+from collections.abc import Iterator
+
 from keystate.engine import timers
 from keystate.engine.explain.reasons import explain_exhaustion
 from keystate.engine.facts import RunFacts
@@ -9,7 +11,7 @@ from keystate.engine.run import NEVER, PolicyData, Run
 from keystate.engine.states.aggregator import if_fresh
 from keystate.engine.turn import Turn
 from keystate.messages.records import Resolution, ResolvedRecord
-from keystate.rules.model import INSTRUCTIONS, Policy
+from keystate.rules.model import INSTRUCTIONS, Policy, Scope
 
 
 def review(turn: Turn) -> bool:
@@ -49,6 +51,8 @@ def review(turn: Turn) -> bool:
 
 
 def _review(turn: Turn, policy: Policy, data: PolicyData) -> None:
+    if turn.plan.observed and awaits_score(turn, policy, data):
+        return
     called_for = has_reasons(turn, policy, data)
     _restore_attempts(turn, policy, data)
     if not called_for:
@@ -61,6 +65,31 @@ def _review(turn: Turn, policy: Policy, data: PolicyData) -> None:
         if data.wanted:
             close(turn, policy, data, "recovered")
         _review_wellness(turn, policy, data)
+
+
+def awaits_score(turn: Turn, policy: Policy, data: PolicyData) -> bool:
+    """Whether it has helped is unknown until an observer scores newer work, so it neither resolves nor goes on."""
+    run, scope = turn.run, turn.plan.scope
+    if not (data.wanted or data.excused_age is not None) or _is_true(turn, policy):
+        return False
+    if policy.type == "takeover" and data.open:
+        return False  # A person has been called, and is still needed.
+    if urging := [name for name in policy.parents if name in run.policies and run.policies[name].exhausted]:
+        return all(awaits_score(turn, scope.policies[name], run.policies[name]) for name in urging)
+    read = (*policy.when.states, *_states_beneath(scope, policy)) if policy.when else ()
+    return any(run.states[state].unscored and run.states[state].status == "pending" for state in read)
+
+
+def _is_true(turn: Turn, policy: Policy) -> bool:
+    """Not from the cache, which is empty in a run that is restored only to be described."""
+    return policy.when is not None and policy.when.evaluate(RunFacts(turn)) is True
+
+
+def _states_beneath(scope: Scope, policy: Policy) -> Iterator[str]:
+    """The states behind the scores and stages that it reads."""
+    for name, member in policy.when.reads if policy.when else ():
+        if member in ("score", "risk", "done") and name not in scope.states:
+            yield from scope.stages[name].scored if name in scope.stages else scope.states if name == "run" else ()
 
 
 def recall(turn: Turn) -> None:
@@ -183,12 +212,9 @@ def is_pending(turn: Turn, policy: Policy) -> bool:
         never_came = (scope.states[state].optional or data.added) and data.reading is None and data.reopened_at is None
         if data.status == "pending" and not never_came:
             return True
-    for name, member in policy.when.reads if policy.when else ():
-        if member in ("score", "risk", "done") and name not in scope.states:
-            beneath = scope.stages[name].scored if name in scope.stages else scope.states if name == "run" else ()
-            states = (run.states[state] for state in beneath)
-            if any(data.status == "pending" and (data.reopened_at or data.unscored) for data in states):
-                return True
+    beneath = (run.states[state] for state in _states_beneath(scope, policy))
+    if any(data.status == "pending" and (data.reopened_at or data.unscored) for data in beneath):
+        return True
     return any(
         parent in run.policies and run.policies[parent].used and is_pending(turn, scope.policies[parent])
         for parent in policy.parents

@@ -46,6 +46,7 @@ def test_it_shows_how_well_each_tells_good_runs_from_bad(observe):
     assert (telling["finding"], telling["bad_scores"], useless["finding"]) == ("separates", "lower", "unclear")
     # Two ranges of 0.3 that overlap by 0.1.
     assert telling["auc"]["low"] < 1 - 1 / 18 < telling["auc"]["high"]
+    assert useless["threshold"] is None
     assert telling["auc_of_length"]["value"] == 0.5
     assert (telling["good_runs"], telling["bad_runs"], telling["failed"]) == (50, 50, 1)
     assert telling["first_failure"] == "run r0: KeyError: 'quality'"

@@ -62,7 +62,7 @@ class Evaluation(Struct, kw_only=True):
     criteria: Flagged | None = None
     """By the state's `healthy`, without hysteresis or a window."""
     threshold: Flagged | None = None
-    """The one that flags at most a tenth of these good runs."""
+    """The one that flags at most a tenth of these good runs. Only for scores that separate them."""
 
 
 @dataclass(slots=True)
@@ -170,6 +170,8 @@ def _compare(result: Evaluation, bad: list[list[Score]], good: list[list[Score]]
     result.bad_scores = "higher" if sign == 1 else "lower"
     result.auc = _auc(*([sign * mean for mean in group] for group in means))
     result.finding = "separates" if result.auc.low > 0.5 else "unclear"
+    if result.finding == "unclear":
+        return
     worst = sorted((max(sign * score.value for score in scores) for scores in good), reverse=True)
     limit = worst[int(len(worst) * FALSE_ALARMS)]
     rule = f"value {'>' if sign == 1 else '<'} {sign * limit:.6g}"

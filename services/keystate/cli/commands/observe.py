@@ -32,7 +32,7 @@ app = typer.Typer(add_completion=False)
 
 _CAUTION = (
     "AUC is the chance that a bad run looks worse than a good one: 0.5 is a coin toss, and 1 is perfect. A run is "
-    "flagged if any of its scores is. The threshold was chosen on these same runs, so expect it to do worse on others."
+    "flagged if any of its scores is. A threshold is chosen on these same runs, so expect it to do worse on others."
 )
 
 

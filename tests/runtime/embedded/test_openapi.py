@@ -15,9 +15,11 @@ CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,re
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("openapi"), RULES) as server:
+    with Server(tmp_path_factory.mktemp("openapi"), RULES + "edges: {onward: {}}") as server:
+        for run in "ab":
+            server.send(event(run, "handoff", edge="onward"), refund(run, "planned", 5, effect="small"))
         server.send(event("a", "start", labels={"team": "x"}), refund("a", "planned", 500), report("a", 0.5))
-        server.send(report("a", 0.1), report("b", 1), end("b"))
+        server.send(report("a", 0.1), report("b", 1), end("b", "failure"))
         server.http.post("/v1/events", json=report("a", 1, state="nothing"))
         yield server
 
@@ -35,7 +37,11 @@ def test_real_answers_fit_their_schemas(server):
     for path, content in described.items():
         validator = jsonschema_rs.validator_for(content["schema"] | {"components": api["components"]})
         for run in "ab":
-            validator.validate(server.get(path.format(scope="shop", run=run, incident=incident), reviewer="ada"))
+            validator.validate(
+                server.get(
+                    path.format(scope="shop", run=run, incident=incident, edge="onward", effect="small"), reviewer="ada"
+                )
+            )
 
 
 def test_schemathesis_finds_nothing(server, tmp_path):

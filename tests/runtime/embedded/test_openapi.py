@@ -51,6 +51,7 @@ def test_schemathesis_finds_nothing(server, tmp_path):
     (tmp_path / "schemathesis.toml").write_text(
         '[parameters]\n"path.scope" = "shop"\n\n[[operations]]\ninclude-operation-id = "poll_actions"\n'
         'parameters = { "path.scope" = "shop", "query.wait" = "0s" }\n'
+        '\n[[operations]]\ninclude-operation-id = "read_stream"\nparameters = { "query.wait" = "0s" }\n'
     )
     options += ["--suppress-health-check", "all", "--request-timeout", "60"]
     done = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True)

@@ -36,7 +36,7 @@ bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks
 
 chaos: $(INSTALLED)
-	$(BIN)/python -m scripts.install cluster
+	$(BIN)/python -m scripts.install chaos
 	$(BIN)/pip install --quiet --constraint constraints.txt huggingface-hub numpy onnxruntime tokenizers
 	$(BIN)/pytest -m chaos
 	$(BIN)/python -m tests.runtime.cluster.chaos

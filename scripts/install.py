@@ -1,4 +1,4 @@
-"""Installs the programs that are missing: `python -m scripts.install [test|cluster|bench|PROGRAM]...`.
+"""Installs the programs that are missing: `python -m scripts.install [test|cluster|chaos|bench|PROGRAM]...`.
 
 What cannot be installed is named, and the tests that need it skip. Only when `CI` is set is that a failure.
 """
@@ -15,12 +15,13 @@ from contextlib import contextmanager
 from functools import cache as once
 from pathlib import Path
 
-from scripts.programs import MAVEN_PROJECTS, PROGRAMS, Program, cache, find, home
+from scripts.programs import MAVEN_PROJECTS, NPM_PROJECTS, PROGRAMS, Program, cache, find, home
 
 CLUSTER = ("kafka", "etcd", "etcdctl", "influxd")
 GROUPS = {
     "cluster": CLUSTER,
     "test": (*CLUSTER, "avro", "javac", "kcat", "alertmanager", "chromium", "opa", "docker-compose", "helm"),
+    "chaos": (*CLUSTER, "chromium", "grafana-packages"),
     "bench": (*CLUSTER, "alertmanager", "prometheus"),
 }
 COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies"
@@ -87,6 +88,13 @@ def _from_maven(program: Program) -> None:
         _run(["mvn", "--quiet", "--batch-mode", "--file", str(project), COPY_JARS, f"-DoutputDirectory={folder}"])
 
 
+def _from_npm(program: Program) -> None:
+    _need("npm", "install Node.js 20 or later")
+    with _filling(home(program)) as folder:
+        shutil.copytree(NPM_PROJECTS / program.package, folder, dirs_exist_ok=True)
+        _run(["npm", "ci", "--prefer-offline", "--no-audit", "--no-fund"], folder)
+
+
 def _from_conda(program: Program) -> None:
     _need("micromamba", f"install micromamba, or put {program.package} on your PATH")
     # An environment holds its own path, so it cannot be made elsewhere and then moved.
@@ -95,7 +103,7 @@ def _from_conda(program: Program) -> None:
     _run(["micromamba", "create", "--yes", "--quiet", *where, "--channel", "conda-forge", program.package])
 
 
-INSTALLERS = {"apt": _from_apt, "deb": _from_deb, "maven": _from_maven, "conda": _from_conda}
+INSTALLERS = {"apt": _from_apt, "deb": _from_deb, "maven": _from_maven, "npm": _from_npm, "conda": _from_conda}
 
 
 @once

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 MAVEN_PROJECTS = Path(__file__).parent / "maven"
+NPM_PROJECTS = Path(__file__).parent / "npm"
 
 
 class Missing(Exception):
@@ -16,12 +17,12 @@ class Missing(Exception):
 
 @dataclass(frozen=True)
 class Program:
-    source: Literal["apt", "deb", "maven", "conda"]
+    source: Literal["apt", "deb", "maven", "npm", "conda"]
     """`apt` is installed on the system. `deb` is only unpacked into the cache, so that Debian does not start a
     service of its own on the very ports that `make cluster-up` uses."""
     package: str
     commands: tuple[str, ...] = ()
-    """The names that it goes by. A `maven` package is a folder of jars, and has none."""
+    """The names that it goes by. A `maven` or `npm` package is a folder of libraries, and has none."""
 
 
 PROGRAMS = {
@@ -37,6 +38,7 @@ PROGRAMS = {
     "influxd": Program("deb", "influxdb", ("influxd",)),
     "kafka": Program("maven", "kafka"),
     "avro": Program("maven", "avro"),
+    "grafana-packages": Program("npm", "grafana"),
     "opa": Program("conda", "opa", ("opa",)),
     "docker-compose": Program("conda", "docker-compose", ("docker-compose",)),
     "helm": Program("conda", "kubernetes-helm", ("helm",)),
@@ -48,19 +50,22 @@ def cache() -> Path:
 
 
 def home(program: Program) -> Path:
-    """Its own folder in the cache. That of jars is named after their list, so a new version is fetched afresh."""
+    """Its folder in the cache. For libraries the name has a hash of their list, so a new version is fetched."""
     name = program.package
-    if program.source == "maven":
-        name += "-" + hashlib.sha256((MAVEN_PROJECTS / name / "pom.xml").read_bytes()).hexdigest()[:8]
+    lists = {"maven": MAVEN_PROJECTS / name / "pom.xml", "npm": NPM_PROJECTS / name / "package-lock.json"}
+    if listing := lists.get(program.source):
+        name += "-" + hashlib.sha256(listing.read_bytes()).hexdigest()[:8]
     return cache() / name
 
 
 def find(name: str) -> str | None:
-    """The path of a command, or the Java class path of `kafka` or `avro`."""
+    """The path of a command, a Java class path, or a `node_modules` folder."""
     program = PROGRAMS[name]
     folder = home(program)
     if program.source == "maven":
         return str(folder / "*") if folder.is_dir() else None
+    if program.source == "npm":
+        return str(folder / "node_modules") if folder.is_dir() else None
     path = os.pathsep.join([str(folder / "bin"), str(folder / "usr/bin"), os.environ.get("PATH", os.defpath)])
     return next((found for command in program.commands if (found := shutil.which(command, path=path))), None)
 

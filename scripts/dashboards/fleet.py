@@ -2,7 +2,7 @@
 
 from scripts.dashboards.parts import (
     EACH_INTERVAL,
-    RUN_LINK,
+    LINKED,
     dashboard,
     graph,
     ranking,
@@ -16,37 +16,40 @@ from scripts.dashboards.parts import (
 WHERE = where("scope")
 LIVE = f"{WHERE} AND \"dry_run\" = 'false'"
 RUNS = 'count(distinct("run"))'
-LINKED = {"run": {"links": [RUN_LINK]}}
 
 TOTALS = [
     stat(
         "Runs started",
-        "In the time range.",
+        "Runs that started in the time range.",
         f'SELECT count("seq") FROM "run_status" {WHERE} AND "status" = \'started\'',
     ),
-    stat("Runs ended", "With any outcome.", f'SELECT count("seq") FROM "ended_run" {WHERE}'),
+    stat(
+        "Runs ended",
+        "Runs that ended in the time range, with any outcome.",
+        f'SELECT count("seq") FROM "ended_run" {WHERE}',
+    ),
     stat(
         "Verified",
-        "The share of ended runs whose states bear out their success.",
+        "The share of ended runs that reported success and whose states confirm it.",
         f'SELECT mean("verified") FROM "ended_run" {WHERE}',
         unit="percentunit",
         noValue="no data",
     ),
     stat(
         "Unverified successes",
-        "The agent said success, and its states or effects say otherwise.",
+        "The agent reported success, but the run's states, effects or open challenges do not support that.",
         f'SELECT count("seq") - sum("verified") FROM "ended_run" {WHERE} AND "outcome" = \'success\'',
         **steps("green", (1, "orange")),
     ),
     stat(
         "Runs that turned critical",
-        "Their score fell below the scope's critical bound.",
+        "Runs whose score fell below the scope's critical threshold.",
         f'SELECT {RUNS} FROM "run_score" {WHERE} AND "risk" = \'critical\'',
         **steps("green", (1, "red")),
     ),
     stat(
         "Takeovers",
-        "Times that a policy paused a run and paged people.",
+        "How often a policy paused a run and paged people.",
         f'SELECT count("id") FROM "action" {LIVE} AND "type" = \'takeover\'',
         **steps("green", (1, "red")),
     ),
@@ -54,7 +57,7 @@ TOTALS = [
 RISK = [
     graph(
         "Runs by risk",
-        "Runs whose score or causes changed in each interval, by the risk that they then had.",
+        "Runs whose score or causes changed in each interval, grouped by their risk after the change.",
         {"$tag_risk": f'SELECT {RUNS} FROM "run_score" {WHERE} {EACH_INTERVAL}, "risk" fill(0)'},
         draw="bars",
         colors={"low": "green", "elevated": "orange", "critical": "red"},
@@ -62,7 +65,7 @@ RISK = [
     ),
     graph(
         "Actions by tier",
-        "0 alert, 1 retry, 2 downgrade, 3 takeover or abort. Dry runs are left out.",
+        "Tier 0 is an alert, 1 a retry, 2 a downgrade, and 3 a takeover or abort. Dry runs are left out.",
         {"tier $tag_tier": f'SELECT count("id") FROM "action" {LIVE} {EACH_INTERVAL}, "tier" fill(0)'},
         draw="bars",
         colors={"tier 0": "blue", "tier 1": "yellow", "tier 2": "orange", "tier 3": "red"},
@@ -72,20 +75,20 @@ RISK = [
 CAUSES = [
     ranking(
         "Causes",
-        "Runs in which a state was unhealthy while all that it depends on was well.",
+        "The number of runs in which each state was the root cause: it was unhealthy, and its dependencies were not.",
         "$tag_scope: $tag_state",
         f'SELECT {RUNS} FROM "cause" {WHERE} GROUP BY "scope", "state"',
     ),
     ranking(
         "Policies that fired",
-        "Firings of each policy, and built-in alerts.",
+        "How often each policy and built-in alert fired.",
         "$tag_scope: $tag_policy",
         f'SELECT count("id") FROM "action" {LIVE} GROUP BY "scope", "policy"',
         **steps("blue"),
     ),
     ranking(
-        "How they closed",
-        "Whether the run recovered, the policy was excused, or the run ended first.",
+        "How policies were resolved",
+        "Whether the run recovered, a person resumed it anyway (excused), or it ended first.",
         "$tag_policy: $tag_result",
         f'SELECT count("seq") FROM "resolved" {LIVE} GROUP BY "policy", "result"',
         **steps("purple"),
@@ -94,7 +97,7 @@ CAUSES = [
 OUTCOMES = [
     graph(
         "Ended runs",
-        "By outcome.",
+        "Runs that ended in each interval, by outcome.",
         {"$tag_outcome": f'SELECT count("seq") FROM "ended_run" {WHERE} {EACH_INTERVAL}, "outcome" fill(0)'},
         draw="bars",
         colors={"success": "green", "failure": "red", "abandoned": "purple", "aborted": "orange"},
@@ -102,7 +105,7 @@ OUTCOMES = [
     ),
     graph(
         "Lowest score by stage",
-        "The lowest score that any run's stage took in each interval.",
+        "The lowest score of each stage, across all runs, in each interval.",
         {
             "$tag_scope: $tag_stage": f'SELECT min("score") FROM "stage_score" {WHERE} {EACH_INTERVAL}, '
             '"scope", "stage" fill(null)'
@@ -114,12 +117,22 @@ OUTCOMES = [
 SPEND_TOTALS = [
     stat(
         "Cost of ended runs",
-        "Their steps and model calls, without the unpriced calls.",
+        "The cost of their steps and model calls. Calls with no known price are not included.",
         f'SELECT sum("cost") FROM "ended_run" {WHERE}',
         decimals=2,
     ),
-    stat("Tokens", "Of ended runs, input and output.", f'SELECT sum("tokens") FROM "ended_run" {WHERE}', unit="short"),
-    stat("Model calls", "Of ended runs.", f'SELECT sum("model_calls") FROM "ended_run" {WHERE}', unit="short"),
+    stat(
+        "Tokens",
+        "Input and output tokens of ended runs.",
+        f'SELECT sum("tokens") FROM "ended_run" {WHERE}',
+        unit="short",
+    ),
+    stat(
+        "Model calls",
+        "Model calls made by ended runs.",
+        f'SELECT sum("model_calls") FROM "ended_run" {WHERE}',
+        unit="short",
+    ),
     stat(
         "Unpriced model calls",
         "Calls of ended runs whose price is unknown. They are missing from every cost here.",
@@ -137,13 +150,13 @@ SPEND = [
     ),
     graph(
         "Cost of model calls",
-        "As they arrive, so live runs count too. A call that was sent twice counts twice.",
+        "Includes live runs. A call that was reported twice counts twice.",
         {"$tag_scope": f'SELECT sum("cost") FROM "model_call" {WHERE} {EACH_INTERVAL}, "scope" fill(0)'},
         draw="bars",
     ),
     table(
         "Costliest runs",
-        "Among those that ended. Click a run to open it.",
+        "Ended runs only. Click a run to open it.",
         f'SELECT top("cost", 20) AS "cost", "scope", "run", "outcome", "tokens" FROM "ended_run" {WHERE}',
         LINKED,
     ),

@@ -15,29 +15,29 @@ COLUMNS = {
 
 WORKFLOWS = table(
     "Workflows",
-    "Over each objective's own window, as it stood at the end of the time range.",
+    "Each objective at the end of the time range, measured over its own window.",
     f'SELECT {STANDING}, "window", "unattributed" AS "bad, with no hop at fault" FROM "objective" {where("scope")} '
     'GROUP BY "scope", "owner"',
     COLUMNS,
     timed=False,
 )
 OWNED = table(
-    "Hops, for their owners",
-    "Choose yourself under Owner: your hops, and who relies on each.",
+    "Hops by owner",
+    "Select your team under Owner to see your hops and who calls them.",
     f'SELECT {STANDING}, "callers" FROM "hop" {where("scope", "owner")} GROUP BY "owner", "scope", "hop"',
     COLUMNS,
     timed=False,
 )
 CALLED = table(
-    "Hops, for their callers",
-    "Choose your agent under Caller: the hops that it relies on, and who answers for each.",
+    "Hops by caller",
+    "Select your agent under Caller to see the hops that it calls and who owns them.",
     f'SELECT {STANDING} FROM "hop_call" {where("scope", "caller")} GROUP BY "caller", "scope", "hop", "owner"',
     COLUMNS,
     timed=False,
 )
 BUDGET = graph(
     "Budget left",
-    "Below zero it is overspent.",
+    "The share of the error budget that is left. Below zero, it is overspent.",
     {
         "$tag_scope": f'SELECT last("budget_left") FROM "objective" {where("scope")} {EACH_INTERVAL}, '
         '"scope" fill(null)',
@@ -48,7 +48,8 @@ BUDGET = graph(
 )
 BURN = graph(
     "Burn rate of the workflow",
-    "Over the long window of each alert. At 1 the budget lasts exactly the objective's window.",
+    "Measured over the long window of each alert. "
+    "At a rate of 1, the budget runs out exactly at the end of the objective's window.",
     {
         "$tag_scope $tag_windows": f'SELECT max("long") FROM "burn" {where("scope")} AND "hop" = \'-\' '
         f'{EACH_INTERVAL}, "scope", "windows" fill(null)'
@@ -57,7 +58,7 @@ BURN = graph(
 )
 ALERTS = table(
     "Burn alerts",
-    "One fires when both of its windows burn faster than the threshold. The hop `-` is the whole workflow.",
+    "An alert fires when both of its windows burn faster than the threshold. The hop `-` is the whole workflow.",
     f'SELECT last("firing") AS "firing", "long", "short", "threshold" FROM "burn" {where("scope")} '
     'GROUP BY "scope", "hop", "windows"',
     {"firing": colored(words({"0": "text", "1": "red"}, {"0": "no", "1": "firing"}))},

@@ -1,5 +1,6 @@
 """Grafana's JSON for the few kinds of panel that the dashboards use."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,16 +11,18 @@ COLUMNS = 24
 EACH_INTERVAL = "GROUP BY time($__interval)"
 LAST_VALUE = {"calcs": ["lastNotNull"], "fields": "", "values": False}
 LEGEND = {"showLegend": True, "displayMode": "list", "placement": "bottom"}
+# The time range is the two hours around the row. The linking dashboard's own may be zoomed in to a few seconds.
 RUN_LINK = {
     "title": "Open this run",
     "url": "/d/keystate-run?var-scope=${__data.fields.scope:percentencode}&var-run=${__value.raw:percentencode}"
-    "&${__url_time_range}",
+    "&time=${__value.time}&time.window=7200000",
 }
+LINKED = {"run": {"links": [RUN_LINK]}}
 
 
-def where(*variables: str) -> str:
+def where(*variables: str, time: str = "$timeFilter") -> str:
     """A variable only ever enters a query as an escaped pattern, so a run's id cannot end a quote."""
-    return "WHERE " + " AND ".join([*(f'"{name}" =~ /^${{{name}:regex}}$/' for name in variables), "$timeFilter"])
+    return "WHERE " + " AND ".join([*(f'"{name}" =~ /^${{{name}:regex}}$/' for name in variables), time])
 
 
 def dashboard(
@@ -57,10 +60,15 @@ def dashboard(
     }
 
 
-def variable(name: str, query: str, *, several: bool = True) -> Json:
+def variable(name: str, query: str) -> Json:
     choice = {"multi": True, "includeAll": True, "allValue": ".*", "current": {"text": "All", "value": "$__all"}}
     common = {"type": "query", "name": name, "label": name.capitalize(), "datasource": SOURCE, "refresh": 2}
-    return {**common, "query": query, **(choice if several else {})}
+    return {**common, "query": query, **choice}
+
+
+def text_box(name: str) -> Json:
+    """Unlike a list, it keeps a linked value. Grafana replaces a value that is not in a list with the list's first."""
+    return {"type": "textbox", "name": name, "label": name.capitalize(), "query": ""}
 
 
 def annotation(name: str, color: str, query: str) -> Json:
@@ -124,7 +132,36 @@ def table(title: str, about: str, query: str, columns: Mapping[str, Json] | None
     panel = _panel("table", title, about, {"": query}, {"showHeader": True}, {"custom": {"inspect": True}}, columns)
     panel["targets"][0]["resultFormat"] = "table"
     if not timed:
-        panel["transformations"] = [{"id": "organize", "options": {"excludeByName": {"Time": True}}}]
+        # Grafana gives the columns of GROUP BY in a different order at each refresh.
+        tags = re.findall(r'"(\w+)"', query.partition("GROUP BY")[2])
+        options = {"excludeByName": {"Time": True}, "indexByName": {tag: index for index, tag in enumerate(tags)}}
+        panel["transformations"] = [{"id": "organize", "options": options}]
+    return panel
+
+
+def time_span(title: str, about: str, first: str, last: str, link: Json) -> Json:
+    """One row, `from` the earliest time that the queries give `to` the latest, with a second to spare at each end."""
+
+    def padded(name: str, column: str, operator: str) -> Json:
+        binary = {
+            "left": {"matcher": {"id": "byName", "options": column}},
+            "operator": operator,
+            "right": {"fixed": "1000"},
+        }
+        return {"id": "calculateField", "options": {"mode": "binary", "binary": binary, "alias": name}}
+
+    panel = _panel(
+        "table", title, about, {"first": first, "last": last}, {}, {"unit": "dateTimeAsIso", "links": [link]}
+    )
+    for target in panel["targets"]:
+        target["resultFormat"] = "table"
+    panel["transformations"] = [
+        {"id": "merge", "options": {}},
+        {"id": "reduce", "options": {"reducers": ["min", "max"], "fields": {"id": "byName", "options": "Time"}}},
+        padded("from", "Min", "-"),
+        padded("to", "Max", "+"),
+        {"id": "filterFieldsByName", "options": {"include": {"names": ["from", "to"]}}},
+    ]
     return panel
 
 

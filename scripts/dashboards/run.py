@@ -1,6 +1,18 @@
 """One run: its states over time, its scores, and the actions taken."""
 
-from scripts.dashboards.parts import annotation, colored, dashboard, graph, table, timeline, variable, where, words
+from scripts.dashboards.parts import (
+    LINKED,
+    annotation,
+    colored,
+    dashboard,
+    graph,
+    table,
+    text_box,
+    time_span,
+    timeline,
+    where,
+    words,
+)
 
 WHERE = where("scope", "run")
 STATUSES = words(
@@ -15,7 +27,26 @@ STATUSES = words(
     }
 )
 WIDE = {"reason": {"custom.minWidth": 500}}
+NEARBY = where("scope", "run", time="time >= ${__from}ms - 7d AND time <= ${__to}ms + 7d")
 
+SPAN = time_span(
+    "Zoom to this run",
+    "Click to set the time range from the run's start to its latest change of status or score. "
+    "It searches 7 days before and after the current range.",
+    f'SELECT first("run") AS "run" FROM "run_status" {NEARBY}',
+    f'SELECT last("run") AS "run" FROM "run_status", "run_score" {NEARBY}',
+    {
+        "title": "Zoom to this run",
+        "url": "/d/keystate-run?var-scope=${scope:percentencode}&var-run=${run:percentencode}"
+        "&from=${__data.fields.from.numeric}&to=${__data.fields.to.numeric}",
+    },
+)
+RECENT = table(
+    "Choose a run",
+    "The latest runs that started in the time range. Click one, or type a scope and a run id above.",
+    f'SELECT "scope", "run" FROM "run_status" {where()} AND "status" = \'started\' ORDER BY time DESC LIMIT 100',
+    LINKED,
+)
 STATES = timeline(
     "States",
     "Each state's status, from its first change in the time range.",
@@ -59,7 +90,7 @@ ACTIONS = table(
 )
 CHANGES = table(
     "Changes of status",
-    "Each with its reason.",
+    "Every change of a state's status, with its reason.",
     f'SELECT "state", "previous", "status", "score", "reason" FROM "evaluation" {WHERE} ORDER BY time DESC LIMIT 500',
     WIDE | {"status": colored(STATUSES)},
 )
@@ -74,11 +105,16 @@ RUN = dashboard(
     "run",
     "Run",
     "One run: its states over time, its scores, and the actions taken.",
-    [(9, [STATES]), (5, [STAGES]), (8, SCORES), (7, [ACTIONS]), (9, [CHANGES]), (8, [MODEL_CALLS])],
-    variables=[
-        variable("scope", 'SHOW TAG VALUES FROM "run_status" WITH KEY = "scope"', several=False),
-        variable("run", f'SELECT "run" FROM "run_score" {where("scope")} ORDER BY time DESC LIMIT 5000', several=False),
+    [
+        (5, [SPAN, RECENT]),
+        (9, [STATES]),
+        (5, [STAGES]),
+        (8, SCORES),
+        (7, [ACTIONS]),
+        (9, [CHANGES]),
+        (8, [MODEL_CALLS]),
     ],
+    variables=[text_box("scope"), text_box("run")],
     annotations=[
         annotation(
             "Actions",

@@ -13,13 +13,15 @@ def row(noun: str, condition: str, tag: str, *, timed: bool = True) -> list[Json
         return graph(f"{noun}: {title}", about, {f"$tag_{tag}": query}, min=0, **field)
 
     panels = [
-        each("calls a second", "A call that was sent twice counts twice.", RATE, "0", unit="reqps"),
+        each("calls per second", "A call that was reported twice counts twice.", RATE, "0", unit="reqps"),
         each("failure rate", "The share of calls that failed.", 'mean("failed")', "null", unit="percentunit", max=1),
     ]
     if timed:
         panels += [
-            each("latency, p95", "Of the calls that gave a duration.", 'percentile("duration", 95)', "null", unit="s"),
-            each("spend", "The cost in each interval. Unpriced calls are missing.", 'sum("cost")', "0", draw="bars"),
+            each(
+                "latency, p95", "Only calls that reported a duration.", 'percentile("duration", 95)', "null", unit="s"
+            ),
+            each("spend", "The cost in each interval. Unpriced calls are left out.", 'sum("cost")', "0", draw="bars"),
         ]
     return panels
 
@@ -27,14 +29,14 @@ def row(noun: str, condition: str, tag: str, *, timed: bool = True) -> list[Json
 RATE = 'count("failed") * 1000 / $__interval_ms'
 BREAKERS = table(
     "Breakers that opened",
-    "The console's Traffic page shows where each stands now.",
+    "The console's Traffic page shows each breaker's current status.",
     f'SELECT "scope", "owner", "reason" FROM "action" {WHERE} AND "policy" = \'breaker_open\' '
     "ORDER BY time DESC LIMIT 100",
     {"reason": {"custom.minWidth": 500}},
 )
 HELD = graph(
     "Retries held by a breaker",
-    "Each counts once, when it is first held.",
+    "Each retry counts once, when it is first put on hold.",
     {
         "$tag_policy": f'SELECT count("detail") FROM "held" {WHERE} AND "hold" = \'breaker\' '
         f'{EACH_INTERVAL}, "policy" fill(0)'

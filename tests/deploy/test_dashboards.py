@@ -24,9 +24,10 @@ def test_the_files_are_what_their_source_gives():
 
 @pytest.mark.parametrize("dashboard", dashboards(), ids=lambda dashboard: dashboard["uid"])
 def test_queries_use_only_declared_variables_and_only_as_escaped_patterns(dashboard):
+    times = r"\$timeFilter|\$__interval(_ms)?|\$\{__(from|to)\}"
     declared = "|".join(variable["name"] for variable in dashboard["templating"]["list"])
     for name, target in targets(dashboard):
-        rest = re.sub(rf"=~ /\^\$\{{({declared}):regex\}}\$/|\$timeFilter|\$__interval(_ms)?", "", target["query"])
+        rest = re.sub(rf"=~ /\^\$\{{({declared}):regex\}}\$/|{times}", "", target["query"])
         assert "$" not in rest, name
 
 
@@ -65,6 +66,6 @@ async def test_a_run_is_found_whatever_its_id_and_spend_adds_up(tmp_path):
         assert column("Costliest runs", "run") == ["dear"]
         assert sorted(column("Model calls of the run", "model")) == ["big", "own", "small"]
         assert sorted(column("Models: spend", "sum")) == [0.5, 2.0]
-        assert column("Models: calls a second", "count") == [1 / 30] * 3
+        assert column("Models: calls per second", "count") == [1 / 30] * 3
         for number, run in enumerate(runs):
             assert [row["value"] for row in influxdb.query(filled(readings["query"], scope="s", run=run))] == [number]

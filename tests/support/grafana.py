@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 from scripts.dashboards import FOLDER
 
@@ -13,7 +14,8 @@ def dashboards():
 def targets(dashboard):
     """Each query with the name of what it feeds."""
     for variable in dashboard["templating"]["list"]:
-        yield f"variable {variable['name']}", variable
+        if variable["type"] == "query":
+            yield f"variable {variable['name']}", variable
     for annotation in dashboard["annotations"]["list"]:
         yield f"annotation {annotation['name']}", annotation["target"]
     for panel in dashboard["panels"]:
@@ -29,5 +31,6 @@ def filled(query, **chosen):
         return ".*" if value is None else re.sub(r"[\\^$*+?.()|[\]{}/]", r"\\\g<0>", value)
 
     query = query.replace("$timeFilter", "time >= now() - 1h AND time <= now()")
+    query = re.sub(r"\$\{__(from|to)\}", str(int(time.time() * 1000)), query)
     query = query.replace("$__interval_ms", "30000").replace("$__interval", "30s")
     return re.sub(r"\$\{(\w+):regex\}", pattern, query)

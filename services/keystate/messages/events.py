@@ -174,7 +174,7 @@ Validations = Annotated[tuple[Validation, ...], Sent("never")]
 
 
 class HandoffEvent(BaseEvent, tag="handoff", kw_only=True, frozen=True):
-    """Asks leave to pass work along an edge."""
+    """Asks permission to pass work along an edge."""
 
     edge: Annotated[str, Sent("id", "the id of the edge that the work passes along")]
     payload: Any = None
@@ -187,7 +187,7 @@ class HandoffEvent(BaseEvent, tag="handoff", kw_only=True, frozen=True):
 
 
 class EffectEvent(BaseEvent, tag="effect", kw_only=True, frozen=True):
-    """Plans an action on the outside world, asks leave to send it, or says what became of it."""
+    """Plans an action on the outside world, asks permission to send it, or says what became of it."""
 
     effect: Annotated[str, Sent("id", "the id of this one effect, such as an order number")]
     status: EffectClaim

@@ -75,7 +75,7 @@ class EffectStanding(Struct, kw_only=True):
     intent_hash: str | None
     planned_by: str | None
     sends: int = 0
-    """How often it has had leave to be sent, over all its plans."""
+    """How often it was allowed to be sent, over all its plans."""
     receipt: Any = None
     expires_at: str | None = None
     approvers: list[str] = []

@@ -76,7 +76,7 @@ def _objections(turn: Turn, event: GateEvent) -> Iterator[str]:
 
 
 def _decide(turn: Turn, event: GateEvent, objections: Iterable[str]) -> GateRecord:
-    """A refusal is concluded too: even under a spent id, a receipt for what had no leave must reach a person."""
+    """A refusal is concluded too: even under a spent id, a receipt for what was not allowed must reach a person."""
     record = _record(turn, event, objections)
     _GATES[type(event)].conclude(turn, event, record)
     return record
@@ -112,16 +112,16 @@ def _is_the_runs_fault(turn: Turn, event: GateEvent) -> bool:
 
 
 def _no_longer_safe(turn: Turn, event: GateEvent) -> Iterator[str]:
-    """Leave to act is repeated only while acting on it can do no harm."""
+    """Permission to act is repeated only while acting on it can do no harm."""
     if isinstance(event, HandoffEvent):
         yield from checks.may_not_act(turn)
     elif isinstance(event, EffectEvent) and event.status == "sent":
         yield from checks.may_not_act(turn)
         data = effects.find(turn, event.effect)
         if data is None or data.status != "sent" or data.sent_by != event.id:
-            yield f"this leave has lapsed: {event.effect} has moved on, and is {data.status if data else 'forgotten'}"
+            yield f"this permission has lapsed: {event.effect} is now {data.status if data else 'forgotten'}"
         elif data.due_at is not None and data.due_at < turn.now:
-            yield f"this leave has lapsed: the receipt of {event.effect} is overdue"
+            yield f"this permission has lapsed: the receipt of {event.effect} is overdue"
 
 
 def _content(event: GateEvent) -> bytes:

@@ -90,7 +90,7 @@ def _against_sending(turn: Turn, event: EffectEvent, data: EffectData | None) ->
         return
     intended = event.intent is not UNSET and _hash_of(turn, event, event.name or data.name) == data.intent_hash
     if event.intent is UNSET:
-        yield "leave to send needs the intent"
+        yield "`sent` needs the intent"
     elif not intended:
         yield f"this is not what was planned, which is {data.name} with the intent {shown(data.intent)}"
     if (spec := turn.plan.scope.effects.get(data.name)) is None:
@@ -128,7 +128,7 @@ def _advance(turn: Turn, event: EffectEvent, data: EffectData) -> None:
     if event.status == "sent":
         spec = turn.plan.scope.effects[data.name or ""]
         data.key = once.key_of(spec, data.intent, turn.run.invariants)  # The rules may have changed since the plan.
-        record = effects.move(turn, event.effect, data, "sent", f"{who} has leave to send it")
+        record = effects.move(turn, event.effect, data, "sent", f"{who} is allowed to send it")
         data.sent_by, data.sender, data.leaves = event.id, event.agent, data.leaves + 1
         data.due_at = turn.now + spec.receipt_within
     elif event.status == "confirmed":

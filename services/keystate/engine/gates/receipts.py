@@ -111,7 +111,7 @@ def _as_kept(receipt: Any) -> Any:
 
 
 def _never_sent(turn: Turn, event: EffectEvent, data: EffectData | None) -> None:
-    reason = f"a receipt came, though it had no leave to be sent: it was {data.status if data else 'never planned'}"
+    reason = f"a receipt came, though sending was not allowed: it was {data.status if data else 'never planned'}"
     if data is None:
         if effects.is_full(turn):
             stray = EffectData(0, event.name, "expired", turn.now)

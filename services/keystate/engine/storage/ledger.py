@@ -96,7 +96,7 @@ class EffectData(Stored):
     due_at: int | None = None
     """When it expires, turns unknown or has its next reconciliation, by its status."""
     sent_by: str | None = None
-    """The id of the event that got leave to send."""
+    """The id of the event that was allowed to send it."""
     reconciliations: int = 0
     receipt: Any = None
     evidence: dict[str, Any] | None = None
@@ -106,7 +106,7 @@ class EffectData(Stored):
     reviews_needed: int = 0
     reviews: list[Review] = field(default_factory=list)
     leaves: int = 0
-    """How often this id has had leave to be sent, over all its plans."""
+    """How often this id was allowed to be sent, over all its plans."""
     notify: bool = False
     key: str | None = None
     """Its `once_per` key."""

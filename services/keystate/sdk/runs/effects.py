@@ -112,7 +112,7 @@ class Ledger:
             self._channel.acting.pop(self, None)
 
     def _abandon(self, paused_at: int | None) -> None:
-        """Gives back a leave that nobody used."""
+        """Gives back a permission that nobody used."""
         if paused_at is None:
             self.effect.not_committed("it was cancelled before it began")
             self._close(None)

@@ -113,7 +113,7 @@ class Run(BaseRun):
     ) -> Iterator[Effect]:
         """Enters its block only if the gate allows it, which it does once for an `id`, even across restarts.
 
-        It waits for approval, up to `wait` if given. In place of leave it raises `AlreadyConfirmed` with the
+        It waits for approval, up to `wait` if given. Otherwise it raises `AlreadyConfirmed` with the
         receipt, `Unsettled` or another `Refused`. A block that ends without a receipt is reported as unknown.
         """
         ledger = block(self._open_effect(name, id, intent, evidence, recommendation, wait, BLOCKING))

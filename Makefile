@@ -14,7 +14,7 @@ demo: $(INSTALLED)
 
 test:
 	$(MAKE) --no-print-directory --jobs 2 programs lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not chaos"
+	$(BIN)/pytest --numprocesses 3 --dist loadfile -m "not chaos"
 
 programs:
 	$(PYTHON) -m scripts.install

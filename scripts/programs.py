@@ -30,7 +30,9 @@ PROGRAMS = {
     "javac": Program("apt", "default-jdk-headless", ("javac",)),
     "mvn": Program("apt", "maven", ("mvn",)),
     "kcat": Program("apt", "kcat", ("kcat",)),
-    "chromium": Program("apt", "chromium", ("chromium", "chromium-browser", "google-chrome")),
+    "chromium": Program(
+        "apt", "chromium-headless-shell", ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+    ),
     "alertmanager": Program("apt", "prometheus-alertmanager", ("prometheus-alertmanager", "alertmanager")),
     "prometheus": Program("apt", "prometheus", ("prometheus",)),
     "etcd": Program("deb", "etcd-server", ("etcd",)),

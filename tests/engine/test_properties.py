@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 
 from keystate.engine import Partition, describe
 from keystate.messages.chain import follows
+from keystate.messages.events import EffectEvent
 from keystate.messages.log import Tick
 from keystate.messages.records import Record, decode_record, encode_record, kind_of
-from tests.support.histories import random_history
+from tests.support.histories import gate_history, random_history
 from tests.support.random_scopes import random_log
 from tests.support.restoring import Store
 from tests.support.transcripts import SCOPE, apply
@@ -40,6 +41,26 @@ def test_any_batch_size_and_a_restore_at_any_point_give_the_same_records(log, ra
                 live, partition = partition.live_runs, store.open()
                 assert partition.live_runs == live
     assert list(map(encode_record, records)) == list(map(encode_record, judged(log)))
+
+
+def test_keys_receipts_and_challenges_come_out_alike_with_a_restore_at_any_point():
+    def claimed(partition, entry):
+        return apply(partition, partition.claim_key(entry) if isinstance(entry, EffectEvent) else entry)
+
+    seen = Counter()
+    for seed in range(12):
+        random, store, steady = Random(seed), Store(), Partition()
+        partition = store.open()
+        for entry in gate_history(random, 300):
+            records = claimed(steady, entry)
+            assert list(map(encode_record, claimed(partition, entry))) == list(map(encode_record, records))
+            seen.update((kind_of(record), getattr(record, "status", None)) for record in records)
+            seen["held"] += any(getattr(record, "held_by", None) for record in records)
+            assert not any(getattr(record, "command", None) == "quarantined" for record in records)
+            store.save(partition)
+            if random.random() < 0.03:
+                partition = store.open()
+    assert all(seen[each] for each in ("held", ("challenge", "accepted"), ("effect", "human_review"))), seen
 
 
 @settings(max_examples=30)
@@ -87,7 +108,7 @@ def test_records_are_chained_in_order_and_every_page_is_closed():
             unclosed -= set(record.get("actions", ()))
             assert not (unclosed and record.get("status") == "ended")
         assert max(Counter(record["id"] for record in records if record["kind"] == "action").values()) == 1
-    assert kinds == {kind.__struct_config__.tag for kind in get_args(Record)} - {"child"}  # It takes two runs.
+    assert kinds == {kind.__struct_config__.tag for kind in get_args(Record)} - {"child", "challenge"}  # Tested apart.
 
 
 @settings(max_examples=10)

@@ -24,6 +24,7 @@ import time
 from collections import defaultdict
 from contextlib import AsyncExitStack, suppress
 from functools import cache
+from itertools import zip_longest
 from pathlib import Path
 from secrets import token_hex
 from urllib.parse import quote
@@ -234,7 +235,8 @@ class Cluster:
         stored = by_run(self.topic("records"))
         assert stored.keys() == replayed.keys()
         for run, records in stored.items():
-            assert records == replayed[run], run
+            differing = [pair for pair in zip_longest(records, replayed[run]) if pair[0] != pair[1]]
+            assert not differing, f"{run}:\nstored   {differing[0][0]}\nreplayed {differing[0][1]}"
         return stored
 
     def await_judged(self):

@@ -161,3 +161,41 @@ def _other(random, run):
 
 
 _MAKERS = {_report: 50, _step: 8, _stage: 4, _ack: 5, _control: 6, _effect: 10, _approval: 3, _other: 12}
+
+GATES = """
+remember: 2m
+idle_timeout: 3m
+policies:
+  - {id: disputed, when: run.open_challenges > 0, action: {type: alert}}
+edges:
+  onward: {from: a, to: b, authority: required}
+effects:
+  pay:
+    once_per: intent.order
+    receipt: {schema: {type: object}, checks: [receipt.amount == intent.amount]}
+    receipt_within: 40s
+"""
+
+
+def gate_history(random, length, runs=("r", "s", "t", "u")):
+    """Handoffs with claims and authority, challenges, and payments of a few orders that several runs race for."""
+    pick, now, log = random.choice, ZERO, [rules(GATES)]
+    for _ in range(length):
+        now += pick(PAUSES) // len(runs)
+        order, claim = random.randrange(3), {"type": "challenge", "claim": pick("xy")}
+        effect = {"type": "effect", "agent": "b", "effect": f"p{order}", "name": "pay"}
+        effect["intent"] = {"order": order, "amount": 10 * order}
+        handoff = {"type": "handoff", "agent": "a", "edge": "onward", "context": {"claims": [{"id": pick("xy")}]}}
+        fields = pick(
+            (
+                handoff | {"authority": {"pay": {"amount": pick((15, 100, 100))}}},
+                claim | {"agent": "b", "status": pick(("open", "open", "accepted")), "missing_evidence": "a bill"},
+                claim | {"agent": "a", "status": pick(("answered", "withdrawn")), "evidence": "a bill"},
+                *(effect | {"status": status} for status in ("planned", "planned", "sent", "sent")),
+                effect | {"status": "confirmed", "receipt": pick(("I promise", {"amount": 7}, effect["intent"]))},
+                effect | {"status": "not_committed", "agent": pick(("b", "operator"))},
+                {"type": "end", "outcome": "success"} if random.random() < 0.2 else {"type": "start"},
+            )
+        )
+        log.append(event(now, {"scope": SCOPE, "run": pick(runs)} | fields))
+    return [*log, Tick(received=now + 900_000)]

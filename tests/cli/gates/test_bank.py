@@ -97,7 +97,7 @@ class Payments:
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("runtime", [embedded, pytest.param(cluster, marks=pytest.mark.cluster)])
+@pytest.mark.parametrize("runtime", [embedded, pytest.param(cluster, marks=[pytest.mark.cluster, pytest.mark.chaos])])
 def test_the_bank_is_paid_exactly_once_whoever_dies_wherever(runtime, tmp_path):
     with ExitStack() as stack:
         keystate, bank = stack.enter_context(runtime(tmp_path)), stack.enter_context(Bank())

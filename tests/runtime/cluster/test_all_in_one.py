@@ -233,7 +233,7 @@ def test_poison_is_kept_and_what_the_rules_lacked_can_be_sent_again(cluster):
     eventually(lambda: statuses(cluster, "r", "late"))
     assert cluster.standing("late", "r")["states"]["quality"]["reported_at"] == reject["time"]
     again = cluster.keystate("rejected", "retry", reject["id"])
-    assert (again.returncode, "No rejected message waits" in again.stderr) == (2, True)
+    assert (again.returncode, "No rejected message is waiting" in again.stderr) == (2, True)
 
 
 def test_edits_in_etcd_apply_and_a_bad_one_leaves_the_last_good_rules(cluster):

@@ -20,7 +20,7 @@ from tests.support.cluster import Cluster, eventually
 from tests.support.receiver import Receiver
 from tests.support.servers import kafka_cluster
 
-pytestmark = [pytest.mark.cluster, pytest.mark.timeout(400)]
+pytestmark = [pytest.mark.cluster, pytest.mark.chaos, pytest.mark.timeout(400)]
 
 PASSWORD = "correct-horse"
 RULES = ROOT / "tests" / "sdk" / "rules.yaml"

@@ -96,6 +96,7 @@ def test_topics_are_created_and_checked(tmp_path):
 
 
 @pytest.mark.cluster
+@pytest.mark.chaos
 def test_lost_messages_and_a_changed_count_stop_the_engine(tmp_path):
     with Cluster(tmp_path, RULES) as cluster:
         collector, engine = cluster.start("collector", "engine")

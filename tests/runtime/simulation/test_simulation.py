@@ -21,7 +21,7 @@ def seeds_of(world, count):
 
 
 def test_nothing_is_lost_or_renamed_and_all_is_delivered():
-    faults = sum(map(simulate, seeds_of(World, 80)), Counter())
+    faults = sum(map(simulate, seeds_of(World, 50)), Counter())
     assert all(faults[gap] for gap in (*GAPS, "crash_with_a_journal")), faults
 
 

@@ -16,7 +16,7 @@ from keystate.messages.records import Record, RejectedRecord, RunRecord, Verdict
 from keystate.messages.standing import RunStanding
 from keystate.rules.model import Scope
 from keystate.runtime.silence import LongSilence, cross
-from keystate.sdk.transport.link import Json, RunKey, Stop
+from keystate.sdk.transport.link import Json, Query, RunKey, Stop
 
 
 class LocalLink:
@@ -44,7 +44,7 @@ class LocalLink:
             self.now += length
             self._apply(Tick(received=self.now))
 
-    def post(self, events: Sequence[bytes], *, wait: bool, timeout: float, follow: Json | None = None) -> Json:
+    def post(self, events: Sequence[bytes], *, wait: bool, timeout: float, follow: Query | None = None) -> Json:
         records: list[Record] = []
         rejected = []
         with self._changed:

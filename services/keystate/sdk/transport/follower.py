@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from keystate.sdk.errors import Unreachable
 from keystate.sdk.runs.mirror import KINDS
-from keystate.sdk.transport.link import Stop, records_query
-from keystate.sdk.transport.outbox import Query
+from keystate.sdk.transport.link import Query, Stop, records_query
 from keystate.sdk.transport.waiting import Waiter, Workers
 
 if TYPE_CHECKING:
@@ -25,8 +24,10 @@ _POLL = 20.0
 _LONGEST_IN_ADDRESS = 300
 _PAUSE_A_RUN = 0.0002
 """Between two long polls. Each costs the server a look at every run that it names."""
+_LONGEST_HANDOVER = 0.001
+"""The sending thread gets the GIL only once the agent's thread waits, so that one waits until the request is out."""
 _FRESH = 0.01
-"""For so many seconds, an answer to `look_ahead` serves in place of a new one."""
+"""For so many seconds, an answer to `looking_ahead` serves in place of a new one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +62,8 @@ class Follower:
         yield
         query = self._ask(channel)
         channel.ahead = Ahead(query, purpose) if query else None
+        if query:
+            query.sent.wait(_LONGEST_HANDOVER)
 
     async def look(self, channel: "Channel", waiter: Waiter, purpose: str | None = None) -> None:
         """Learns what the reports so far have caused. Once keystate has been slow, that happens in the background."""
@@ -81,7 +84,7 @@ class Follower:
         too_long = len(channel.scope) + len(channel.run) > _LONGEST_IN_ADDRESS
         if self._slow or too_long or session.kafka or session.direct.stats.waiting:
             return None
-        query = Query(records_query({(channel.scope, channel.run): channel.mirror.seq}, KINDS), Future())
+        query = Query(records_query({(channel.scope, channel.run): channel.mirror.seq}, KINDS))
         return query if session.reports.send_with(query) else None
 
     async def _wait(self, done: Future[Any], deadline: float, waiter: Waiter) -> None:

@@ -9,11 +9,12 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from threading import Event
 from urllib.parse import quote, urlsplit
 
 import msgspec
 
-from keystate.sdk.transport.link import Json, LinkError, RunKey, Stop, records_query
+from keystate.sdk.transport.link import Json, LinkError, Query, RunKey, Stop, records_query
 from keystate.sdk.values import encode
 
 _IDLE_CONNECTIONS = 16
@@ -51,9 +52,11 @@ class HttpLink:
             self._headers["Authorization"] = f"Bearer {token}"
         self._idle: deque[http.client.HTTPConnection] = deque()
 
-    def post(self, events: Sequence[bytes], *, wait: bool, timeout: float, follow: Json | None = None) -> Json:
-        query = ("?wait=true" if wait else "") + (f"&follow={quote(encode(follow))}" if wait and follow else "")
-        answer = self._request(f"/v1/events{query}", timeout, body=b"\n".join(events))
+    def post(self, events: Sequence[bytes], *, wait: bool, timeout: float, follow: Query | None = None) -> Json:
+        query = ("?wait=true" if wait else "") + (f"&follow={quote(encode(follow.body))}" if wait and follow else "")
+        answer = self._request(
+            f"/v1/events{query}", timeout, body=b"\n".join(events), sent=follow.sent if follow else None
+        )
         if "accepted" not in answer:
             raise LinkError(f"{self._address} does not answer like keystate")
         return answer
@@ -96,13 +99,21 @@ class HttpLink:
     def forked(self) -> None:
         self.close()  # This closes only the child's descriptors, and says nothing on the wire.
 
-    def _request(self, path: str, timeout: float, *, body: bytes | None = None, stop: Stop | None = None) -> Json:
+    def _request(
+        self,
+        path: str,
+        timeout: float,
+        *,
+        body: bytes | None = None,
+        stop: Stop | None = None,
+        sent: Event | None = None,
+    ) -> Json:
         stop = stop or Stop()
         while True:
             connection = self._connection()
             reused = connection.sock is not None
             try:
-                response, content = self._exchange(connection, path, body, max(timeout, 0.01), stop)
+                response, content = self._exchange(connection, path, body, max(timeout, 0.01), stop, sent)
             except (OSError, http.client.HTTPException) as error:
                 connection.close()
                 # Servers close idle connections. Asking again is harmless, as every event has an id.
@@ -133,7 +144,13 @@ class HttpLink:
         return http.client.HTTPConnection(self._host, self._port)
 
     def _exchange(
-        self, connection: http.client.HTTPConnection, path: str, body: bytes | None, timeout: float, stop: Stop
+        self,
+        connection: http.client.HTTPConnection,
+        path: str,
+        body: bytes | None,
+        timeout: float,
+        stop: Stop,
+        sent: Event | None,
     ) -> tuple[http.client.HTTPResponse, bytes]:
         if connection.sock is None:
             connection.timeout = timeout
@@ -144,6 +161,8 @@ class HttpLink:
             # A server may answer 413 and close while the body is still on its way. That answer is worth reading.
             with suppress(BrokenPipeError, ConnectionResetError):
                 connection.request("GET" if body is None else "POST", self._prefix + path, body, self._headers)
+            if sent:
+                sent.set()
             response = connection.getresponse()
             return response, response.read()
 

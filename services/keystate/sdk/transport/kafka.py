@@ -20,7 +20,7 @@ from aiokafka.errors import (
     TopicAuthorizationFailedError,
 )
 
-from keystate.sdk.transport.link import Json, LinkError
+from keystate.sdk.transport.link import Json, LinkError, Query
 
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 
@@ -58,7 +58,7 @@ class KafkaSink:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._producer: Any = None
 
-    def post(self, events: Sequence[bytes], *, wait: bool, timeout: float, follow: Json | None = None) -> Json:
+    def post(self, events: Sequence[bytes], *, wait: bool, timeout: float, follow: Query | None = None) -> Json:
         with self._lock:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()

@@ -3,7 +3,9 @@
 import random
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 Json = dict[str, Any]
@@ -53,11 +55,22 @@ class Stop(threading.Event):
             self._interrupt = None
 
 
+@dataclass(slots=True)
+class Query:
+    """A request for records that goes with a batch of events, and so needs no round trip of its own."""
+
+    body: Json
+    sent: threading.Event = field(default_factory=threading.Event)
+    answer: Future[tuple[list[Json], float] | None] = field(default_factory=Future)
+    """The records and when they came, or None if the batch could not bring them."""
+    last_event: int = 0
+
+
 class Sink(Protocol):
-    def post(self, events: Sequence[bytes], *, wait: bool, timeout: float, follow: Json | None = None) -> Json:
+    def post(self, events: Sequence[bytes], *, wait: bool, timeout: float, follow: Query | None = None) -> Json:
         """The answer of `POST /v1/events`: `rejected`, and with `wait` the `records`.
 
-        With `follow`, a query for `Link.records`, the answer may have those records too, as `followed`.
+        With `follow`, the answer may have its records too, as `followed`.
         """
 
     def close(self) -> None: ...

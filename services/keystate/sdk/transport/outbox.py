@@ -5,13 +5,12 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import dataclass
 
 from msgspec import Struct
 
 from keystate.messages.limits import KIB, MIB
-from keystate.sdk.transport.link import Json, LinkError, Sink
+from keystate.sdk.transport.link import Json, LinkError, Query, Sink
 from keystate.sdk.values import describe
 
 log = logging.getLogger("keystate")
@@ -44,15 +43,6 @@ class _Item(Struct, gc=False):
     number: int
     line: bytes
     vital: bool
-
-
-class Query(Struct):
-    """A request for records that goes with a batch of events, and so needs no round trip of its own."""
-
-    body: Json
-    answer: Future[tuple[list[Json], float] | None]
-    """The records and when they came, or None if the batch could not bring them."""
-    last_event: int = 0
 
 
 class Outbox:
@@ -188,8 +178,7 @@ class Outbox:
             # Whoever flushes wants the events judged, and not only stored.
             judged = query is not None or (self._flushing > 0 and not self._queue)
             try:
-                lines, follow = [item.line for item in batch], query.body if query else None
-                answer = self.sink.post(lines, wait=judged, timeout=self._timeout, follow=follow)
+                answer = self.sink.post([item.line for item in batch], wait=judged, timeout=self._timeout, follow=query)
                 self._settle(batch, [str(rejection["reason"]) for rejection in answer.get("rejected", ())])
             except Exception as error:  # noqa: BLE001 - if this thread died, every later report would be lost.
                 failures += 1
@@ -207,6 +196,7 @@ class Outbox:
     @staticmethod
     def _answer(query: Query | None, records: list[Json] | None) -> None:
         if query:
+            query.sent.set()
             query.answer.set_result(None if records is None else (records, time.monotonic()))
 
     def _next_batch(self) -> tuple[list[_Item], Query | None]:

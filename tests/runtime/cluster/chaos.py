@@ -10,11 +10,14 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from contextlib import suppress
 from functools import partial
 from itertools import cycle
 from pathlib import Path
 from statistics import median
 
+from keystate.messages.events import StateEvent
+from keystate.runtime.cluster import export
 from scripts.programs import Missing
 from scripts.servers import EtcdServer, InfluxServer, KafkaCluster
 from tests.runtime.cluster.faults import await_compaction, await_shared
@@ -124,6 +127,12 @@ class Chaos:
         server.start()
 
 
+def logged_reports(cluster):
+    """A batch whose sending failed may have been written all the same, and is then in the log twice."""
+    entries = export.stored_entries(cluster.settings)
+    return sum(isinstance(entry, StateEvent) and entry.scope == "load" for entry in entries)
+
+
 def run(folder, rounds, seed, only):
     dice, pauses, started = random.Random(seed), defaultdict(list), time.monotonic()
     with (
@@ -154,16 +163,22 @@ def run(folder, rounds, seed, only):
             time.sleep(5)  # For the timers that the last fault held.
         harmed = agents.harmed()
         actions, repeats = load.assert_whole(hook)
-        eventually(lambda: influx.query(READINGS)[0]["count"] == load.sent, within=150)
+        logged = logged_reports(cluster)
+        with suppress(AssertionError):
+            eventually(lambda: influx.query(READINGS)[0]["count"] == logged, within=60)
+        points = influx.query(READINGS)[0]["count"]
         blind = chaos.blind_gaps()
     print("\n| fault | times | median | longest | healthy runs harmed: HTTP | Kafka |\n|---|---|---|---|---|---|")
     for name, lengths in sorted(pauses.items()):
         times = f"{len(lengths)} | {median(lengths):.1f} s | {max(lengths):.1f} s"
         print(f"| {name} | {times} | {harmed[name, 'http']} | {harmed[name, 'kafka']} |")
     print(
-        f"\n{load.sent:,} reports, each judged once and in InfluxDB once. {actions:,} actions delivered, "
+        f"\n{load.sent:,} reports, each judged once. The log has {logged - load.sent:,} that their sender repeated, "
+        f"and InfluxDB has {points:,} of all {logged:,}. {actions:,} actions delivered, "
         f"{repeats:,} of them a second time under the same id. {blind} blind gaps."
     )
+    if points != logged:
+        sys.exit("InfluxDB does not have each report of the log once.")
     if harmed:
         sys.exit(f"{harmed.total()} runs that kept sending healthy reports were retried or taken over.")
 

@@ -122,6 +122,8 @@ class Tracer:
                 _answer_page(trace, live, record.time)
             elif record.summary:
                 _end(trace, self._live.pop(key), record, record.summary)
+                hops = record.summary.hops
+                self.scopes[record.scope].hops.update(name for name in hops if not hops[name].absent)
 
     def _start(self, scope: Scope, key: tuple[str, str], started: int) -> None:
         traces = self.scopes.setdefault(scope.name, ScopeTraces(scope))
@@ -276,7 +278,6 @@ def _end(trace: Trace, live: _Live, record: RunRecord, summary: Summary) -> None
     trace.steps, trace.errors, trace.repeats = summary.steps, summary.errors, summary.repeats
     trace.empties, trace.denials = summary.empties, summary.denials
     trace.versions = tuple(live.versions.items())
-    trace.hops = tuple(sys.intern(name) for name, hop in summary.hops.items() if not hop.absent)
     trace.failed_hops = tuple(name for name, hop in summary.hops.items() if hop.failed)
     labels = [(name, value) for name, value in summary.labels.items() if isinstance(value, str | int | float)]
     trace.labels = tuple((sys.intern(name), sys.intern(str(value)[:200])) for name, value in labels[:_MAX_LABELS])

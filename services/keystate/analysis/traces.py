@@ -68,6 +68,8 @@ class Spend(Struct, frozen=True, gc=False):
 
 
 NO_SPEND = Spend()
+MEASURES = ("cost", "tokens", "model_calls", "steps")
+"""Of what a run spends, the most exact first."""
 
 
 @dataclass(slots=True)
@@ -104,7 +106,6 @@ class Trace:
     episodes: tuple[tuple[str, str], ...] = ()
     """Each stretch in which a policy fired, with the reason of its `resolved` record."""
     fired: tuple[str, ...] = ()
-    hops: tuple[str, ...] = ()
     failed_hops: tuple[str, ...] = ()
     passages: tuple[Passage, ...] = ()
     decisions: tuple[Decision, ...] = ()
@@ -141,6 +142,8 @@ class ScopeTraces:
     models: dict[str | None, Spend] = field(default_factory=dict)
     errors: dict[tuple[str, str], ErrorGroup] = field(default_factory=dict)
     """By tool and wording."""
+    hops: set[str] = field(default_factory=set)
+    """Those that took part in any ended run."""
     trials: Trials = field(default_factory=Trials)
 
     @property

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from keystate.analysis.first_scope.survey import MEASURES, Run
+from keystate.analysis.first_scope.survey import Run
 from keystate.analysis.statistics import rounded_up
+from keystate.analysis.traces import MEASURES
 from keystate.messages.times import HOUR
 
 FEW_RUNS = 20

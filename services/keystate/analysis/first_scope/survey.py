@@ -10,6 +10,7 @@ from msgspec import UNSET
 from keystate.analysis.display.parts import quoted
 from keystate.analysis.history import History, Judging
 from keystate.analysis.lives import Life, LifeKey, Lives
+from keystate.analysis.traces import MEASURES
 from keystate.engine import Partition
 from keystate.engine.facts import RunFacts
 from keystate.engine.values import signature
@@ -19,7 +20,6 @@ from keystate.messages.records import IgnoredRecord, Record, RejectedRecord, Run
 from keystate.rules import compile_scope
 from keystate.rules.expressions.names import RESERVED
 
-MEASURES = ("cost", "tokens", "model_calls", "steps")
 _COUNTERS = (*MEASURES, "unpriced")
 _MOST_NAMES = 200
 _RECENT_CALLS = 8

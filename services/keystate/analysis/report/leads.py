@@ -26,7 +26,7 @@ from keystate.analysis.statistics import (
     stratified_z,
     z_for,
 )
-from keystate.analysis.traces import ScopeTraces, Trace
+from keystate.analysis.traces import MEASURES, ScopeTraces, Trace
 
 Kind = Literal["tool", "error", "version", "label", "tasks", "spend"]
 Groups = Sequence[Sequence[Trace]]
@@ -204,7 +204,7 @@ def _spending(traces: Sequence[Trace], groups: Groups | None) -> Iterator[Lead]:
         return
     usable = (
         name
-        for name in ("cost", "tokens", "model_calls", "steps")
+        for name in MEASURES
         if 2 * sum(_spent(trace, name) > 0 for trace in traces) >= len(traces)
         and not (name == "cost" and any(trace.spent.unpriced for trace in traces))
     )

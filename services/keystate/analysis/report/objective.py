@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from keystate.analysis.statistics import Rate, rate_of
-from keystate.analysis.traces import Trace
-from keystate.rules.model import Scope
+from keystate.analysis.traces import ScopeTraces, Trace
 from keystate.slo import hop_targets
 
 
@@ -31,7 +30,8 @@ class ObjectiveResult(Struct, frozen=True):
     """Of the runs that missed the objective, those in which no hop failed."""
 
 
-def objective(scope: Scope, traces: Sequence[Trace]) -> ObjectiveResult | None:
+def objective(history: ScopeTraces, traces: Sequence[Trace]) -> ObjectiveResult | None:
+    scope = history.scope
     goal = scope.objective
     if goal is None or not traces:
         return None
@@ -42,7 +42,7 @@ def objective(scope: Scope, traces: Sequence[Trace]) -> ObjectiveResult | None:
             goal.hops[name].owner or scope.owner,
             target,
             rate_of(name not in run.failed_hops for run in traces),
-            any(name in run.hops for run in traces),
+            name in history.hops,
         )
         for name, target in hop_targets(goal.target, goal.hops.values()).items()
     ]

@@ -84,7 +84,7 @@ def scope_report(history: ScopeTraces, label: str | None, costs: Costs | None, c
         bad=rate_of(trace.bad for trace in traces),
         leads=leads(history, label, groups),
         over_time=_over_time(traces),
-        objective=objective(history.scope, traces),
+        objective=objective(history, traces),
         spend=spend(history),
         steps=sum(trace.steps for trace in traces),
         per_step_success=per_step,

@@ -74,15 +74,15 @@ def main(
     refuse_stdin_twice(files, rules)
     if html:
         check_output("--html", html, [*(files or ()), *(rules or ())], partial(_is_report, html))
-    tracer = Tracer()
-    with open_history(files, data, kafka, until, twice=True) as history:
+    tracer, shows_leads = Tracer(), bool(html) or form is not Format.CSV
+    with open_history(files, data, kafka, until, twice=shows_leads) as history:
         history.judge(judging := Judging(load_scopes(rules) if rules else None, tracer))
         notes = rejections(judging)
         if tracer.unmatched_verdicts:
             notes.append(f"Verdicts on runs that are not in this history: {tracer.unmatched_verdicts:,}.")
         traces = _chosen(tracer.scopes, scope, within, notes)
         reports = {name: scope_report(each, within, costs, caught) for name, each in traces.items()}
-        if html or form is not Format.CSV:
+        if shows_leads:
             reports = with_rules(reports, {name: each.scope for name, each in tracer.scopes.items()}, history)
     if html:
         _save(html, report_page(reports, notes))
